@@ -1,0 +1,1 @@
+"""Hydra's config tree, installed as isaac_eval.cfg."""

@@ -1,0 +1,1 @@
+"""Score, keep and watch rl_games checkpoints while they train."""

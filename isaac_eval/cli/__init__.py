@@ -1,0 +1,1 @@
+"""Entry points: the command line becomes typed settings, and those become objects."""

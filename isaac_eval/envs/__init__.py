@@ -1,0 +1,1 @@
+"""The Env protocol, and one module for each simulator, imported only when chosen."""

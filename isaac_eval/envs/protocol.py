@@ -1,0 +1,139 @@
+"""What every simulator looks like from inside.
+
+Tensors have one row for each agent, env by env: `rows = num_envs * num_agents`. They live on `spec.device`, belong to
+the env, and hold until its next `step` or `reset`.
+
+One rule covers every style of auto-reset. An episode runs from an observation marked `first` (or returned by `reset`)
+to a step that is terminated or truncated. An env that resets within that step marks it `first` too; one that needs
+a further step marks that one, whose action and reward belong to no episode.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Dict, Mapping, NamedTuple, Protocol, TypeVar, Union, runtime_checkable
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+    from isaac_eval.scene import Scene
+    from isaac_eval.spaces import ActionSpace, ObservationShape
+
+# float32, or uint8 for images.
+Observation = Union["Tensor", Dict[str, "Tensor"]]
+
+
+class Step(NamedTuple):
+    observation: Observation
+    reward: Tensor  # (rows,) float32
+    terminated: Tensor  # (rows,) bool: the task ended the episode, as by a fall
+    truncated: Tensor  # (rows,) bool: time ran out; never together with terminated
+    first: Tensor  # (rows,) bool: the observation opens a new episode
+    terms: Mapping[str, Tensor] = {}  # (rows,) each: the parts of this step's reward
+    # (rows,) each, read on an episode's last step only: `success`, and `diverged` where the physics blew up.
+    outcomes: Mapping[str, Tensor] = {}
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    num_envs: int
+    observation_shape: ObservationShape
+    action_space: ActionSpace
+    device: str
+    num_agents: int = 1
+    episode_length: int | None = None  # control steps, where the task has a limit
+    step_time: float = 1 / 60  # simulated seconds in one control step
+    clip_observations: float = math.inf  # a clip that training had and that the env leaves to the policy
+    observation_names: tuple[str, ...] = ()  # one for each number of a flat observation, where known
+    keys: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # keyboard key -> the action it latches
+
+    @property
+    def rows(self) -> int:
+        return self.num_envs * self.num_agents
+
+
+class Env(Protocol):
+    @property
+    def spec(self) -> EnvSpec: ...
+
+    def reset(self, seed: int) -> Observation:
+        """Start a new episode in every env. Nothing of earlier episodes is left, and equal seeds give equal starts."""
+
+    def step(self, actions: Tensor) -> Step: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Staged(Protocol):
+    """`step` in three parts, so that the torch parts can replay as CUDA graphs around the physics.
+
+    After `step_only`, `apply` and `observe` read nothing back to the host, draw no random numbers, and keep all their
+    state in tensors that they update in place.
+    """
+
+    def apply(self, actions: Tensor) -> None: ...
+
+    def simulate(self) -> None: ...
+
+    def observe(self) -> Step: ...
+
+
+@runtime_checkable
+class Skippable(Protocol):
+    def step_only(self, active: Tensor | None) -> None:
+        """From now on, spend no work on auto-resets, nor, where possible, on envs whose entry in `active` is False.
+
+        `active` is (num_envs,) bool. It stays the caller's, who updates it in place. What an env returns after its
+        episode's last step means nothing until the next `reset`. None restores the usual stepping.
+        """
+
+
+@runtime_checkable
+class Masked(Protocol):
+    def action_mask(self) -> Tensor:
+        """(rows, all choices) bool: the actions allowed now."""
+
+
+@runtime_checkable
+class Visible(Protocol):
+    def scene(self) -> Scene: ...
+
+    def poses(self) -> Tensor:
+        """(num_envs, bodies, 7) float32."""
+
+
+@runtime_checkable
+class Pixels(Protocol):
+    def pixels(self, index: int) -> np.ndarray:
+        """(height, width, 3) uint8: a picture of one env."""
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    def get_state(self) -> dict[str, Tensor]:
+        """A copy of all that decides what comes next, each tensor with one row for each env."""
+
+    def set_state(self, state: Mapping[str, Tensor]) -> Observation: ...
+
+
+@runtime_checkable
+class Pushable(Protocol):
+    def push(self, velocity: Tensor) -> None:
+        """Add (num_envs, 3) metres a second, in the world frame, to each robot's base."""
+
+
+@runtime_checkable
+class Tunable(Protocol):
+    def scale_physics(self, friction: float = 1.0, mass: float = 1.0, motor: float = 1.0) -> None:
+        """Set these to multiples of their nominal values."""
+
+
+Ability = TypeVar("Ability")
+
+
+def ability(env: Any, kind: type[Ability]) -> Ability | None:
+    """The env as that protocol, or None. An adapter names in `lacks` what the task at hand cannot do."""
+    return env if isinstance(env, kind) and kind not in getattr(env, "lacks", ()) else None

@@ -1,0 +1,22 @@
+"""What a simulator's module is handed to build an env."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Mapping
+
+
+@dataclass(frozen=True)
+class EnvRequest:
+    task_name: str
+    # The run's task settings, with any overrides merged in. They come from a run folder, so they are data: no module
+    # that they name is imported.
+    task: Mapping[str, Any]
+    num_envs: int
+    device: str = "cpu"
+    origin: str = "isaac_eval"  # who wrote `task`: isaac_eval, isaacgym, omniisaacgym, isaaclab or rl_games
+    params: Mapping[str, Any] = field(default_factory=dict)  # rl_games' `params`
+    seed: int = 0  # for what a simulator draws while it is built
+    threads: int = 0  # for CPU physics; 0 is one for each core
+    pixels: bool = False  # pictures will be asked for, if the env has no Scene
+    native_viewer: bool = False  # open the simulator's own window

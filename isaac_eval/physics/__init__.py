@@ -1,0 +1,1 @@
+"""Batched MuJoCo behind one protocol, on CPU threads or on a GPU."""

@@ -1,0 +1,1 @@
+"""Outputs that take plain data: console, TensorBoard, video, USD and the report."""

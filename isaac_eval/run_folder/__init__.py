@@ -1,0 +1,1 @@
+"""What lies on disk: run layouts, saved configs, checkpoints and the record of results."""

@@ -1,0 +1,63 @@
+"""The shapes of what a policy sees and does, free of any gym."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Dict, Tuple, Union
+
+import numpy as np
+
+from isaac_eval.errors import UsageError
+
+# One row's shape, or one shape for each key of a dict observation.
+ObservationShape = Union[Tuple[int, ...], Dict[str, Tuple[int, ...]]]
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """Actions are float32 of shape (rows, n). A policy's -1..1 is rescaled to these bounds."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @classmethod
+    def symmetric(cls, count: int, bound: float = 1.0) -> Continuous:
+        return cls((-bound,) * count, (bound,) * count)
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Actions are int64 of shape (rows,)."""
+
+    choices: int
+
+
+@dataclass(frozen=True)
+class MultiDiscrete:
+    """Actions are int64 of shape (rows, len(choices))."""
+
+    choices: tuple[int, ...]
+
+
+ActionSpace = Union[Continuous, Discrete, MultiDiscrete]
+
+
+# Spaces are told apart by their attributes, as rl_games accepts both gym's classes and Gymnasium's.
+def observation_shape_of(space: Any) -> ObservationShape:
+    if hasattr(space, "spaces") and hasattr(space.spaces, "items"):
+        return {key: tuple(part.shape) for key, part in space.spaces.items()}
+    if not getattr(space, "shape", None):
+        raise UsageError(f"rl_games cannot take observations from {space}. Wrap the env to give a Box or a Dict.")
+    return tuple(space.shape)
+
+
+def action_space_of(space: Any) -> ActionSpace:
+    if hasattr(space, "low"):
+        return Continuous(*(tuple(np.ravel(bound).astype(float).tolist()) for bound in (space.low, space.high)))
+    if hasattr(space, "nvec"):
+        return MultiDiscrete(tuple(int(count) for count in space.nvec))
+    if hasattr(space, "spaces") and all(hasattr(part, "n") for part in space.spaces):
+        return MultiDiscrete(tuple(int(part.n) for part in space.spaces))
+    if getattr(space, "shape", None) == () and hasattr(space, "n"):
+        return Discrete(int(space.n))
+    raise UsageError(f"rl_games cannot act in {space}. Wrap the env to take a Box, a Discrete or a Tuple of Discretes.")

@@ -1,0 +1,1 @@
+"""The bridge to rl_games' trainer, and the worker's supervision."""
