@@ -1,0 +1,29 @@
+name: Ant
+
+env:
+  numEnvs: ${resolve_default:${by_device:${sim_device},4096,512},${num_envs}}
+  episodeLength: 1000
+  controlFrequencyInv: 1  # sim.dt steps for each action
+  clipActions: 1.0
+  clipObservations: null
+  powerScale: 1.0
+
+  dofVelocityScale: 0.2
+  contactForceScale: 0.1
+
+  headingWeight: 0.5
+  upWeight: 0.1
+  actionsCost: 0.005
+  energyCost: 0.05
+  jointsAtLimitCost: 0.1
+  deathCost: -2.0
+  terminationHeight: 0.31
+
+  plane:
+    staticFriction: 1.0
+    dynamicFriction: 1.0
+
+sim:
+  dt: 0.0166
+  substeps: 2
+  gravity: [0.0, 0.0, -9.81]

@@ -1,0 +1,196 @@
+"""The built-in simulator: a torch task on MuJoCo physics, with resets in the same step."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Mapping
+
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import EnvSpec, Pushable, Step
+from isaac_eval.envs.request import EnvRequest
+from isaac_eval.errors import UsageError
+from isaac_eval.physics.model import push_matrix, scaled, scene_of
+from isaac_eval.physics.protocol import Physics
+from isaac_eval.scene import Scene
+from isaac_eval.spaces import Continuous
+from isaac_eval.tasks.base import Task
+from isaac_eval.tasks.checks import check_task
+from isaac_eval.tasks.draws import Draws
+from isaac_eval.tasks.loading import load_model
+from isaac_eval.tasks.registry import task_class
+from isaac_eval.tasks.settings import resolve_settings
+
+if TYPE_CHECKING:
+    from mujoco import MjModel
+
+
+def make_env(request: EnvRequest, *, warp: bool = False) -> BuiltinEnv:
+    """MuJoCo Warp on CUDA and mjbatch on the CPU. `warp` takes Warp on the CPU too: slow, and meant for tests."""
+    if request.num_envs < 1:
+        raise UsageError(f"num_envs is {request.num_envs}. Set it to 1 or more.")
+    settings = resolve_settings(request.task_name, request.task, request.origin)
+    task = task_class(request.task_name)
+    model, substeps = load_model(task, settings)
+    physics = _make_physics(model, substeps, request, warp)
+    env = BuiltinEnv(task(model, physics.state, settings["env"], model.opt.timestep * substeps), physics)
+    env.reset(request.seed)
+    return env
+
+
+def _make_physics(model: MjModel, substeps: int, request: EnvRequest, warp: bool) -> Physics:
+    kind = request.device.partition(":")[0]
+    if kind not in ("cpu", "cuda") or (kind == "cuda" and not torch.cuda.is_available()):
+        raise UsageError(f"The built-in simulator cannot run on {request.device} on this machine. Use cpu.")
+    if warp or kind == "cuda":
+        from isaac_eval.physics.warp import WarpPhysics
+
+        return WarpPhysics(model, request.num_envs, substeps, request.device)
+    from isaac_eval.physics.threaded import ThreadedPhysics
+
+    return ThreadedPhysics(model, request.num_envs, substeps, request.threads)
+
+
+class BuiltinEnv:
+    """An Env that is Staged, Skippable, Visible, Stateful, Pushable and Tunable. On CUDA no step reads to the host."""
+
+    def __init__(self, task: Task, physics: Physics) -> None:
+        self.task = task
+        self.physics = physics
+        num_envs, device = len(task.qpos), task.qpos.device
+        settings: Mapping[str, Any] = task.settings
+        self._episode_length = int(settings["episodeLength"])
+        self._action_clip = settings["clipActions"] or math.inf
+        self._observation_clip = settings["clipObservations"] or math.inf
+        self._steps = torch.zeros(num_envs, dtype=torch.int32, device=device)
+        self._nobody = torch.zeros(num_envs, dtype=torch.bool, device=device)
+        self._active: Tensor | None = None
+        self._on_host = device.type == "cpu"  # where asking whether any episode ended costs nothing
+        self._random_counts = [numbers.shape[1] for numbers in task._random]
+        self._draws = Draws(num_envs, sum(self._random_counts), device)
+        push = push_matrix(task.model)
+        self._push = task.tensor(push)
+        self.lacks = () if push.any() else (Pushable,)
+        self.spec = EnvSpec(
+            num_envs=num_envs,
+            observation_shape=(check_task(task),),
+            action_space=Continuous.symmetric(task.model.nu),
+            device=str(device),
+            episode_length=self._episode_length,
+            step_time=task.step_time,
+            observation_names=tuple(task.observation_names),
+            keys={key: tuple(action) for key, action in task.keys.items()},
+        )
+
+    def reset(self, seed: int) -> Tensor:
+        self._draws.seed(seed)
+        self._restart(~self._nobody)
+        return self._presented(self.task.observe())
+
+    def step(self, actions: Tensor) -> Step:
+        self.apply(actions)
+        self.simulate()
+        return self.observe()
+
+    def apply(self, actions: Tensor) -> None:
+        task = self.task
+        if actions.shape != task.actions.shape:
+            raise ValueError(f"Expected actions of shape {tuple(task.actions.shape)}, not {tuple(actions.shape)}.")
+        task.actions.copy_(actions.detach()).clamp_(-self._action_clip, self._action_clip)
+        task.previous_qpos.copy_(task.qpos)
+        self.physics.state.ctrl.copy_(task.control())
+
+    def simulate(self) -> None:
+        self.physics.step(self._active)
+
+    def observe(self) -> Step:
+        task = self.task
+        observation = task.observe()
+        terms = task.reward(observation)
+        names, values = list(terms), torch.stack(tuple(terms.values())).float()
+        total = observation.sum(1) + values.sum(0)
+        diverged = (total - total).bool() | self.physics.diverged  # x - x is 0 only where x is finite
+        terminated = task.terminated(observation) | diverged
+        if task.termination_reward is None:
+            values.masked_fill_(diverged, 0.0)
+        else:
+            names.append("termination")
+            ending = terminated * float(task.termination_reward)
+            values = torch.cat((values.masked_fill_(terminated, 0.0), ending.unsqueeze(0)))
+        outcomes = {"diverged": diverged}
+        success = task.success(observation)
+        if success is not None:
+            outcomes["success"] = success & ~diverged
+
+        done = (self._steps.add_(1) >= self._episode_length) | terminated
+        first = done if self._active is None else self._nobody
+        if self._active is None and (not self._on_host or done.any()):
+            self._restart(done)
+            observation = task.observe()
+        reward, truncated = values.sum(0), done ^ terminated
+        terms = dict(zip(names, values.unbind()))
+        return Step(self._presented(observation), reward, terminated, truncated, first, terms, outcomes)
+
+    def _restart(self, envs: Tensor) -> None:
+        task, state, rows = self.task, self.physics.state, envs.unsqueeze(1)
+        for numbers, drawn in zip(task._random, self._draws.next(rows).split(self._random_counts, dim=1)):
+            torch.where(rows, drawn, numbers, out=numbers)
+        qpos, qvel = task.start()
+        for tensor, start in ((state.qpos, qpos), (task.previous_qpos, qpos), (state.qvel, qvel)):
+            torch.where(rows, start, tensor, out=tensor)
+        for tensor in (state.act, state.ctrl, state.qacc_warmstart, state.sensordata, task.actions):
+            tensor.masked_fill_(rows, 0.0)
+        self._steps.masked_fill_(envs, 0)
+
+    def _presented(self, observation: Tensor) -> Tensor:
+        observation = observation.nan_to_num(0.0, 0.0, 0.0)
+        limit = self._observation_clip
+        return observation if limit == math.inf else observation.clamp_(-limit, limit)
+
+    def step_only(self, active: Tensor | None) -> None:
+        self._active = active
+
+    def scene(self) -> Scene:
+        return scene_of(self.task.model)
+
+    def poses(self) -> Tensor:
+        return self.physics.poses()
+
+    def get_state(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self._live_state().items()}
+
+    def set_state(self, state: Mapping[str, Tensor]) -> Tensor:
+        live = self._live_state()
+        unfit = [name for name in live if name not in state or state[name].shape != live[name].shape]
+        if unfit:
+            raise UsageError(
+                f"This state does not fit in {', '.join(unfit)}. Take it from an env of the same task and size."
+            )
+        for name, tensor in live.items():
+            tensor.copy_(state[name])
+        return self._presented(self.task.observe())
+
+    def _live_state(self) -> dict[str, Tensor]:
+        return {
+            **self.physics.state._asdict(),
+            **{f"random_{index}": numbers for index, numbers in enumerate(self.task._random)},
+            "previous_qpos": self.task.previous_qpos,
+            "actions": self.task.actions,
+            "steps": self._steps,
+            "draws": self._draws.position,
+        }
+
+    def push(self, velocity: Tensor) -> None:
+        self.task.qvel.add_((velocity.to(self._push).unsqueeze(2) * self._push).sum(1))
+
+    def scale_physics(self, friction: float = 1.0, mass: float = 1.0, motor: float = 1.0) -> None:
+        if not (0 <= friction < math.inf and 0 < mass < math.inf and 0 <= motor < math.inf):
+            raise UsageError(
+                f"Cannot scale friction by {friction}, mass by {mass} and motors by {motor}. "
+                "Use finite factors: above 0 for mass, 0 or more for the others."
+            )
+        self.physics.retune(scaled(self.task.model, friction, mass, motor))
+
+    def close(self) -> None:
+        """Threads and device memory go with the last reference."""

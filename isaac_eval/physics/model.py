@@ -1,0 +1,105 @@
+"""What can be read from, or done to, a MuJoCo model on the host."""
+
+from __future__ import annotations
+
+import copy
+import logging
+
+import mujoco
+import numpy as np
+
+from isaac_eval.scene import Scene, Shape
+
+log = logging.getLogger(__name__)
+
+# Every array that `scaled` changes, the constants that MuJoCo derives included.
+SCALED_FIELDS = (
+    "geom_friction",
+    "pair_friction",
+    "body_mass",
+    "body_inertia",
+    "body_subtreemass",
+    "body_invweight0",
+    "dof_invweight0",
+    "tendon_invweight0",
+    "actuator_acc0",
+    "actuator_gainprm",
+    "actuator_biasprm",
+    "actuator_forcerange",
+)
+FIRST_HIDDEN_GROUP = 3  # as in MuJoCo's own viewer, so collision shapes stay unseen
+SOLIDS = ("sphere", "capsule", "cylinder", "box", "ellipsoid")
+
+
+def scaled(nominal: mujoco.MjModel, friction: float, mass: float, motor: float) -> mujoco.MjModel:
+    model = copy.copy(nominal)
+    model.geom_friction[:, 0] *= friction
+    model.pair_friction[:, :2] *= friction
+    model.body_mass *= mass
+    model.body_inertia *= mass
+    # Not the gear, which would also move a position servo's target.
+    model.actuator_gainprm[:, :3] *= motor
+    model.actuator_biasprm[:, :3] *= motor
+    model.actuator_forcerange *= motor
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model
+
+
+def base_body(model: mujoco.MjModel) -> int:
+    """The first body that can move."""
+    return int(model.jnt_bodyid[0])
+
+
+def push_matrix(model: mujoco.MjModel) -> np.ndarray:
+    """(3, nv): turns a world velocity of the base into `qvel`. All zero where the base cannot travel."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    matrix = np.zeros((3, model.nv))
+    for joint in np.flatnonzero(model.jnt_bodyid == base_body(model)):
+        dof = model.jnt_dofadr[joint]
+        if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
+            matrix[:, dof : dof + 3] = np.eye(3)
+        elif model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE:
+            matrix[:, dof] = data.xaxis[joint]
+    return matrix
+
+
+def scene_of(model: mujoco.MjModel) -> Scene:
+    shapes = (_shape(model, geom) for geom in range(model.ngeom) if model.geom_group[geom] < FIRST_HIDDEN_GROUP)
+    return Scene(
+        bodies=tuple(model.body(body).name or f"body_{body}" for body in range(1, model.nbody)),
+        shapes=tuple(shape for shape in shapes if shape is not None),
+        focus=base_body(model) - 1,
+    )
+
+
+def _shape(model: mujoco.MjModel, geom: int) -> Shape | None:
+    kind = mujoco.mjtGeom(model.geom_type[geom]).name[len("mjGEOM_") :].lower()
+    rgba = _colour(model, geom)
+    if kind == "plane" or rgba[3] == 0:
+        return None
+    vertices = faces = None
+    if kind == "mesh":
+        mesh = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].copy()
+        faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]].copy()
+    elif kind not in SOLIDS:
+        log.warning("The %s geom %r is simulated but not drawn.", kind, model.geom(geom).name)
+        return None
+    used = {"sphere": 1, "capsule": 2, "cylinder": 2, "mesh": 0}.get(kind, 3)
+    return Shape(
+        kind=kind,
+        body=int(model.geom_bodyid[geom]) - 1,  # so the world body becomes FIXED
+        size=(*model.geom_size[geom, :used].tolist(), *(0.0,) * (3 - used)),
+        position=tuple(model.geom_pos[geom].tolist()),
+        quaternion=tuple(model.geom_quat[geom].tolist()),
+        rgba=rgba,
+        vertices=vertices,
+        faces=faces,
+    )
+
+
+def _colour(model: mujoco.MjModel, geom: int) -> tuple[float, ...]:
+    own, material = model.geom_rgba[geom], model.geom_matid[geom]
+    unset = own.tolist() == [0.5, 0.5, 0.5, 1.0]
+    return tuple((model.mat_rgba[material] if unset and material >= 0 else own).tolist())

@@ -1,0 +1,41 @@
+"""Many copies of one MuJoCo model, as batched torch tensors on one device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from mujoco import MjModel
+    from torch import Tensor
+
+# Metres or radians a second. MuJoCo itself only objects at 1e10, by when a speed reward has ruined a score.
+MAX_SPEED = 1e4
+
+
+class State(NamedTuple):
+    """All that lasts from one step to the next: float32, one row for each env, named as in `mjData`.
+
+    The tensors are live. Write to them in place, and the next step starts from what was written.
+    """
+
+    qpos: Tensor
+    qvel: Tensor
+    act: Tensor
+    ctrl: Tensor
+    qacc_warmstart: Tensor
+    sensordata: Tensor  # as measured in the last substep, before it moved the bodies
+
+
+class Physics(Protocol):
+    state: State
+    # (num_envs,) bool: the last step blew up in this env, whose state is finite again but means nothing.
+    diverged: Tensor
+
+    def step(self, active: Tensor | None = None) -> None:
+        """Advance by one control step. Envs whose entry in `active` is False may be left as they are."""
+
+    def poses(self) -> Tensor:
+        """(num_envs, bodies, 7): position and wxyz quaternion at the present `qpos`, without the world body."""
+
+    def retune(self, model: MjModel) -> None:
+        """Go on from the same state with a model that `model.scaled` made from the first."""

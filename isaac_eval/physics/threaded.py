@@ -1,0 +1,82 @@
+"""MuJoCo on a pool of CPU threads, through mjbatch."""
+
+from __future__ import annotations
+
+import copy
+
+import mujoco
+import numpy as np
+import psutil
+import torch
+from mjbatch import Batch
+from torch import Tensor
+
+from isaac_eval.physics.protocol import MAX_SPEED, State
+
+# MuJoCo writes to stderr and to MUJOCO_LOG.TXT when a warning's count is 0, and its auto-reset leaves counts of 0 or 1.
+# Counts that rest at 2 keep it quiet, and any other value shows that something went wrong.
+RESTING_COUNT = 2
+
+
+class ThreadedPhysics:
+    """The float32 tensors are the whole state: MuJoCo's doubles are overwritten before each step, and hide nothing."""
+
+    def __init__(self, model: mujoco.MjModel, num_envs: int, substeps: int, threads: int = 0) -> None:
+        self._num_envs = num_envs
+        self._substeps = substeps
+        self._threads = threads or _usable_cores()
+        self._posing: Batch | None = None
+        self.retune(model)
+        self.state = State(*(torch.zeros(array.shape) for array in self._doubles))
+        self.diverged = torch.zeros(num_envs, dtype=torch.bool)
+        self._floats = [tensor.numpy() for tensor in self.state]
+        self._qpos, self._qvel, self._diverged = self.state.qpos.numpy(), self.state.qvel.numpy(), self.diverged.numpy()
+        self._qpos[:] = model.qpos0
+
+    def retune(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._batch = Batch(model, self._num_envs, self._threads)
+        self._doubles = [self._batch.bind(name) for name in State._fields]
+        self._warnings = self._batch.bind("warning")[..., 1]
+        self._warnings[:] = RESTING_COUNT
+
+    def step(self, active: Tensor | None = None) -> None:
+        for double, single in zip(self._doubles, self._floats):
+            double[:] = single
+        self._batch.step(None if active is None else active.numpy(), self._substeps)
+        with np.errstate(over="ignore"):
+            for double, single in zip(self._doubles, self._floats):
+                single[:] = double
+        self._diverged[:] = False
+        if not (np.abs(self._qvel).max() < MAX_SPEED and (self._warnings == RESTING_COUNT).all()):
+            self._clear_diverged()
+
+    def _clear_diverged(self) -> None:
+        self._diverged[:] = ~(np.abs(self._qvel) < MAX_SPEED).all(1) | (self._warnings != RESTING_COUNT).any(1)
+        self._warnings[:] = RESTING_COUNT
+        for array in self._floats:
+            array[self._diverged] = 0
+        self._qpos[self._diverged] = self._model.qpos0
+
+    def poses(self) -> Tensor:
+        if self._posing is None:
+            self._posing = _kinematics_only(self._model, self._num_envs)
+        self._posing.bind("qpos")[:] = self._qpos
+        positions, quaternions = self._posing.bind("xpos"), self._posing.bind("xquat")
+        self._posing.forward()
+        return torch.from_numpy(np.concatenate((positions[:, 1:], quaternions[:, 1:]), axis=2, dtype=np.float32))
+
+
+def _kinematics_only(model: mujoco.MjModel, num_envs: int) -> Batch:
+    """A step leaves poses one substep behind, and a full forward pass would cost half as much as the step."""
+    model = copy.copy(model)
+    bits = mujoco.mjtDisableBit
+    for bit in (bits.mjDSBL_CONSTRAINT, bits.mjDSBL_CONTACT, bits.mjDSBL_SENSOR, bits.mjDSBL_ACTUATION):
+        model.opt.disableflags |= int(bit)
+    return Batch(model, num_envs, num_threads=1)
+
+
+def _usable_cores() -> int:
+    """mjbatch would count the machine's cores, even those that this process may not use."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1

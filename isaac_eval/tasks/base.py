@@ -1,0 +1,85 @@
+"""The base class of every task of the built-in simulator, ours and yours."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from mujoco import MjModel
+
+    from isaac_eval.physics.protocol import State
+
+
+class Task(ABC):
+    """A robot's observations and rewards, in batched torch: every tensor has one row for each env.
+
+    Apart from `setup`, the methods may be replayed as a CUDA graph. So they only compute their result from the
+    attributes below and from what `setup` made: they store nothing, draw no random numbers, build no tensor from Python
+    data, and never branch on a tensor's value (use `torch.where`).
+    """
+
+    mjcf: ClassVar[str | Path]  # the model file; a relative path starts at the file that sets it
+    observation_names: Sequence[str] = ()
+    keys: Mapping[str, Sequence[float]] = {}  # keyboard key -> the action that it latches in the viewer
+    termination_reward: float | None = None  # if set, replaces the reward of a step that terminates
+
+    def __init__(self, model: MjModel, state: State, settings: Mapping[str, Any], step_time: float) -> None:
+        """Called by the simulator. Override `setup` instead."""
+        self.model = model
+        self.settings = settings  # all under `task.env`
+        self.step_time = step_time  # seconds in one control step
+        self.qpos = state.qpos
+        self.qvel = state.qvel
+        self.previous_qpos = torch.zeros_like(state.qpos)  # one control step ago
+        self.actions = torch.zeros_like(state.ctrl)  # the last ones, clipped; zero as an episode starts
+        self._sensordata = state.sensordata
+        self._random: list[Tensor] = []
+        self._rest_pose = self.tensor(model.key_qpos[0] if model.nkey else model.qpos0)
+        self._start_noise = self.random(model.nv)
+        self.setup()
+
+    def tensor(self, values: Any) -> Tensor:
+        """For `setup`: float32 on the simulator's device."""
+        return torch.tensor(values, dtype=torch.float32, device=self.qpos.device)
+
+    def random(self, count: int) -> Tensor:
+        """For `setup`: a live (num_envs, count) tensor, uniform in -1..1, drawn anew for each episode from the seed."""
+        self._random.append(self.qpos.new_zeros(len(self.qpos), count))
+        return self._random[-1]
+
+    def sensor(self, name: str) -> Tensor:
+        """A live view of one of the model's sensors. It reads zero in an episode's first observation."""
+        sensor = self.model.sensor(name)
+        return self._sensordata.narrow(1, int(sensor.adr[0]), int(sensor.dim[0]))
+
+    def setup(self) -> None:  # noqa: B027 (optional)
+        """Make constants and views, once."""
+
+    def start(self) -> tuple[Tensor, Tensor]:
+        """`qpos` and `qvel` of a new episode. By default the model's first keyframe or rest pose, at speeds to 0.1."""
+        return self._rest_pose, 0.1 * self._start_noise
+
+    def control(self) -> Tensor:
+        """The actuators' `ctrl` for `self.actions`. By default the actions themselves."""
+        return self.actions
+
+    @abstractmethod
+    def observe(self) -> Tensor:
+        """(num_envs, n)."""
+
+    @abstractmethod
+    def reward(self, observation: Tensor) -> Mapping[str, Tensor]:
+        """The named terms of the reward, (num_envs,) each. `observation` is this step's, before any clipping."""
+
+    def terminated(self, observation: Tensor) -> Tensor:
+        """(num_envs,) bool: the episode is over, as after a fall. By default only time ends it."""
+        return observation.new_zeros(len(observation), dtype=torch.bool)
+
+    def success(self, observation: Tensor) -> Tensor | None:
+        """(num_envs,) bool, read on an episode's last step, for a task that has a success rate."""
+        return None

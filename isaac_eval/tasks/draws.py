@@ -1,0 +1,35 @@
+"""Each episode's random numbers, as a function of the seed, the env's index and its count of episodes.
+
+torch's generators differ between devices and keep their state outside tensors. These numbers are the same on every
+device and at every batch size, and are saved and restored with the envs.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# SplitMix64's constants, as the signed integers that torch has.
+_INCREMENT = 0x9E3779B97F4A7C15 - 2**64
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
+
+
+class Draws:
+    """One SplitMix64 stream for each env, read `count` numbers at a time."""
+
+    def __init__(self, num_envs: int, count: int, device: torch.device) -> None:
+        self.position = torch.zeros(num_envs, 1, dtype=torch.int64, device=device)
+        self._offsets = torch.arange(1, count + 1, device=device) * _INCREMENT
+
+    def seed(self, seed: int) -> None:
+        starts = np.random.SeedSequence(seed % 2**64).generate_state(len(self.position), np.uint64)
+        self.position.copy_(torch.from_numpy(starts.view(np.int64))[:, None])
+
+    def next(self, rows: Tensor) -> Tensor:
+        """(num_envs, count), uniform in -1..1. Only the streams in `rows`, (num_envs, 1) bool, move on."""
+        bits = self.position + self._offsets
+        self.position.copy_(torch.where(rows, bits[:, -1:], self.position))
+        for shift, multiplier in _ROUNDS:
+            bits = (bits ^ ((bits >> shift) & (2 ** (64 - shift) - 1))) * multiplier
+        return (bits >> 40).float() * 2.0**-23  # the top 24 bits, which SplitMix64's last step leaves alone

@@ -1,0 +1,84 @@
+<mujoco model="ant">
+  <option timestep="0.0083"/>
+
+  <default>
+    <joint armature="0.01" damping="0.1"/>
+    <!-- The robot touches the ground and never itself. -->
+    <geom type="capsule" size="0.08" density="5" contype="1" conaffinity="0" solref="0.0166 1" rgba="0.95 0.55 0.15 1"/>
+    <motor gear="15"/>
+  </default>
+
+  <worldbody>
+    <geom name="ground" type="plane" size="0 0 1" contype="0" conaffinity="1"/>
+    <body name="torso" pos="0 0 0.44">
+      <freejoint/>
+      <geom type="sphere" size="0.25" rgba="0.2 0.45 0.75 1"/>
+
+      <geom fromto="0 0 0 0.2 0.2 0" rgba="0.2 0.45 0.75 1"/>
+      <body name="front_left_thigh" pos="0.2 0.2 0">
+        <joint name="front_left_hip" axis="0 0 1" range="-40 40"/>
+        <geom fromto="0 0 0 0.2 0.2 0"/>
+        <body name="front_left_foot" pos="0.2 0.2 0">
+          <joint name="front_left_ankle" axis="-1 1 0" range="30 100"/>
+          <geom fromto="0 0 0 0.4 0.4 0"/>
+          <site name="front_left_foot" euler="0 0 -45"/>
+        </body>
+      </body>
+
+      <geom fromto="0 0 0 -0.2 0.2 0" rgba="0.2 0.45 0.75 1"/>
+      <body name="back_left_thigh" pos="-0.2 0.2 0">
+        <joint name="back_left_hip" axis="0 0 1" range="-40 40"/>
+        <geom fromto="0 0 0 -0.2 0.2 0"/>
+        <body name="back_left_foot" pos="-0.2 0.2 0">
+          <joint name="back_left_ankle" axis="1 1 0" range="-100 -30"/>
+          <geom fromto="0 0 0 -0.4 0.4 0"/>
+          <site name="back_left_foot" euler="0 0 45"/>
+        </body>
+      </body>
+
+      <geom fromto="0 0 0 -0.2 -0.2 0" rgba="0.2 0.45 0.75 1"/>
+      <body name="back_right_thigh" pos="-0.2 -0.2 0">
+        <joint name="back_right_hip" axis="0 0 1" range="-40 40"/>
+        <geom fromto="0 0 0 -0.2 -0.2 0"/>
+        <body name="back_right_foot" pos="-0.2 -0.2 0">
+          <joint name="back_right_ankle" axis="-1 1 0" range="-100 -30"/>
+          <geom fromto="0 0 0 -0.4 -0.4 0"/>
+          <site name="back_right_foot" euler="0 0 -45"/>
+        </body>
+      </body>
+
+      <geom fromto="0 0 0 0.2 -0.2 0" rgba="0.2 0.45 0.75 1"/>
+      <body name="front_right_thigh" pos="0.2 -0.2 0">
+        <joint name="front_right_hip" axis="0 0 1" range="-40 40"/>
+        <geom fromto="0 0 0 0.2 -0.2 0"/>
+        <body name="front_right_foot" pos="0.2 -0.2 0">
+          <joint name="front_right_ankle" axis="1 1 0" range="30 100"/>
+          <geom fromto="0 0 0 0.4 -0.4 0"/>
+          <site name="front_right_foot" euler="0 0 45"/>
+        </body>
+      </body>
+    </body>
+  </worldbody>
+
+  <actuator>
+    <motor joint="front_left_hip"/>
+    <motor joint="front_left_ankle"/>
+    <motor joint="back_left_hip"/>
+    <motor joint="back_left_ankle"/>
+    <motor joint="back_right_hip"/>
+    <motor joint="back_right_ankle"/>
+    <motor joint="front_right_hip"/>
+    <motor joint="front_right_ankle"/>
+  </actuator>
+
+  <sensor>
+    <force site="front_left_foot"/>
+    <torque site="front_left_foot"/>
+    <force site="back_left_foot"/>
+    <torque site="back_left_foot"/>
+    <force site="back_right_foot"/>
+    <torque site="back_right_foot"/>
+    <force site="front_right_foot"/>
+    <torque site="front_right_foot"/>
+  </sensor>
+</mujoco>
