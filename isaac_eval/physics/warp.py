@@ -1,0 +1,118 @@
+"""MuJoCo Warp: the state lives in Warp's arrays, and torch sees the same memory."""
+
+from __future__ import annotations
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import torch
+import warp as wp
+from torch import Tensor
+
+from isaac_eval.errors import UsageError
+from isaac_eval.physics.model import SCALED_FIELDS
+from isaac_eval.physics.protocol import State
+from isaac_eval.physics.warp_guard import clear_diverged
+from isaac_eval.physics.warp_replay import Replay
+
+SPARE_CONTACTS = 8
+
+
+class WarpPhysics:
+    def __init__(self, model: mujoco.MjModel, num_envs: int, substeps: int, device: str, graph: bool = True) -> None:
+        if wp.config.log_level == wp.LOG_INFO:
+            wp.config.log_level = wp.LOG_WARNING  # else a banner, and a line for each module loaded
+        self._substeps = substeps
+        self._device = _warp_device(device)
+        contacts, constraints = capacity(model)
+        with wp.ScopedDevice(self._device):
+            try:
+                self._model = mjw.put_model(model)
+            except NotImplementedError as error:
+                raise UsageError(f"MuJoCo Warp cannot run this model: {error} Change it, or use the CPU.") from None
+            # A solver that stops at its limit is routine. Lost contacts are not, and still get their message.
+            routine = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS
+            self._model.opt.warn_overflow = int(mjw.OverflowType.ALL & ~routine)
+            self._data = mjw.make_data(model, nworld=num_envs, nconmax=contacts, njmax=constraints)
+            self._diverged = wp.zeros(num_envs, dtype=wp.bool)
+        wp.synchronize_device(self._device)
+
+        self.state = State(*(self._view(getattr(self._data, name)) for name in State._fields))
+        self.diverged = self._view(self._diverged)
+        self._pose_parts = (self._view(self._data.xpos)[:, 1:], self._view(self._data.xquat)[:, 1:])
+        self.stepping = Replay(self._advance, self._device)
+        self._posing = Replay(lambda: mjw.kinematics(self._model, self._data), self._device)
+        if graph:
+            self._capture()
+
+    def _view(self, array: wp.array) -> Tensor:
+        if array.size == 0:  # it has no memory to share
+            return torch.zeros(array.shape, device=wp.device_to_torch(self._device))
+        return wp.to_torch(array)
+
+    def _capture(self) -> None:
+        rest = [tensor.clone() for tensor in self.state]
+
+        def restore() -> None:
+            for tensor, saved in zip(self.state, rest):
+                tensor.copy_(saved)
+
+        def prepare() -> None:
+            restore()
+            self.state.qvel.fill_(0.1)  # so that a graph that does nothing cannot pass
+            self._pose_parts[0].zero_()
+
+        self.stepping.capture("physics", prepare, (self.state.qpos, self.state.qvel))
+        self._posing.capture("kinematics", prepare, self._pose_parts)
+        restore()
+
+    def _advance(self) -> None:
+        self._diverged.zero_()
+        for _ in range(self._substeps):
+            # Before every substep, since a wild world's contacts would use up the buffer that all worlds share.
+            clear_diverged(self._model, self._data, self._diverged)
+            mjw.step(self._model, self._data)
+        clear_diverged(self._model, self._data, self._diverged)
+        mjw.kinematics(self._model, self._data)
+
+    def step(self, active: Tensor | None = None) -> None:
+        self.stepping()  # every env: skipping some would save no launch
+
+    def poses(self) -> Tensor:
+        # A graph cannot be launched into torch's capture. There the poses are those that the step left.
+        if not (self._device.is_cuda and torch.cuda.is_current_stream_capturing()):
+            self._posing()
+        return torch.cat(self._pose_parts, dim=2)
+
+    def retune(self, model: mujoco.MjModel) -> None:
+        """In place, so the captured graphs stay valid."""
+        pairs = [(getattr(self._model, name), getattr(model, name)) for name in SCALED_FIELDS]
+        for array, values in (*pairs, (self._model.stat.meaninertia, model.stat.meaninertia)):
+            if array.size:
+                view = wp.to_torch(array)
+                view.copy_(torch.from_numpy(np.array(values, dtype=np.float32)).reshape(view.shape))
+
+
+def capacity(model: mujoco.MjModel) -> tuple[int, int]:
+    """Contacts and constraint rows for each env: every moving geom flat on the ground, and every joint at a limit.
+
+    A model raises them with `<size nconmax="..." njmax="..."/>`.
+    """
+    kinds = mujoco.mjtGeom
+    points = {int(kinds.mjGEOM_SPHERE): 1, int(kinds.mjGEOM_ELLIPSOID): 1, int(kinds.mjGEOM_CAPSULE): 2}
+    touching = ((model.geom_contype | model.geom_conaffinity) != 0) & (model.body_weldid[model.geom_bodyid] != 0)
+    contacts = sum(points.get(int(kind), 4) for kind in model.geom_type[touching]) + 4 * model.npair + SPARE_CONTACTS
+    contacts = max(contacts, model.nconmax)
+    dimensions = int(max([3, *model.geom_condim, *model.pair_dim]))
+    others = model.jnt_limited.sum() + np.count_nonzero(model.dof_frictionloss) + 2 * model.ntendon + 6 * model.neq
+    return contacts, max(int(2 * (dimensions - 1) * contacts + others), model.njmax)
+
+
+def _warp_device(name: str) -> wp.Device:
+    if name.startswith("cpu"):
+        return wp.get_device("cpu")
+    index = torch.device(name).index
+    index = torch.cuda.current_device() if index is None else index
+    if index >= wp.get_cuda_device_count():
+        raise UsageError(f"Warp finds {wp.get_cuda_device_count()} CUDA devices, so no {name}. Choose another, or cpu.")
+    return wp.get_device(f"cuda:{index}")

@@ -1,0 +1,75 @@
+"""Run Warp code in order with torch's work, as a graph where that proves equal to running it eagerly."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import logging
+from typing import Callable, Sequence
+
+import torch
+import warp as wp
+from torch import Tensor
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 1e-3  # sums on a GPU are not deterministic
+
+
+class Replay:
+    """A call runs `launch` after the work on torch's current stream, and before whatever is queued there next."""
+
+    def __init__(self, launch: Callable[[], None], device: wp.Device) -> None:
+        self._launch = launch
+        self._device = device
+        self.graph: wp.Graph | None = None
+
+    def __call__(self) -> None:
+        stream = _wrapped(torch.cuda.current_stream(self._device.ordinal)) if self._device.is_cuda else None
+        if self.graph is not None:
+            wp.capture_launch(self.graph, stream)
+            return
+        # On Warp's own stream, since it may free a temporary array while a torch side stream is still using it.
+        with wp.ScopedDevice(self._device):
+            if stream is not None:
+                self._device.stream.wait_stream(stream)
+            self._launch()
+            if stream is not None:
+                stream.wait_stream(self._device.stream)
+
+    def capture(self, name: str, prepare: Callable[[], None], outputs: Sequence[Tensor]) -> None:
+        """Keep a graph if, after `prepare`, it leaves the same `outputs` as an eager run. Else say so, and stay eager."""
+        prepare()
+        self()  # also compiles and loads the kernels, which a capture must not have to do
+        expected = [tensor.clone() for tensor in outputs]
+        try:
+            self.graph = self._record()
+            for _ in range(2):  # a graph that allocates can fail at its second launch
+                prepare()
+                self()
+                if not all(torch.allclose(a, b, TOLERANCE, TOLERANCE) for a, b in zip(outputs, expected)):
+                    raise RuntimeError("its results differ from an eager run's")
+        except Exception as error:
+            self.graph = None
+            log.warning("The %s runs eagerly, which is much slower, because its Warp graph failed: %s", name, error)
+
+    def _record(self) -> wp.Graph:
+        """On Warp's own stream, since torch's default stream cannot be captured. A graph launches on any stream."""
+        if self._device.is_cuda and not (wp.is_conditional_graph_supported() and self._device.is_mempool_enabled):
+            raise RuntimeError("it needs a driver for CUDA 12.4 or later, with memory pools")
+        wp.synchronize_device(self._device)
+        collecting = gc.isenabled()
+        gc.disable()  # collecting an old graph or array would break the capture
+        try:
+            with wp.ScopedDevice(self._device), wp.ScopedCapture(force_module_load=False) as capture:
+                self._launch()
+        finally:
+            if collecting:
+                gc.enable()
+        return capture.graph
+
+
+@functools.lru_cache(maxsize=None)
+def _wrapped(stream: torch.cuda.Stream) -> wp.Stream:
+    """Kept for good: when a wrapper is collected, Warp forgets the stream under every other wrapper too."""
+    return wp.stream_from_torch(stream)
