@@ -1,0 +1,179 @@
+"""The actor of rl_games' standard networks, without the critic, the distributions or rl_games itself."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable, Mapping, Optional, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import Observation
+from isaac_eval.policy import layers
+from isaac_eval.policy.layers import ACTIVATIONS, Layer, Slab, through
+from isaac_eval.policy.weights import ActorWeights
+from isaac_eval.spaces import ActionSpace, Continuous, Discrete, MultiDiscrete, ObservationShape
+from isaac_eval.trees import lookup
+
+# (features, action mask, deterministic) -> actions
+Head = Callable[[Tensor, Optional[Tensor], bool], Tensor]
+
+_MODELS = {
+    ("actor_critic", "continuous_a2c_logstd"): Continuous,
+    ("actor_critic", "discrete_a2c"): Discrete,
+    ("actor_critic", "multi_discrete_a2c"): MultiDiscrete,
+    ("soft_actor_critic", "soft_actor_critic"): Continuous,
+}
+_FORBIDDEN_LOGIT = -1e8
+
+
+def is_standard(params: Mapping[str, Any], shape: ObservationShape, actions: ActionSpace) -> bool:
+    """Whether FastNetwork computes exactly what rl_games would."""
+    network = params["network"]
+    if _MODELS.get((network["name"], params["model"]["name"])) is not type(actions) or isinstance(shape, dict):
+        return False
+    if (
+        lookup(network, "mlp.d2rl")
+        or network.get("normalization")
+        or lookup(network, "mlp.activation") not in ACTIVATIONS
+    ):
+        return False
+    if network["name"] == "soft_actor_critic":
+        return len(shape) == 1
+    if "rnn" in network and lookup(network, "rnn.name") not in ("lstm", "gru"):
+        return False
+    if "cnn" not in network:
+        return len(shape) == 1
+    sizes = [conv[key] for conv in network["cnn"]["convs"] for key in ("kernel_size", "strides", "padding")]
+    return network["cnn"]["type"] == "conv2d" and len(shape) == 3 and all(isinstance(size, int) for size in sizes)
+
+
+class FastNetwork:
+    capturable = True
+
+    def __init__(self, params: Mapping[str, Any], shape: Sequence[int], actions: ActionSpace, device: str) -> None:
+        network = params["network"]
+        self._device = device
+        self._slab = slab = Slab(device)
+        self._encoder: list[Layer] = [layers.normaliser(slab, shape)] if params["config"].get("normalize_input") else []
+        self._memory: layers.Recurrent | None = None
+        self._rnn = network.get("rnn", {})
+        if network["name"] == "soft_actor_critic":
+            assert isinstance(actions, Continuous)
+            self._mlp, width = layers.mlp(slab, "sac_network.actor.trunk", shape[0], network["mlp"])
+            last = layers.linear(slab, f"sac_network.actor.trunk.{len(self._mlp)}", width, 2 * len(actions.low))
+            self._head = _squashed_head(last, *network["log_std_bounds"])
+        else:
+            width = self._build_trunk(network, shape)
+            self._head = _ppo_head(slab, network, width, actions)
+        self.buffers = [slab.allocate()]
+        self.shapes = slab.shapes
+
+    def _build_trunk(self, network: Mapping[str, Any], shape: Sequence[int]) -> int:
+        slab, rnn, encoded = self._slab, self._rnn, shape[0]
+        if "cnn" in network:
+            convolutions, encoded = layers.cnn(slab, "a2c_network.actor_cnn", shape, network["cnn"])
+            self._encoder += convolutions
+        width = encoded
+        if not rnn.get("before_mlp"):
+            self._mlp, width = layers.mlp(slab, "a2c_network.actor_mlp", width, network["mlp"])
+            width += encoded if rnn.get("concat_input") else 0
+        if rnn:
+            prefix = "a2c_network.a_" if network.get("separate") else "a2c_network."
+            self._memory = layers.Recurrent(slab, prefix + "rnn", width, rnn)
+            self._memory_norm = (
+                [layers.layer_norm(slab, prefix + "layer_norm", rnn["units"])] if rnn.get("layer_norm") else []
+            )
+            width = rnn["units"] + (encoded if rnn.get("concat_output") else 0)
+            if rnn.get("before_mlp"):
+                self._mlp, width = layers.mlp(slab, "a2c_network.actor_mlp", width, network["mlp"])
+        return width
+
+    def stage(self, weights: ActorWeights) -> list[Tensor]:
+        return [self._slab.stage(weights.arrays)]
+
+    def initial_state(self, rows: int) -> list[Tensor]:
+        if not self._memory:
+            return []
+        shape = (self._memory.depth, rows, self._memory.units)
+        return [torch.zeros(shape, device=self._device) for _ in range(1 + self._memory.is_lstm)]
+
+    def forward(
+        self, observation: Observation, state: Sequence[Tensor], mask: Tensor | None, deterministic: bool
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        assert isinstance(observation, Tensor)
+        features = encoded = through(self._encoder, observation)
+        if not self._memory:
+            return self._head(through(self._mlp, features), mask, deterministic), state
+        if not self._rnn.get("before_mlp"):
+            features = through(self._mlp, features)
+            if self._rnn.get("concat_input"):
+                features = torch.cat([features, encoded], dim=1)
+        features, state = self._memory(features, state)
+        features = through(self._memory_norm, features)
+        if self._rnn.get("concat_output"):
+            features = torch.cat([features, encoded], dim=1)
+        if self._rnn.get("before_mlp"):
+            features = through(self._mlp, features)
+        return self._head(features, mask, deterministic), state
+
+
+def with_sigma(weights: ActorWeights, sigma: float | None) -> ActorWeights:
+    """rl_games' `sigma=`: replaces a log sigma that does not depend on the observation."""
+    key = "a2c_network.sigma"
+    if sigma is None or key not in weights.arrays:
+        return weights
+    return dataclasses.replace(weights, arrays={**weights.arrays, key: np.full_like(weights.arrays[key], sigma)})
+
+
+def _ppo_head(slab: Slab, network: Mapping[str, Any], width: int, actions: ActionSpace) -> Head:
+    if isinstance(actions, Continuous):
+        return _gaussian_head(slab, network["space"]["continuous"], width, len(actions.low))
+    if isinstance(actions, Discrete):
+        logits = layers.linear(slab, "a2c_network.logits", width, actions.choices)
+        return lambda features, mask, deterministic: _choose(logits(features), mask, deterministic)
+    parts = [layers.linear(slab, f"a2c_network.logits.{index}", width, n) for index, n in enumerate(actions.choices)]
+
+    def head(features: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        masks = [None] * len(parts) if mask is None else mask.split(list(actions.choices), dim=1)
+        return torch.stack([_choose(part(features), own, deterministic) for part, own in zip(parts, masks)], dim=1)
+
+    return head
+
+
+def _gaussian_head(slab: Slab, space: Mapping[str, Any], width: int, count: int) -> Head:
+    mean_of = layers.linear(slab, "a2c_network.mu", width, count)
+    mean_activation, sigma_activation = ACTIVATIONS[space["mu_activation"]], ACTIVATIONS[space["sigma_activation"]]
+    if space["fixed_sigma"]:
+        fixed = slab.take("a2c_network.sigma", (count,), lambda log_sigma: sigma_activation(log_sigma).exp())
+    else:
+        log_sigma_of = layers.linear(slab, "a2c_network.sigma", width, count)
+
+    def head(features: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        mean = mean_activation(mean_of(features))
+        if deterministic:
+            return mean
+        sigma = fixed if space["fixed_sigma"] else sigma_activation(log_sigma_of(features)).exp()
+        return torch.addcmul(mean, torch.randn_like(mean), sigma)
+
+    return head
+
+
+def _squashed_head(last: Layer, low: float, high: float) -> Head:
+    def head(features: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        mean, spread = last(features).chunk(2, dim=1)
+        if deterministic:
+            return mean.tanh()
+        sigma = (low + 0.5 * (high - low) * (spread.tanh() + 1)).exp()
+        return torch.addcmul(mean, torch.randn_like(mean), sigma).tanh()
+
+    return head
+
+
+def _choose(logits: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+    if not deterministic:  # Gumbel-max: a categorical draw that reads nothing back to the host
+        logits = logits - torch.empty_like(logits).exponential_().log_()
+    if mask is not None:
+        logits = logits.masked_fill(~mask, _FORBIDDEN_LOGIT)
+    return logits.argmax(dim=1)

@@ -1,0 +1,150 @@
+"""Layers as plain functions over one flat buffer, so that a swap is one copy and a step has no Module overhead."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from isaac_eval.policy.weights import NORMALISER
+
+Layer = Callable[[Tensor], Tensor]
+
+# In place where torch can: each follows a layer whose output is its own.
+ACTIVATIONS: dict[str, Layer] = {
+    "relu": torch.relu_,
+    "tanh": torch.tanh_,
+    "sigmoid": torch.sigmoid_,
+    "elu": functional.elu_,
+    "selu": torch.selu_,
+    "swish": functional.silu,
+    "gelu": functional.gelu,
+    "softplus": functional.softplus,
+    "None": lambda values: values,
+}
+_ALIGNMENT = 64  # floats
+NORMALISER_EPSILON = 1e-5
+_NORMALISED_BOUND = 5.0
+
+
+class Slab:
+    """Hands out tensors by rl_games' names. They are empty until `allocate` lays them all in one buffer."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self._slots: list[tuple[str, int, tuple[int, ...], Tensor, Layer]] = []
+        self._size = 0
+
+    def take(self, key: str, shape: Sequence[int], prepare: Layer = lambda values: values) -> Tensor:
+        """`prepare` turns the file's values into those that the layer computes with."""
+        self.shapes[key] = shape = tuple(shape)
+        view = torch.empty(0, dtype=torch.float32, device=self._device)
+        self._slots.append((key, self._size, shape[::-1] if prepare is torch.t else shape, view, prepare))
+        self._size += math.ceil(math.prod(shape) / _ALIGNMENT) * _ALIGNMENT
+        return view
+
+    def allocate(self) -> Tensor:
+        buffer = torch.zeros(self._size, dtype=torch.float32, device=self._device)
+        for _, start, shape, view, _ in self._slots:
+            view.data = buffer[start : start + math.prod(shape)].view(shape)
+        return buffer
+
+    def stage(self, arrays: Mapping[str, np.ndarray]) -> Tensor:
+        staged = torch.zeros(self._size, dtype=torch.float32, device="cpu")
+        for key, start, shape, _, prepare in self._slots:
+            values = prepare(torch.from_numpy(arrays[key].astype(np.float32)))
+            staged[start : start + math.prod(shape)].view(shape).copy_(values)
+        return staged
+
+
+def normaliser(slab: Slab, shape: Sequence[int]) -> Layer:
+    mean = slab.take(NORMALISER + "running_mean", shape)
+    deviation = slab.take(NORMALISER + "running_var", shape, lambda variance: (variance + NORMALISER_EPSILON).sqrt())
+    return lambda values: (values - mean).div_(deviation).clamp_(-_NORMALISED_BOUND, _NORMALISED_BOUND)
+
+
+def linear(slab: Slab, name: str, inputs: int, outputs: int) -> Layer:
+    weight = slab.take(f"{name}.weight", (outputs, inputs), torch.t)
+    bias = slab.take(f"{name}.bias", (outputs,))
+    return lambda values: torch.addmm(bias, values, weight)
+
+
+def mlp(slab: Slab, name: str, inputs: int, settings: Mapping[str, Any]) -> tuple[list[Layer], int]:
+    """The layers, and their output's width."""
+    layers: list[Layer] = []
+    for units in settings["units"]:
+        layers += [linear(slab, f"{name}.{len(layers)}", inputs, units), ACTIVATIONS[settings["activation"]]]
+        inputs = units
+    return layers, inputs
+
+
+def cnn(slab: Slab, name: str, shape: Sequence[int], settings: Mapping[str, Any]) -> tuple[list[Layer], int]:
+    permute = settings.get("permute_input", True)
+    channels, *sides = (shape[2], shape[0], shape[1]) if permute else shape
+    layers: list[Layer] = []
+    for conv in settings["convs"]:
+        layers += [_convolution(slab, f"{name}.{len(layers)}", channels, conv), ACTIVATIONS[settings["activation"]]]
+        channels = conv["filters"]
+        sides = [(side + 2 * conv["padding"] - conv["kernel_size"]) // conv["strides"] + 1 for side in sides]
+    if permute:
+        layers.insert(0, lambda images: images.permute(0, 3, 1, 2))
+    return [*layers, lambda images: images.flatten(1)], channels * math.prod(sides)
+
+
+def _convolution(slab: Slab, name: str, channels: int, conv: Mapping[str, int]) -> Layer:
+    weight = slab.take(f"{name}.weight", (conv["filters"], channels, conv["kernel_size"], conv["kernel_size"]))
+    bias = slab.take(f"{name}.bias", (conv["filters"],))
+    return lambda images: functional.conv2d(images, weight, bias, conv["strides"], conv["padding"])
+
+
+def layer_norm(slab: Slab, name: str, units: int) -> Layer:
+    weight, bias = (slab.take(f"{name}.{part}", (units,)) for part in ("weight", "bias"))
+    return lambda values: functional.layer_norm(values, (units,), weight, bias)
+
+
+class Recurrent:
+    """One step of a stacked LSTM or GRU, in operations that CUDA graphs and ONNX both take."""
+
+    def __init__(self, slab: Slab, name: str, inputs: int, settings: Mapping[str, Any]) -> None:
+        self.units, self.depth = settings["units"], settings["layers"]
+        self.is_lstm = settings["name"] == "lstm"
+        gates = self.units * (4 if self.is_lstm else 3)
+        self._layers = [
+            [
+                (
+                    slab.take(f"{name}.rnn.bias_{source}_l{layer}", (gates,)),
+                    slab.take(f"{name}.rnn.weight_{source}_l{layer}", (gates, width), torch.t),
+                )
+                for source, width in (("ih", self.units if layer else inputs), ("hh", self.units))
+            ]
+            for layer in range(self.depth)
+        ]
+
+    def __call__(self, values: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        hiddens, cells = [], []
+        for layer, ((input_bias, input_weight), (hidden_bias, hidden_weight)) in enumerate(self._layers):
+            hidden = state[0][layer]
+            from_input = torch.addmm(input_bias, values, input_weight)
+            from_hidden = torch.addmm(hidden_bias, hidden, hidden_weight)
+            if self.is_lstm:
+                admit, forget, candidate, emit = (from_input + from_hidden).chunk(4, dim=1)
+                cells.append(forget.sigmoid() * state[1][layer] + admit.sigmoid() * candidate.tanh())
+                values = emit.sigmoid() * cells[-1].tanh()
+            else:
+                split = 2 * self.units
+                reset, update = (from_input[:, :split] + from_hidden[:, :split]).sigmoid().chunk(2, dim=1)
+                candidate = (from_input[:, split:] + reset * from_hidden[:, split:]).tanh()
+                values = candidate + update * (hidden - candidate)
+            hiddens.append(values)
+        return values, [torch.stack(part) for part in (hiddens, cells) if part]
+
+
+def through(layers: Sequence[Layer], values: Tensor) -> Tensor:
+    for layer in layers:
+        values = layer(values)
+    return values

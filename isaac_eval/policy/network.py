@@ -1,0 +1,27 @@
+"""What a Policy asks of the network inside it."""
+
+from __future__ import annotations
+
+from typing import Protocol, Sequence
+
+from torch import Tensor
+
+from isaac_eval.envs.protocol import Observation
+from isaac_eval.policy.weights import ActorWeights
+
+
+class Network(Protocol):
+    buffers: list[Tensor]  # on the device; they never move
+    shapes: dict[str, tuple[int, ...]]  # of the weights that it takes
+    capturable: bool  # `forward` reads nothing back, so it can replay as a CUDA graph
+
+    def stage(self, weights: ActorWeights) -> list[Tensor]:
+        """The content of `buffers` for these weights, on the host."""
+
+    def initial_state(self, rows: int) -> list[Tensor]:
+        """Zeros, each (layers, rows, units); none for a network without memory."""
+
+    def forward(
+        self, observation: Observation, state: Sequence[Tensor], mask: Tensor | None, deterministic: bool
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        """Actions before any clamping or rescaling, and the next state."""

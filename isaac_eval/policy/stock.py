@@ -1,0 +1,90 @@
+"""Any other network, run through its own rl_games model."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import io
+from typing import Any, Mapping, Sequence
+
+import torch
+from rl_games.algos_torch import model_builder
+from torch import Tensor
+
+from isaac_eval.envs.protocol import Observation
+from isaac_eval.errors import UsageError
+from isaac_eval.policy.weights import ActorWeights, acts
+from isaac_eval.spaces import ActionSpace, Continuous, Discrete, ObservationShape
+
+
+def check_registered(params: Mapping[str, Any]) -> None:
+    builder = model_builder.ModelBuilder()
+    factories = {"network": builder.network_builder.network_factory, "model": builder.model_factory}
+    for kind, factory in factories.items():
+        if params[kind]["name"] not in factory._builders:
+            raise UsageError(
+                f"This run needs the {kind} builder {params[kind]['name']}, which rl_games does not have. "
+                f"Name the module that calls model_builder.register_{kind} for it: imports=[your_module]."
+            )
+
+
+class StockNetwork:
+    capturable = False
+
+    def __init__(self, params: Mapping[str, Any], shape: ObservationShape, actions: ActionSpace, device: str) -> None:
+        check_registered(params)
+        self._device = device
+        self._is_sac = params["algo"]["name"] == "sac"
+        if isinstance(actions, Continuous):
+            count: Any = len(actions.low)
+        else:
+            count = actions.choices if isinstance(actions, Discrete) else list(actions.choices)
+        build = {
+            "actions_num": count,
+            "input_shape": shape,
+            "num_seqs": 1,
+            "value_size": params["config"].get("value_size", 1),
+            "normalize_value": False,
+            "normalize_input": params["config"].get("normalize_input", False),
+        }
+        if "normalize_input_keys" in params["config"]:
+            build["normalize_input_keys"] = params["config"]["normalize_input_keys"]
+        if self._is_sac and not isinstance(shape, dict):
+            build.update(obs_dim=shape[0], action_dim=count)
+        # Building prints each layer, and draws initial weights from the caller's random stream.
+        with contextlib.redirect_stdout(io.StringIO()), torch.random.fork_rng(devices=[]):
+            self._model = model_builder.ModelBuilder().load(copy.deepcopy(dict(params))).build(build)
+        self._model.to(device).eval().requires_grad_(False)
+        state = {key: tensor for key, tensor in self._model.state_dict().items() if acts(key, params)}
+        self.buffers = list(state.values())
+        self.shapes = {key: tuple(tensor.shape) for key, tensor in state.items()}
+
+    def stage(self, weights: ActorWeights) -> list[Tensor]:
+        return [torch.tensor(weights.arrays[key]).to(buffer.dtype) for key, buffer in zip(self.shapes, self.buffers)]
+
+    def initial_state(self, rows: int) -> list[Tensor]:
+        if not self._model.is_rnn():
+            return []
+        return [
+            torch.zeros(part.shape[0], rows, part.shape[2], device=self._device)
+            for part in self._model.get_default_rnn_state()
+        ]
+
+    @torch.no_grad()
+    def forward(
+        self, observation: Observation, state: Sequence[Tensor], mask: Tensor | None, deterministic: bool
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        if self._is_sac:
+            distribution = self._model.actor(self._model.norm_obs(observation))
+            return (distribution.mean if deterministic else distribution.sample()), state
+        inputs = {"is_train": False, "prev_actions": None, "obs": observation, "rnn_states": list(state) or None}
+        outputs = self._model(inputs if mask is None else {**inputs, "action_masks": mask})
+        state = outputs["rnn_states"] if state else state
+        if not deterministic:
+            return outputs["actions"], state
+        if "mus" in outputs:
+            return outputs["mus"], state
+        logits = outputs["logits"]
+        if isinstance(logits, Tensor):
+            return logits.argmax(dim=-1), state
+        return torch.stack([part.argmax(dim=-1) for part in logits], dim=-1), state

@@ -1,0 +1,78 @@
+"""The part of a checkpoint that acts: the actor and its normaliser, under the names that rl_games uses today."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Any, Mapping
+
+import numpy as np
+
+from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.run_folder.checkpoint import Checkpoint
+
+NORMALISER = "running_mean_std."
+
+_WRAPPERS = re.compile(r"^((_orig_mod|module)\.)+|(?<=\.)_orig_mod\.")
+_BARE_RNN = re.compile(r"^(a2c_network\.(?:a_|c_)?rnn\.)(?=weight|bias)")  # before rl_games wrapped its RNNs
+_NEVER_ACTS = re.compile(r"value_mean_std\.|sac_network\.critic|running_mean_std\.(.*\.)?count$")
+_STANDARD_CRITIC = re.compile(r"a2c_network\.(value|critic_mlp|critic_cnn|c_rnn|c_layer_norm)\.")
+
+
+@dataclass(frozen=True, eq=False)
+class ActorWeights:
+    arrays: dict[str, np.ndarray]
+    digest: str  # SHA-256 of their names, shapes and values
+
+
+def acts(key: str, params: Mapping[str, Any]) -> bool:
+    """Whether this entry of a model's state can change an action. In a user's network, any might."""
+    standard = params["network"]["name"] in ("actor_critic", "resnet_actor_critic")
+    return not (_NEVER_ACTS.match(key) or (standard and _STANDARD_CRITIC.match(key)))
+
+
+def actor_weights(checkpoint: Checkpoint, params: Mapping[str, Any]) -> ActorWeights:
+    prefixes = {"model": "", "actor": "sac_network.actor.", "running_mean_std": NORMALISER}
+    arrays = {}
+    for group, prefix in prefixes.items():
+        for key, array in checkpoint.groups.get(group, {}).items():
+            key = _BARE_RNN.sub(r"\1rnn.", prefix + _WRAPPERS.sub("", key))
+            _check_values(key, array)
+            if acts(key, params):
+                arrays[key] = array
+    digest = hashlib.sha256()
+    for key, array in sorted(arrays.items()):
+        digest.update(ascii((key, array.shape, array.dtype.str)).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return ActorWeights(arrays, digest.hexdigest())
+
+
+def _check_values(key: str, array: np.ndarray) -> None:
+    if array.dtype.kind != "f" or not array.size:
+        return
+    low, high = float(array.min()), float(array.max())
+    largest = float(np.finfo(np.float32).max)  # the actor computes in float32
+    if not -largest <= low <= high <= largest:
+        raise InvalidCheckpoint(f"not finite: {key[:80]} holds NaN or infinite values")
+    if key.endswith("running_var") and low < 0:
+        raise InvalidCheckpoint(f"corrupt: {key[:80]} holds a negative variance")
+
+
+def check_shapes(weights: ActorWeights, expected: Mapping[str, tuple[int, ...]]) -> None:
+    """Raise InvalidCheckpoint unless the weights are exactly those that the config's network has."""
+    found = weights.arrays
+    wanted, present = (any(key.startswith(NORMALISER) for key in keys) for keys in (expected, found))
+    if wanted and not present:
+        raise InvalidCheckpoint("no normaliser: the config has normalize_input, but the file has no running_mean_std")
+    if present and not wanted:
+        raise InvalidCheckpoint("wrong network: the file has a running_mean_std, but normalize_input is off")
+    for key, shape in expected.items():
+        if key not in found:
+            raise InvalidCheckpoint(f"wrong network: the file lacks {key}, of shape {shape}")
+        if found[key].shape != shape:
+            raise InvalidCheckpoint(
+                f"wrong network: {key} has shape {found[key].shape}, where the config and the env give {shape}"
+            )
+    for key in sorted(found.keys() - expected.keys()):
+        raise InvalidCheckpoint(f"wrong network: the config has no place for {key[:80]}, of shape {found[key].shape}")

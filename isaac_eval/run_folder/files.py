@@ -1,0 +1,123 @@
+"""Writes that leave either the old file or the new one, whenever the process dies or the disk fills."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+from pathlib import Path
+from typing import Any, Iterator
+
+from isaac_eval.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_UNFINISHED = ".unfinished-"
+
+
+@contextlib.contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yields a hidden path beside `path`, with the same suffix, which takes its place if the block succeeds."""
+    draft = path.with_name(f"{_UNFINISHED}{os.getpid()}-{path.name}")
+    try:
+        yield draft
+        if durable:
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as draft:
+        draft.write_bytes(content)
+
+
+def encode_json(record: dict[str, Any], indent: int | None = None) -> bytes:
+    return json.dumps({"version": FORMAT_VERSION, **record}, allow_nan=False, indent=indent).encode() + b"\n"
+
+
+def write_json(path: Path, record: dict[str, Any], durable: bool = True) -> None:
+    write_bytes(path, encode_json(record, indent=1), durable)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file of ours; empty if that is missing or damaged."""
+    try:
+        return _decode(path.read_bytes(), path) or {}
+    except OSError:
+        return {}
+
+
+def _decode(content: bytes, path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(content)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict) or not isinstance(record.get("version"), int):
+        return None
+    if record["version"] > FORMAT_VERSION:
+        raise UsageError(f"{path} was written by a newer isaac-eval. Upgrade, or write elsewhere with eval.out=DIR.")
+    return record
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear what a killed writer left. Only for a folder that the caller alone writes to."""
+    with contextlib.suppress(OSError):
+        for path in folder.iterdir():
+            if path.name.startswith(_UNFINISHED):
+                path.unlink()
+
+
+class JsonLines:
+    """An append-only file with one JSON object a line."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offset = 0
+
+    def read_new(self) -> Iterator[dict[str, Any]]:
+        """The whole lines that this reader has not yet seen. Safe beside a writer."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                self._offset += len(line)
+                record = _decode(line, self.path)
+                if record is not None:
+                    yield record
+                elif line.strip():
+                    log.warning("%s has a damaged line, which is passed over.", self.path)
+
+    def mend(self) -> None:
+        """Drop a last line that a dying writer left torn, or end it if only its newline is missing."""
+        with contextlib.suppress(FileNotFoundError), self.path.open("rb+") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            if file.read(1) in (b"", b"\n"):
+                return
+            file.seek(0)
+            for last in file:  # noqa: B007
+                pass
+            if _decode(last, self.path) is None:
+                file.truncate(file.tell() - len(last))
+            else:
+                file.write(b"\n")
+
+    def append(self, record: dict[str, Any], durable: bool = True) -> None:
+        """Add the whole line, or raise OSError and leave the file as it was."""
+        line = encode_json(record)
+        with self.path.open("ab", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            try:
+                while line:
+                    line = line[file.write(line) :]
+                if durable:
+                    os.fsync(file.fileno())
+            except OSError:
+                file.truncate(size)
+                raise

@@ -1,0 +1,56 @@
+"""Private copies of the checkpoints that still matter, and best.pth with best.json."""
+
+from __future__ import annotations
+
+import contextlib
+import filecmp
+import shutil
+from pathlib import Path
+from typing import Any, Collection
+
+from isaac_eval.run_folder.files import encode_json, read_json, remove_drafts, replacing, write_bytes
+from isaac_eval.run_folder.layout import OutFolder, checkpoint_names
+
+
+class Kept:
+    """The copies for one set of settings, named by their weights. Reading needs no lock."""
+
+    def __init__(self, out: OutFolder, settings_id: str) -> None:
+        self._out = out
+        self.folder = out.kept(settings_id)
+
+    def checkpoint(self, weights: str) -> Path:
+        return self.folder / f"{weights}.pth"
+
+    def replays(self, weights: str) -> Path:
+        return self.folder / f"{weights}.npz"
+
+    def weights(self) -> set[str]:
+        return {name[: -len(".pth")] for name in checkpoint_names(self.folder)}
+
+    def add(self, weights: str, content: bytes) -> None:
+        if not self.checkpoint(weights).exists():
+            # Not with parents=True: that would bring back an output folder that the user is deleting.
+            self.folder.parent.mkdir(exist_ok=True)
+            self.folder.mkdir(exist_ok=True)
+            write_bytes(self.checkpoint(weights), content)
+
+    def retain(self, weights: Collection[str]) -> None:
+        remove_drafts(self.folder)
+        with contextlib.suppress(OSError):
+            for path in self.folder.iterdir():
+                if path.suffix in (".pth", ".npz") and path.stem not in weights:
+                    path.unlink()
+
+    def publish_best(self, record: dict[str, Any]) -> None:
+        """Make best.pth and best.json stand for this kept checkpoint. Both are written before either is replaced."""
+        source, best = self.checkpoint(record["weights"]), self._out.best_checkpoint
+        filecmp.clear_cache()
+        in_place = best.is_file() and filecmp.cmp(source, best, shallow=False)
+        if in_place and encode_json(read_json(self._out.best_record)) == encode_json(record):
+            return
+        with replacing(self._out.best_record) as record_draft:
+            record_draft.write_bytes(encode_json(record, indent=1))
+            if not in_place:
+                with replacing(best) as draft:
+                    shutil.copyfile(source, draft)

@@ -1,0 +1,81 @@
+"""results.jsonl, the record that every other output derives from. docs/guarantees.md gives its format."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from typing import Any, Dict, Iterable, Iterator
+
+from isaac_eval.run_folder.files import JsonLines, read_json
+from isaac_eval.run_folder.layout import OutFolder
+from isaac_eval.settings import NOMINAL
+
+log = logging.getLogger(__name__)
+
+Result = Dict[str, Any]  # one line
+
+_MAX_UNWRITTEN = 1000
+
+
+def is_first_score(result: Result) -> bool:
+    return result.get("status") == "ok" and result.get("kind") == "score"
+
+
+def is_nominal_score(result: Result) -> bool:
+    return is_first_score(result) and result["scenario"] == NOMINAL
+
+
+def read_results(out: OutFolder) -> Iterator[Result]:
+    return JsonLines(out.results).read_new()
+
+
+def measured_under(results: Iterable[Result], settings_id: str, scenarios: dict[str, Any]) -> Iterator[Result]:
+    """The results that may be compared: those of these settings, and of these scenarios as they are now defined."""
+    for result in results:
+        if result.get("settings_id") == settings_id and (
+            result.get("status") != "ok" or scenarios.get(result["scenario"]) == result["scenario_settings"]
+        ):
+            yield result
+
+
+def current_results(out: OutFolder) -> list[Result]:
+    """The results under the settings that best.json stands for, or else under the last ones used."""
+    results = list(read_results(out))
+    settings_id = read_json(out.best_record).get("settings_id") or (results and results[-1].get("settings_id"))
+    scored = [result for result in results if result.get("status") == "ok" and result["settings_id"] == settings_id]
+    scenarios = {result["scenario"]: result["scenario_settings"] for result in scored}
+    return list(measured_under(results, str(settings_id), scenarios))
+
+
+class Record:
+    """The writer. What a full disk refuses is held in memory, and written when there is room again."""
+
+    def __init__(self, out: OutFolder) -> None:
+        self._file = JsonLines(out.results)
+        self._file.mend()
+        self._unwritten: deque[Result] = deque()
+        self._failing = False
+
+    @property
+    def is_overflowing(self) -> bool:
+        return len(self._unwritten) >= _MAX_UNWRITTEN
+
+    def append(self, result: Result) -> None:
+        self._unwritten.append(result)
+        self.flush()
+
+    def flush(self) -> bool:
+        """True if every result is on disk."""
+        try:
+            while self._unwritten:
+                self._file.append(self._unwritten[0])
+                self._unwritten.popleft()
+        except OSError as error:
+            if not self._failing:
+                log.error(
+                    "Cannot write %s: %s. Scores are held in memory until you make room.",
+                    self._file.path,
+                    error.strerror,
+                )
+        self._failing = bool(self._unwritten)
+        return not self._failing

@@ -1,0 +1,102 @@
+"""Reads YAML from a run folder as plain data, however it was saved and whatever tags it holds."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from isaac_eval.errors import UsageError
+from isaac_eval.settings import Limits
+
+_BYTES_PER_NODE = 8
+
+
+class Budget:
+    """Counts what a config expands to, through aliases or interpolations."""
+
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._path = path
+        self._megabytes = limits.config_mb
+        self._left = limits.config_mb * 2**20
+
+    def spend(self, size: int) -> None:
+        self._left -= size + _BYTES_PER_NODE
+        if self._left < 0:
+            raise UsageError(
+                f"{self._path} is, or expands to, more than the limit of {self._megabytes:g} MB. "
+                "Raise it with eval.limits.config_mb=N, or name another file with run_config=FILE."
+            )
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_tagged(self, _tag: str, node: yaml.Node) -> Any:
+        """A tag such as !!python/tuple is dropped, and what it stands on is kept."""
+        if isinstance(node, yaml.SequenceNode):
+            return self.construct_sequence(node, deep=True)
+        if isinstance(node, yaml.MappingNode):
+            return self.construct_mapping(node, deep=True)
+        return node.value or _tag.rpartition(":")[2]
+
+
+_Loader.add_multi_constructor("", _Loader.construct_tagged)
+for _kind in ("timestamp", "binary", "set", "omap", "pairs", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: loader.construct_tagged("", node))
+# YAML 1.1 takes 3e-4 for text.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")
+)
+
+
+def read_yaml(path: Path, limits: Limits) -> Any:
+    try:
+        Budget(path, limits).spend(path.stat().st_size)
+        loader = _Loader(_decode(path.read_bytes()))
+        documents = []
+        while loader.check_node():
+            node = loader.get_node()
+            _measure(node, Budget(path, limits), path)
+            documents.append(loader.construct_document(node))
+        documents = [document for document in documents if document is not None]
+        if len(documents) > 1:
+            raise ValueError(f"it holds {len(documents)} YAML documents")
+        return documents[0] if documents else None
+    except RecursionError:
+        cause = "it is nested too deeply, or contains itself"
+    except yaml.MarkedYAMLError as error:
+        cause = f"line {error.problem_mark.line + 1}: {error.problem}" if error.problem_mark else str(error.problem)
+    except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = " ".join(str(error).split())
+    raise UsageError(f"Cannot read {path}: {cause}. Mend it, or name another file with run_config=FILE.")
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return content.decode("utf-32")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")
+
+
+def _measure(node: Any, budget: Budget, path: Path) -> None:
+    """Walk aliases as if they were copies, before anything is built from them."""
+    if isinstance(node, yaml.ScalarNode):
+        budget.spend(len(node.value))
+        return
+    budget.spend(0)
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise ValueError(f"line {key.start_mark.line + 1}: the key {key.value} is given twice")
+                seen.add(key.value)
+    for child in node.value:
+        for part in child if isinstance(child, tuple) else (child,):
+            _measure(part, budget, path)

@@ -1,0 +1,160 @@
+"""Every setting of ours, typed, with its default. docs/settings.md explains each."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, Dict, List, Optional, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from isaac_eval.errors import UsageError, suggest
+
+NOMINAL = "nominal"
+
+
+def within(default: Any, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Limits:
+    checkpoint_mb: float = within(2048.0, 0)  # the file, and all that it unpacks to
+    pickle_mb: float = within(16.0, 0)  # the part of a checkpoint that is not tensors
+    config_mb: float = within(4.0, 0)  # the file, and all that it expands to
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A condition to score under. The defaults change nothing."""
+
+    friction: float = within(1.0, 0)
+    mass: float = within(1.0, 1e-3)
+    motor: float = within(1.0, 0)
+    push: float = within(0.0, 0)  # m/s, in a random level direction
+    push_seconds: float = within(2.0, 1e-3)
+    observation_noise: float = within(0.0, 0)  # standard deviation, in the observation's own units
+    action_delay: int = within(0, 0, 1000)  # control steps
+    sampled: bool = False
+    task: Dict[str, Any] = field(default_factory=dict)
+
+    def changes(self) -> dict[str, Any]:
+        nominal = dataclasses.asdict(Scenario())
+        return {key: value for key, value in dataclasses.asdict(self).items() if value != nominal[key]}
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    num_envs: int = within(64, 1)
+    episodes: int = within(64, 1)
+    max_steps: Optional[int] = within(None, 1)
+    seed: int = within(0, 0, 2**31 - 1)
+    deterministic: bool = True
+    device: str = ""
+    out: str = ""
+    task: Dict[str, Any] = field(default_factory=dict)
+
+    retest_episodes: int = within(2048, 0)
+    confirm_episodes: int = within(256, 0)
+    rank_by: str = "return"
+    keep: int = within(32, 1)
+    stress: bool = False
+    scenarios: Dict[str, Scenario] = field(default_factory=dict)
+
+    snapshot_seconds: float = within(30.0, 0)
+    snapshot_frames: int = within(0, 0)
+    keep_snapshots: int = within(20, 1)
+
+    idle_priority: bool = True
+    gpu_share: float = within(0.02, 1e-4, 1)
+    max_restarts: int = within(3, 0)
+    hang_seconds: float = within(300.0, 0.1)
+    poll_seconds: float = within(1.0, 0.01)
+    settle_seconds: float = within(5.0, 0)
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        for name in self.scenarios:
+            if name == NOMINAL or not re.fullmatch(r"\w[\w-]*", name):
+                raise UsageError(
+                    f"A scenario cannot be called {name!r}. Use letters, digits, - and _, and not nominal."
+                )
+
+
+@dataclass(frozen=True)
+class ViewerSettings:
+    host: str = "127.0.0.1"
+    port: int = within(8080, 0, 65535)
+    num_envs: int = within(16, 1, 64)
+
+
+@dataclass(frozen=True)
+class VideoSettings:
+    minutes: float = within(5.0, 0)
+    seconds: float = within(8.0, 0.1)
+    width: int = within(640, 64, 3840)
+    height: int = within(360, 64, 2160)
+    camera: str = "follow"
+    max_mb: float = within(200.0, 0)
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a scorer or a viewer needs to know. A child process is handed this as JSON."""
+
+    target: str  # a run folder, its nn/, or one checkpoint
+    single: bool = False  # the target is one checkpoint
+    follow: bool = False
+    run_config: str = ""
+    simulator: str = "auto"
+    imports: List[str] = field(default_factory=list)
+    sigma: Optional[float] = None  # replaces a fixed log sigma, as in rl_games
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    viewer: ViewerSettings = field(default_factory=ViewerSettings)
+    capture_video: bool = False
+    video: VideoSettings = field(default_factory=VideoSettings)
+    usd: bool = False
+    wandb: Dict[str, str] = field(default_factory=dict)  # arguments of wandb.init; empty is off
+
+
+Settings = TypeVar("Settings")
+_KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
+
+
+def from_plain(kind: type[Settings], data: Any, prefix: str = "") -> Settings:
+    """Build settings from dicts and lists. An unknown key, a wrong type or a value out of range is a UsageError."""
+    if not isinstance(data, dict):
+        raise UsageError(f"{prefix.rstrip('.')} is a group of settings, not {data!r}. Set one as {prefix}KEY=VALUE.")
+    hints = get_type_hints(kind)
+    fields = {entry.name: entry for entry in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    values = {}
+    for key, value in data.items():
+        if key not in fields:
+            raise UsageError(f"There is no setting {prefix}{key}. {suggest(str(key), fields)}")
+        values[key] = value = _convert(hints[key], value, prefix + key)
+        low, high = fields[key].metadata.get("range", (None, None))
+        if low is not None and value is not None and not low <= value <= high:
+            allowed = f"{low} or more" if high == math.inf else f"from {low} to {high}"
+            raise UsageError(f"{prefix}{key}={value} is out of range. Set it {allowed}.")
+    return kind(**values)
+
+
+def _convert(hint: Any, value: Any, name: str) -> Any:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return value
+    if origin is Union:
+        return None if value in (None, "") else _convert(arguments[0], value, name)
+    if dataclasses.is_dataclass(hint):
+        return from_plain(hint, value, name + ".")  # type: ignore[arg-type]
+    if origin is list:
+        return [_convert(arguments[0], item, name) for item in (value if isinstance(value, (list, tuple)) else [value])]
+    if origin is dict and isinstance(value, dict):
+        return {str(key): _convert(arguments[1], item, f"{name}.{key}") for key, item in value.items()}
+    if hint is int and isinstance(value, float) and value.is_integer():
+        return int(value)  # 1e6
+    if hint is float and type(value) in (int, float) and math.isfinite(value):
+        return float(value)
+    if type(value) is hint and hint is not float:
+        return value
+    raise UsageError(f"{name} must be {_KINDS.get(hint, 'a group of settings')}, not {value!r}.")
