@@ -139,8 +139,9 @@ class BuiltinEnv:
         qpos, qvel = task.start()
         for tensor, start in ((state.qpos, qpos), (task.previous_qpos, qpos), (state.qvel, qvel)):
             torch.where(rows, start, tensor, out=tensor)
-        for tensor in (state.act, state.ctrl, state.qacc_warmstart, state.sensordata, task.actions):
-            tensor.masked_fill_(rows, 0.0)
+        for tensor in (*state, task.actions):
+            if tensor is not state.qpos and tensor is not state.qvel:
+                tensor.masked_fill_(rows, 0.0)
         self._steps.masked_fill_(envs, 0)
 
     def _presented(self, observation: Tensor) -> Tensor:

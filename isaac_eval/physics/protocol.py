@@ -23,7 +23,14 @@ class State(NamedTuple):
     act: Tensor
     ctrl: Tensor
     qacc_warmstart: Tensor
-    sensordata: Tensor  # as measured in the last substep, before it moved the bodies
+    # Measured in the last substep, before it moved the bodies:
+    sensordata: Tensor
+    qfrc_constraint: Tensor
+    qfrc_passive: Tensor
+    reactions: Tensor  # not MuJoCo's: 6 numbers for each of the model's `reactions.ReactionSensors`
+
+
+MUJOCO_FIELDS = State._fields[:-1]
 
 
 class Physics(Protocol):

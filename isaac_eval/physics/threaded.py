@@ -11,7 +11,8 @@ import torch
 from mjbatch import Batch
 from torch import Tensor
 
-from isaac_eval.physics.protocol import MAX_SPEED, State
+from isaac_eval.physics.protocol import MAX_SPEED, MUJOCO_FIELDS, State
+from isaac_eval.physics.reactions import reaction_sensors, reader
 
 # MuJoCo writes to stderr and to MUJOCO_LOG.TXT when a warning's count is 0, and its auto-reset leaves counts of 0 or 1.
 # Counts that rest at 2 keep it quiet, and any other value shows that something went wrong.
@@ -27,7 +28,8 @@ class ThreadedPhysics:
         self._threads = threads or _usable_cores()
         self._posing: Batch | None = None
         self.retune(model)
-        self.state = State(*(torch.zeros(array.shape) for array in self._doubles))
+        shapes = [*(array.shape for array in self._doubles), (num_envs, reaction_sensors(model).inertia.size)]
+        self.state = State(*(torch.zeros(shape) for shape in shapes))
         self.diverged = torch.zeros(num_envs, dtype=torch.bool)
         self._floats = [tensor.numpy() for tensor in self.state]
         self._qpos, self._qvel, self._diverged = self.state.qpos.numpy(), self.state.qvel.numpy(), self.diverged.numpy()
@@ -36,7 +38,9 @@ class ThreadedPhysics:
     def retune(self, model: mujoco.MjModel) -> None:
         self._model = model
         self._batch = Batch(model, self._num_envs, self._threads)
-        self._doubles = [self._batch.bind(name) for name in State._fields]
+        self._doubles = [self._batch.bind(name) for name in MUJOCO_FIELDS]
+        sensors = reaction_sensors(model)
+        self._read_reactions = reader(sensors, self._batch.bind) if len(sensors.sites) else None
         self._warnings = self._batch.bind("warning")[..., 1]
         self._warnings[:] = RESTING_COUNT
 
@@ -44,9 +48,11 @@ class ThreadedPhysics:
         for double, single in zip(self._doubles, self._floats):
             double[:] = single
         self._batch.step(None if active is None else active.numpy(), self._substeps)
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             for double, single in zip(self._doubles, self._floats):
                 single[:] = double
+            if self._read_reactions is not None:
+                self._floats[-1][:] = self._read_reactions()
         self._diverged[:] = False
         if not (np.abs(self._qvel).max() < MAX_SPEED and (self._warnings == RESTING_COUNT).all()):
             self._clear_diverged()

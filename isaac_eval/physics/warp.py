@@ -11,8 +11,9 @@ from torch import Tensor
 
 from isaac_eval.errors import UsageError
 from isaac_eval.physics.model import SCALED_FIELDS
-from isaac_eval.physics.protocol import State
-from isaac_eval.physics.warp_guard import clear_diverged
+from isaac_eval.physics.protocol import MUJOCO_FIELDS, State
+from isaac_eval.physics.reactions import reaction_sensors
+from isaac_eval.physics.warp_kernels import clear_diverged, read_reactions, upload
 from isaac_eval.physics.warp_replay import Replay
 
 SPARE_CONTACTS = 8
@@ -35,9 +36,13 @@ class WarpPhysics:
             self._model.opt.warn_overflow = int(mjw.OverflowType.ALL & ~routine)
             self._data = mjw.make_data(model, nworld=num_envs, nconmax=contacts, njmax=constraints)
             self._diverged = wp.zeros(num_envs, dtype=wp.bool)
+            sensors = reaction_sensors(model)
+            self._sensors = upload(sensors)
+            self._reactions = wp.zeros((num_envs, sensors.inertia.size), dtype=float)
         wp.synchronize_device(self._device)
 
-        self.state = State(*(self._view(getattr(self._data, name)) for name in State._fields))
+        arrays = [*(getattr(self._data, name) for name in MUJOCO_FIELDS), self._reactions]
+        self.state = State(*map(self._view, arrays))
         self.diverged = self._view(self._diverged)
         self._pose_parts = (self._view(self._data.xpos)[:, 1:], self._view(self._data.xquat)[:, 1:])
         self.stepping = Replay(self._advance, self._device)
@@ -70,9 +75,10 @@ class WarpPhysics:
         self._diverged.zero_()
         for _ in range(self._substeps):
             # Before every substep, since a wild world's contacts would use up the buffer that all worlds share.
-            clear_diverged(self._model, self._data, self._diverged)
+            clear_diverged(self._model, self._data, self._reactions, self._diverged)
             mjw.step(self._model, self._data)
-        clear_diverged(self._model, self._data, self._diverged)
+        read_reactions(self._sensors, self._data, self._reactions)
+        clear_diverged(self._model, self._data, self._reactions, self._diverged)
         mjw.kinematics(self._model, self._data)
 
     def step(self, active: Tensor | None = None) -> None:
@@ -87,7 +93,9 @@ class WarpPhysics:
     def retune(self, model: mujoco.MjModel) -> None:
         """In place, so the captured graphs stay valid."""
         pairs = [(getattr(self._model, name), getattr(model, name)) for name in SCALED_FIELDS]
-        for array, values in (*pairs, (self._model.stat.meaninertia, model.stat.meaninertia)):
+        pairs.append((self._model.stat.meaninertia, model.stat.meaninertia))
+        pairs.append((self._sensors[-1], reaction_sensors(model).inertia))
+        for array, values in pairs:
             if array.size:
                 view = wp.to_torch(array)
                 view.copy_(torch.from_numpy(np.array(values, dtype=np.float32)).reshape(view.shape))

@@ -38,7 +38,7 @@ class Replay:
                 stream.wait_stream(self._device.stream)
 
     def capture(self, name: str, prepare: Callable[[], None], outputs: Sequence[Tensor]) -> None:
-        """Keep a graph if, after `prepare`, it leaves the same `outputs` as an eager run. Else say so, and stay eager."""
+        """Keep a graph if, after `prepare`, its `outputs` match an eager run's. Else warn, and stay eager."""
         prepare()
         self()  # also compiles and loads the kernels, which a capture must not have to do
         expected = [tensor.clone() for tensor in outputs]

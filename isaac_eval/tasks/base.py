@@ -37,7 +37,7 @@ class Task(ABC):
         self.qvel = state.qvel
         self.previous_qpos = torch.zeros_like(state.qpos)  # one control step ago
         self.actions = torch.zeros_like(state.ctrl)  # the last ones, clipped; zero as an episode starts
-        self._sensordata = state.sensordata
+        self._state = state
         self._random: list[Tensor] = []
         self._rest_pose = self.tensor(model.key_qpos[0] if model.nkey else model.qpos0)
         self._start_noise = self.random(model.nv)
@@ -55,7 +55,7 @@ class Task(ABC):
     def sensor(self, name: str) -> Tensor:
         """A live view of one of the model's sensors. It reads zero in an episode's first observation."""
         sensor = self.model.sensor(name)
-        return self._sensordata.narrow(1, int(sensor.adr[0]), int(sensor.dim[0]))
+        return self._state.sensordata.narrow(1, int(sensor.adr[0]), int(sensor.dim[0]))
 
     def setup(self) -> None:  # noqa: B027 (optional)
         """Make constants and views, once."""

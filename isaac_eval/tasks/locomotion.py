@@ -46,7 +46,7 @@ class Locomotion(Task):
         return [f"{foot}_{kind}_{axis}" for foot in self.feet for kind in ("force", "torque") for axis in "xyz"]
 
     def forces(self) -> Tensor:
-        return self._sensordata
+        return self._state.reactions
 
     def setup(self) -> None:
         model = self.model

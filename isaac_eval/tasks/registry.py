@@ -14,7 +14,7 @@ from isaac_eval.errors import UsageError, suggest
 if TYPE_CHECKING:
     from isaac_eval.tasks.base import Task
 
-_BUILT_IN = {"Ant": "isaac_eval.tasks.ant", "Cartpole": "isaac_eval.tasks.cartpole"}
+_BUILT_IN = ("Ant", "Cartpole", "Humanoid")
 # None leaves observations unclipped, and takes substeps and gravity from the model file.
 _COMMON_SETTINGS = {
     "env": {"episodeLength": 1000, "controlFrequencyInv": 1, "clipActions": 1.0, "clipObservations": None},
@@ -63,7 +63,7 @@ def task_class(name: str) -> type[Task]:
     if name in _registered:
         return _registered[name][0]
     _require_built_in(name)
-    return getattr(importlib.import_module(_BUILT_IN[name]), name)
+    return getattr(importlib.import_module(f"isaac_eval.tasks.{name.lower()}"), name)
 
 
 def _require_built_in(name: str) -> None:

@@ -1,10 +1,14 @@
 <mujoco model="ant">
-  <option timestep="0.0083"/>
+  <!-- At this step, explicit Coriolis forces feed energy to the light legs. Islands cost time and find only one. -->
+  <option timestep="0.0083" integrator="implicit">
+    <flag island="disable"/>
+  </option>
 
   <default>
-    <joint armature="0.01" damping="0.1"/>
+    <!-- PhysX slows a joint as it nears its limit. A stiff MuJoCo limit would let it pass, then throw it back. -->
+    <joint armature="0.01" damping="0.1" solreflimit="0.0166 1.2" solimplimit="0.8 0.8 0.001"/>
     <!-- The robot touches the ground and never itself. -->
-    <geom type="capsule" size="0.08" density="5" contype="1" conaffinity="0" solref="0.0166 1" rgba="0.95 0.55 0.15 1"/>
+    <geom type="capsule" size="0.08" density="5" contype="1" conaffinity="0" solref="0.0166 1.5" rgba="0.95 0.55 0.15 1"/>
     <motor gear="15"/>
   </default>
 
@@ -21,7 +25,7 @@
         <body name="front_left_foot" pos="0.2 0.2 0">
           <joint name="front_left_ankle" axis="-1 1 0" range="30 100"/>
           <geom fromto="0 0 0 0.4 0.4 0"/>
-          <site name="front_left_foot" euler="0 0 -45"/>
+          <site name="front_left_foot" pos="0.2 0.2 0" euler="0 0 -45"/>
         </body>
       </body>
 
@@ -32,7 +36,7 @@
         <body name="back_left_foot" pos="-0.2 0.2 0">
           <joint name="back_left_ankle" axis="1 1 0" range="-100 -30"/>
           <geom fromto="0 0 0 -0.4 0.4 0"/>
-          <site name="back_left_foot" euler="0 0 45"/>
+          <site name="back_left_foot" pos="-0.2 0.2 0" euler="0 0 45"/>
         </body>
       </body>
 
@@ -43,7 +47,7 @@
         <body name="back_right_foot" pos="-0.2 -0.2 0">
           <joint name="back_right_ankle" axis="-1 1 0" range="-100 -30"/>
           <geom fromto="0 0 0 -0.4 -0.4 0"/>
-          <site name="back_right_foot" euler="0 0 -45"/>
+          <site name="back_right_foot" pos="-0.2 -0.2 0" euler="0 0 -45"/>
         </body>
       </body>
 
@@ -54,7 +58,7 @@
         <body name="front_right_foot" pos="0.2 -0.2 0">
           <joint name="front_right_ankle" axis="1 1 0" range="30 100"/>
           <geom fromto="0 0 0 0.4 -0.4 0"/>
-          <site name="front_right_foot" euler="0 0 45"/>
+          <site name="front_right_foot" pos="0.2 -0.2 0" euler="0 0 45"/>
         </body>
       </body>
     </body>
@@ -71,14 +75,13 @@
     <motor joint="front_right_ankle"/>
   </actuator>
 
-  <sensor>
-    <force site="front_left_foot"/>
-    <torque site="front_left_foot"/>
-    <force site="back_left_foot"/>
-    <torque site="back_left_foot"/>
-    <force site="back_right_foot"/>
-    <torque site="back_right_foot"/>
-    <force site="front_right_foot"/>
-    <torque site="front_right_foot"/>
-  </sensor>
+  <!-- On the principal axes of each foot, as PhysX orders them: y runs along it. -->
+  <custom>
+    <tuple name="reaction_sensors">
+      <element objtype="site" objname="front_left_foot"/>
+      <element objtype="site" objname="back_left_foot"/>
+      <element objtype="site" objname="back_right_foot"/>
+      <element objtype="site" objname="front_right_foot"/>
+    </tuple>
+  </custom>
 </mujoco>

@@ -1,0 +1,100 @@
+"""What MuJoCo Warp lacks: a check of each state before it is stepped, and our reaction sensors."""
+
+from __future__ import annotations
+
+import mujoco_warp as mjw
+import warp as wp
+
+from isaac_eval.physics.protocol import MAX_SPEED, MUJOCO_FIELDS
+from isaac_eval.physics.reactions import ReactionSensors
+
+MAX_VALUE = 1e10  # MuJoCo's own limit
+
+wp.set_module_options({"enable_backward": False})
+
+
+@wp.func
+def _is_wild(values: wp.array2d[float], world: int, limit: float) -> bool:
+    for index in range(values.shape[1]):
+        if not wp.isfinite(values[world, index]) or wp.abs(values[world, index]) >= limit:
+            return True
+    return False
+
+
+@wp.func
+def _zero(values: wp.array2d[float], world: int) -> None:
+    for index in range(values.shape[1]):
+        values[world, index] = 0.0
+
+
+@wp.kernel
+def _clear_diverged(
+    rest: wp.array2d[float],
+    qpos: wp.array2d[float],
+    qvel: wp.array2d[float],
+    act: wp.array2d[float],
+    ctrl: wp.array2d[float],
+    warmstart: wp.array2d[float],
+    sensordata: wp.array2d[float],
+    qfrc_constraint: wp.array2d[float],
+    qfrc_passive: wp.array2d[float],
+    reactions: wp.array2d[float],
+    diverged: wp.array[bool],
+) -> None:
+    world = wp.tid()
+    if _is_wild(qpos, world, MAX_VALUE) or _is_wild(qvel, world, MAX_SPEED) or _is_wild(ctrl, world, MAX_VALUE):
+        diverged[world] = True
+        for index in range(qpos.shape[1]):
+            qpos[world, index] = rest[0, index]
+        _zero(qvel, world)
+        _zero(act, world)
+        _zero(ctrl, world)
+        _zero(warmstart, world)
+        _zero(sensordata, world)
+        _zero(qfrc_constraint, world)
+        _zero(qfrc_passive, world)
+        _zero(reactions, world)
+
+
+def clear_diverged(model: mjw.Model, data: mjw.Data, reactions: wp.array, diverged: wp.array) -> None:
+    """Flag each world that has blown up, and put it at rest."""
+    state = [getattr(data, name) for name in MUJOCO_FIELDS]
+    wp.launch(_clear_diverged, dim=data.nworld, inputs=[model.qpos0, *state, reactions, diverged])
+
+
+@wp.kernel
+def _read_reactions(
+    sites: wp.array[int],
+    roots: wp.array[int],
+    moved_by: wp.array2d[float],
+    inertia: wp.array2d[wp.vec3],
+    qacc: wp.array2d[float],
+    qacc_smooth: wp.array2d[float],
+    cdof: wp.array2d[wp.spatial_vector],
+    positions: wp.array2d[wp.vec3],
+    frames: wp.array2d[wp.mat33],
+    centres: wp.array2d[wp.vec3],
+    reactions: wp.array2d[float],
+) -> None:
+    world, sensor = wp.tid()
+    motion = wp.spatial_vector()
+    for dof in range(moved_by.shape[1]):
+        motion += cdof[world, dof] * (moved_by[sensor, dof] * (qacc[world, dof] - qacc_smooth[world, dof]))
+    angular = wp.spatial_top(motion)
+    arm = positions[world, sites[sensor]] - centres[world, roots[sensor]]
+    to_site = wp.transpose(frames[world, sites[sensor]])
+    force = wp.cw_mul(to_site @ (wp.spatial_bottom(motion) + wp.cross(angular, arm)), inertia[sensor, 0])
+    torque = wp.cw_mul(to_site @ angular, inertia[sensor, 1])
+    for axis in range(3):
+        reactions[world, 6 * sensor + axis] = force[axis]
+        reactions[world, 6 * sensor + 3 + axis] = torque[axis]
+
+
+def upload(sensors: ReactionSensors) -> list[wp.array]:
+    return [wp.array(part, dtype=kind) for part, kind in zip(sensors, (int, int, float, wp.vec3))]
+
+
+def read_reactions(sensors: list[wp.array], data: mjw.Data, reactions: wp.array) -> None:
+    """As `reactions.reader`. Run it straight after a step, while the kinematics are still that step's."""
+    fields = [data.qacc, data.qacc_smooth, data.cdof, data.site_xpos, data.site_xmat, data.subtree_com]
+    wp.launch(_read_reactions, dim=(data.nworld, len(sensors[0])), inputs=[*sensors, *fields, reactions])

@@ -1,0 +1,45 @@
+"""A two-legged runner with IsaacGymEnvs' 108 observations and 21 actions."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from isaac_eval.tasks.locomotion import Locomotion
+
+NEAR_LIMIT = 0.98  # of a joint's range mapped to -1..1
+
+
+class Humanoid(Locomotion):
+    mjcf = "models/humanoid.xml"
+    alive_reward = 2.0
+    feet = ("right_foot", "left_foot")
+    keys = {  # noqa: RUF012
+        "I": (0.0, -0.3, 0.0) + (0.0,) * 18,  # bend at the waist
+        "K": (0.0, 0.3, 0.0) + (0.0,) * 18,
+        "J": (-0.3, 0.0, 0.0) + (0.0,) * 18,  # twist at the waist
+        "L": (0.3, 0.0, 0.0) + (0.0,) * 18,
+    }
+
+    def setup(self) -> None:
+        super().setup()
+        gears = self.model.actuator_gear[:, 0]
+        self._strength = self.tensor(gears / gears.max())
+
+    def force_names(self) -> list[str]:
+        return [*(f"{joint}_force" for joint in self.joints), *super().force_names()]
+
+    def forces(self) -> Tensor:
+        # Isaac Gym's joint sensors feel contacts, limits, springs and damping, and not the motors.
+        joint_forces = self._state.qfrc_constraint + self._state.qfrc_passive
+        return torch.cat((joint_forces[:, 6:], super().forces()), dim=1)
+
+    def angles(self, yaw_and_roll: Tensor, bearing: Tensor) -> tuple[Tensor, ...]:
+        return yaw_and_roll, (bearing - yaw_and_roll[:, :1] + math.pi) % math.tau - math.pi
+
+    def joint_costs(self, positions: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
+        energy = ((self.actions * velocities).abs() * self._strength).sum(1)
+        excess = (positions.abs() - NEAR_LIMIT).clamp(min=0.0)
+        return energy, (excess * self._strength).sum(1) / (1 - NEAR_LIMIT)
