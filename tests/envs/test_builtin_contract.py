@@ -1,0 +1,40 @@
+"""Each built-in task on each back end, Warp on its CPU device."""
+
+from isaac_eval.envs.protocol import Pushable, Skippable, Staged, Stateful, Tunable, Visible
+from tests.envs.contract import EnvContract
+from tests.tasks.building import build
+
+
+class BuiltinContract(EnvContract):
+    abilities = (Staged, Skippable, Visible, Stateful, Pushable, Tunable)
+    steps_to_end = 40
+    horizon = 25  # past the first time-out, so that auto-resets are compared too
+    warp = False
+    device = "cpu"
+
+    def make(self):
+        return build(self.task, warp=self.warp, device=self.device, episodeLength=20)
+
+
+class TestAnt(BuiltinContract):
+    task = "Ant"
+
+
+class TestCartpole(BuiltinContract):
+    task = "Cartpole"
+
+
+class TestHumanoid(BuiltinContract):
+    task = "Humanoid"
+
+
+class TestAntOnWarp(TestAnt):
+    warp = True
+
+
+class TestCartpoleOnWarp(TestCartpole):
+    warp = True
+
+
+class TestHumanoidOnWarp(TestHumanoid):
+    warp = True
