@@ -60,10 +60,18 @@ class BuiltinEnv:
         self.physics = physics
         num_envs, device = len(task.qpos), task.qpos.device
         settings: Mapping[str, Any] = task.settings
-        self._episode_length = int(settings["episodeLength"])
+        episode_length = int(settings["episodeLength"])
+        observation_size, self._term_names = check_task(task)
+        last_terms = [0.0] * len(self._term_names)  # in place of the task's, on a step that diverged or terminated
+        if task.termination_reward is not None:
+            self._term_names.append("termination")
+            last_terms.append(task.termination_reward)
+        self._last_terms = task.tensor(last_terms).unsqueeze(1)
+        self._zeros = torch.zeros(num_envs, device=device)
         self._action_clip = settings["clipActions"] or math.inf
         self._observation_clip = settings["clipObservations"] or math.inf
         self._steps = torch.zeros(num_envs, dtype=torch.int32, device=device)
+        self._one, self._step_limit = self._steps.new_tensor([1, episode_length])  # faster than Python's numbers
         self._nobody = torch.zeros(num_envs, dtype=torch.bool, device=device)
         self._active: Tensor | None = None
         self._on_host = device.type == "cpu"  # where asking whether any episode ended costs nothing
@@ -74,10 +82,10 @@ class BuiltinEnv:
         self.lacks = () if push.any() else (Pushable,)
         self.spec = EnvSpec(
             num_envs=num_envs,
-            observation_shape=(check_task(task),),
+            observation_shape=(observation_size,),
             action_space=Continuous.symmetric(task.model.nu),
             device=str(device),
-            episode_length=self._episode_length,
+            episode_length=episode_length,
             step_time=task.step_time,
             observation_names=tuple(task.observation_names),
             keys={key: tuple(action) for key, action in task.keys.items()},
@@ -108,28 +116,23 @@ class BuiltinEnv:
         task = self.task
         observation = task.observe()
         terms = task.reward(observation)
-        names, values = list(terms), torch.stack(tuple(terms.values())).float()
+        values = torch.stack([terms.get(name, self._zeros) for name in self._term_names]).float()
         total = observation.sum(1) + values.sum(0)
         diverged = (total - total).bool() | self.physics.diverged  # x - x is 0 only where x is finite
         terminated = task.terminated(observation) | diverged
-        if task.termination_reward is None:
-            values.masked_fill_(diverged, 0.0)
-        else:
-            names.append("termination")
-            ending = terminated * float(task.termination_reward)
-            values = torch.cat((values.masked_fill_(terminated, 0.0), ending.unsqueeze(0)))
+        values = torch.where(diverged if task.termination_reward is None else terminated, self._last_terms, values)
         outcomes = {"diverged": diverged}
         success = task.success(observation)
         if success is not None:
             outcomes["success"] = success & ~diverged
 
-        done = (self._steps.add_(1) >= self._episode_length) | terminated
+        done = (self._steps.add_(self._one) >= self._step_limit) | terminated
         first = done if self._active is None else self._nobody
         if self._active is None and (not self._on_host or done.any()):
             self._restart(done)
             observation = task.observe()
         reward, truncated = values.sum(0), done ^ terminated
-        terms = dict(zip(names, values.unbind()))
+        terms = dict(zip(self._term_names, values.unbind()))
         return Step(self._presented(observation), reward, terminated, truncated, first, terms, outcomes)
 
     def _restart(self, envs: Tensor) -> None:

@@ -22,9 +22,13 @@ class Ant(Locomotion):
         "L": (0.5, 0.0) * 4,  # twist right
     }
 
-    def angles(self, yaw_and_roll: Tensor, bearing: Tensor) -> tuple[Tensor, ...]:
-        yaw_and_roll = yaw_and_roll % math.tau
-        return yaw_and_roll, bearing - yaw_and_roll[:, :1]
+    def setup(self) -> None:
+        super().setup()
+        self._full_turn, self._at_limit = self.tensor(math.tau), self.tensor(AT_LIMIT)
+
+    def angles(self) -> tuple[Tensor, ...]:
+        torso = self.torso
+        return torso.yaw_and_roll.remainder_(self._full_turn), torso.bearing() - torso.yaw  # the yaw is in 0..2pi too
 
     def joint_costs(self, positions: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
-        return (self.actions * velocities).abs().sum(1), (positions > AT_LIMIT).sum(1)
+        return (self.actions * velocities).abs_().sum(1), (positions > self._at_limit).sum(1, dtype=positions.dtype)

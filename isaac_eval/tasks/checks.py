@@ -11,8 +11,8 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.base import Task
 
 
-def check_task(task: Task) -> int:
-    """The size of the task's observation."""
+def check_task(task: Task) -> tuple[int, list[str]]:
+    """The size of the task's observation, and the names of its reward's terms."""
     name, num_envs = type(task).__name__, len(task.qpos)
 
     def require(what: str, value: Any, dtype: torch.dtype | None, *shapes: tuple[int, ...]) -> None:
@@ -40,4 +40,4 @@ def check_task(task: Task) -> int:
     for key, action in task.keys.items():
         if len(action) != task.model.nu:
             raise UsageError(f"{name}.keys[{key!r}] has {len(action)} numbers. Give {task.model.nu}, one an actuator.")
-    return size
+    return size, list(terms)

@@ -36,8 +36,9 @@ class Humanoid(Locomotion):
         joint_forces = self._state.qfrc_constraint + self._state.qfrc_passive
         return torch.cat((joint_forces[:, 6:], super().forces()), dim=1)
 
-    def angles(self, yaw_and_roll: Tensor, bearing: Tensor) -> tuple[Tensor, ...]:
-        return yaw_and_roll, (bearing - yaw_and_roll[:, :1] + math.pi) % math.tau - math.pi
+    def angles(self) -> tuple[Tensor, ...]:
+        torso = self.torso
+        return torso.yaw_and_roll, (torso.bearing() - torso.yaw + math.pi) % math.tau - math.pi
 
     def joint_costs(self, positions: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
         energy = ((self.actions * velocities).abs() * self._strength).sum(1)

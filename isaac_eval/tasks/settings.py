@@ -81,6 +81,8 @@ def resolve_settings(name: str, saved: Mapping[str, Any], origin: str) -> dict[s
     defaults["env"].update(_UNSAVED.get((origin, name), {}))
     settings = {section: _overlay(defaults[section], saved.get(section), section) for section in ("env", "sim")}
     _warn_of_changes(name, saved)
+    if (origin, name) == ("isaacgym", "Humanoid"):
+        log.warning("Humanoids from Isaac Gym soon fall on the built-in physics: expect a small part of their score.")
     return settings
 
 

@@ -1,7 +1,7 @@
 <mujoco model="ant">
-  <!-- At this step, explicit Coriolis forces feed energy to the light legs. Islands cost time and find only one. -->
+  <!-- At this step, explicit Coriolis forces feed energy to the light legs. Islands and the midphase only cost time. -->
   <option timestep="0.0083" integrator="implicit">
-    <flag island="disable"/>
+    <flag island="disable" midphase="disable"/>
   </option>
 
   <default>

@@ -1,4 +1,4 @@
-<!-- The proportions, joint ranges and gears are those that policies from IsaacGymEnvs' Humanoid expect. -->
+<!-- Proportions, joint ranges and gears follow the figures of IsaacGymEnvs' Humanoid. -->
 <mujoco model="humanoid">
   <option timestep="0.0083" integrator="implicit">
     <flag island="disable"/>
