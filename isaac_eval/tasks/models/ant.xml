@@ -1,7 +1,7 @@
 <mujoco model="ant">
-  <!-- At this step, explicit Coriolis forces feed energy to the light legs. Islands and the midphase only cost time. -->
+  <!-- At this step, explicit Coriolis forces feed energy to the light legs. Looking for islands only costs time. -->
   <option timestep="0.0083" integrator="implicit">
-    <flag island="disable" midphase="disable"/>
+    <flag island="disable"/>
   </option>
 
   <default>
