@@ -1,15 +1,34 @@
-"""Score, keep and watch rl_games checkpoints while they train."""
+"""Score, keep and watch rl_games checkpoints while they train.
+
+The names in `__all__` are the whole public API; docs/api.md describes them. Each is imported at first use, since
+Isaac Gym has to be imported before torch.
+"""
 
 from __future__ import annotations
 
 import importlib
 from typing import Any
 
-# Loaded on first use, since Isaac Gym must be imported before torch.
-_EXPORTS = {"Task": "isaac_eval.tasks.base", "register_task": "isaac_eval.tasks.registry"}
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InvalidCheckpoint": "errors",
+    "Task": "tasks.base",
+    "UsageError": "errors",
+    "evaluate": "api.notebook",
+    "load_policy": "api.notebook",
+    "register_task": "tasks.registry",
+    "start_worker": "api.worker",
+    "use_player": "api.player",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module 'isaac_eval' has no attribute {name!r}")
-    return getattr(importlib.import_module(_EXPORTS[name]), name)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -43,6 +43,18 @@ class Scenario:
         return {key: value for key, value in dataclasses.asdict(self).items() if value != nominal[key]}
 
 
+# What eval.stress=True adds, as far as the simulator can apply it.
+STRESS = {
+    "slippery": Scenario(friction=0.5),
+    "heavy": Scenario(mass=1.3),
+    "weak": Scenario(motor=0.7),
+    "pushed": Scenario(push=1.0),
+    "noisy": Scenario(observation_noise=0.05),
+    "delayed": Scenario(action_delay=1),
+    "sampled": Scenario(sampled=True),
+}
+
+
 @dataclass(frozen=True)
 class EvalSettings:
     num_envs: int = within(64, 1)
@@ -106,6 +118,9 @@ class Job:
     single: bool = False  # the target is one checkpoint
     follow: bool = False
     run_config: str = ""
+    inline_config: Dict[str, Any] = field(default_factory=dict)  # a config given as data, not as a file
+    fallback_config: Dict[str, Any] = field(default_factory=dict)  # stands in where the run has none
+    params: Dict[str, Any] = field(default_factory=dict)  # changes to the run's rl_games params
     simulator: str = "auto"
     imports: List[str] = field(default_factory=list)
     sigma: Optional[float] = None  # replaces a fixed log sigma, as in rl_games

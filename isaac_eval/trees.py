@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from isaac_eval.errors import UsageError, suggest
 
@@ -60,6 +60,19 @@ def merge_strictly(base: Mapping[str, Any], changes: Mapping[str, Any], prefix: 
 def _kind(value: Any) -> str:
     kinds = {bool: "True or False", int: "a number", float: "a number", list: "a list", tuple: "a list"}
     return kinds.get(type(value), "text")
+
+
+def plain(value: Any) -> Any:
+    """What JSON can hold of it. rl_games puts live objects into a config once it has loaded it."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items() if _is_data(item)}
+    if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
+        return [plain(item) for item in value if _is_data(item)]
+    return value
+
+
+def _is_data(value: Any) -> bool:
+    return value is None or (isinstance(value, (Mapping, Sequence, int, float)) and not isinstance(value, bytes))
 
 
 def fingerprint(tree: Mapping[str, Any]) -> str:

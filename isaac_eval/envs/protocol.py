@@ -135,5 +135,10 @@ Ability = TypeVar("Ability")
 
 
 def ability(env: Any, kind: type[Ability]) -> Ability | None:
-    """The env as that protocol, or None. An adapter names in `lacks` what the task at hand cannot do."""
-    return env if isinstance(env, kind) and kind not in getattr(env, "lacks", ()) else None
+    """The env as that protocol, or None.
+
+    An env names in `lacks` what it cannot do for the task at hand. A wrapper has the abilities of its `inner` env.
+    """
+    if env is None or kind in getattr(env, "lacks", ()):
+        return None
+    return env if isinstance(env, kind) else ability(getattr(env, "inner", None), kind)

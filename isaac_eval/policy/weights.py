@@ -28,8 +28,16 @@ class ActorWeights:
 
 def acts(key: str, params: Mapping[str, Any]) -> bool:
     """Whether this entry of a model's state can change an action. In a user's network, any might."""
-    standard = params["network"]["name"] in ("actor_critic", "resnet_actor_critic")
-    return not (_NEVER_ACTS.match(key) or (standard and _STANDARD_CRITIC.match(key)))
+    return not (_NEVER_ACTS.match(key) or (_is_rl_games_own(params) and _STANDARD_CRITIC.match(key)))
+
+
+def unwrapped(key: str) -> str:
+    """The key without what torch.compile and DataParallel add."""
+    return _WRAPPERS.sub("", key)
+
+
+def _is_rl_games_own(params: Mapping[str, Any]) -> bool:
+    return params["network"]["name"] in ("actor_critic", "resnet_actor_critic")
 
 
 def actor_weights(checkpoint: Checkpoint, params: Mapping[str, Any]) -> ActorWeights:
@@ -37,7 +45,9 @@ def actor_weights(checkpoint: Checkpoint, params: Mapping[str, Any]) -> ActorWei
     arrays = {}
     for group, prefix in prefixes.items():
         for key, array in checkpoint.groups.get(group, {}).items():
-            key = _BARE_RNN.sub(r"\1rnn.", prefix + _WRAPPERS.sub("", key))
+            key = prefix + unwrapped(key)
+            if _is_rl_games_own(params):
+                key = _BARE_RNN.sub(r"\1rnn.", key)
             _check_values(key, array)
             if acts(key, params):
                 arrays[key] = array

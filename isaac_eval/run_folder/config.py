@@ -7,7 +7,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.files import FORMAT_VERSION
@@ -107,6 +107,11 @@ def read_config(path: Path, limits: Limits) -> RunConfig:
             raise UsageError(f"{lab_settings} holds no settings. Restore it from the run.")
         return RunConfig("isaaclab", "isaaclab", _isaaclab_task(path.parent.parent), task, params, path)
     return config_from(document, path)
+
+
+def stamped(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A resolved config of ours, as it is saved."""
+    return {"isaac_eval": {"version": FORMAT_VERSION}, **config}
 
 
 def config_from(document: Any, path: Path | None = None) -> RunConfig:

@@ -98,6 +98,10 @@ class Watcher(Generic[Verified]):
         """Files that wait, including those that may still be being written."""
         return len(self._waiting) + len(self._misses)
 
+    def has_ready(self) -> bool:
+        self.refresh()
+        return any(not waiting.fault for waiting in self._waiting.values())
+
     def pull(self) -> Arrival[Verified] | Miss | None:
         """The next thing to deal with, or None if nothing is ready. Never blocks."""
         self.refresh()

@@ -42,9 +42,13 @@ class _Loader(yaml.SafeLoader):
         return node.value or _tag.rpartition(":")[2]
 
 
+def _without_tag(loader: _Loader, node: yaml.Node) -> Any:
+    return loader.construct_tagged("", node)
+
+
 _Loader.add_multi_constructor("", _Loader.construct_tagged)
 for _kind in ("timestamp", "binary", "set", "omap", "pairs", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: loader.construct_tagged("", node))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _without_tag)
 # YAML 1.1 takes 3e-4 for text.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")

@@ -1,0 +1,3 @@
+# The generic settings are the Ant's.
+defaults:
+  - PPO

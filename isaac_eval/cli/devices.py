@@ -1,0 +1,33 @@
+"""Device names as users write them, checked against the machine. These import torch only when they must."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from isaac_eval.errors import UsageError
+
+
+def resolve_device(name: object, setting: str) -> str:
+    """`cpu` or `cuda:N`. An empty name is CUDA where there is one."""
+    if name == "cpu":
+        return "cpu"
+    match = re.fullmatch(r"|(?:cuda|gpu)(?::(\d+))?", str(name))
+    if not match:
+        raise UsageError(f"{setting}={name} is no device. Use cpu, or cuda:0 for the first GPU.")
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if name == "":
+        return "cuda:0" if count else "cpu"
+    index = int(match[1] or 0)
+    if index >= count:
+        present = f"only {count} CUDA device(s), numbered from 0" if count else "no CUDA device"
+        raise UsageError(
+            f"{setting}={name}, but torch finds {present} on this machine. Use {setting}=cpu, or leave it out."
+        )
+    return f"cuda:{index}"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,168 @@
+"""What a Job means for this run on this machine: the config, the simulator and the settings measured under."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import logging
+import os
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+from isaac_eval.cli.devices import resolve_device, usable_cores
+from isaac_eval.envs import registry
+from isaac_eval.envs.request import EnvRequest
+from isaac_eval.errors import UsageError
+from isaac_eval.run_folder.config import NoConfig, RunConfig, config_from, find_config
+from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.settings import Job
+from isaac_eval.tasks.registry import default_settings, task_names
+from isaac_eval.trees import fingerprint, flatten, lookup, merge, merge_strictly
+
+if TYPE_CHECKING:
+    from isaac_eval.envs.protocol import Env
+
+log = logging.getLogger(__name__)
+
+# Settings that say where and how large training ran, and not what the task is.
+_INCIDENTAL = {"numEnvs", "num_envs", "device", "seed", "log_dir", "use_gpu", "use_gpu_pipeline", "ray_config"}
+_INCIDENTAL |= {"num_threads", "num_subscenes", "worker_thread_count"}
+_MAX_THREADS = 8  # more do not help 64 envs
+
+
+def import_modules(names: Sequence[str]) -> None:
+    if names and "" not in sys.path and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    for name in names:
+        try:
+            importlib.import_module(name)
+        except (ImportError, ValueError, TypeError) as error:
+            raise UsageError(
+                f"Cannot import {name}, named in imports=: {error}. Give a module's name without .py, "
+                "and run from its folder or put that on PYTHONPATH."
+            ) from error
+
+
+def load_config(job: Job) -> RunConfig:
+    """Imports nothing. Raises NoConfig if there is none yet."""
+    if job.inline_config:
+        config = config_from(job.inline_config)
+    else:
+        fallback = config_from(job.fallback_config) if job.fallback_config else None
+        try:
+            config = find_config(RunFolder.of(job).root, job.run_config, job.eval.limits)
+        except NoConfig:
+            if not fallback:
+                raise
+            config = fallback
+        if fallback and config.origin != "rl_games" and fallback.task_name != config.task_name:
+            raise UsageError(
+                f"task={fallback.task_name}, but {config.path} is for {config.task_name}. Leave task= out."
+            )
+        if fallback and config.origin == "rl_games":  # a train config alone says nothing of the task
+            config = dataclasses.replace(fallback, params=config.params, path=config.path)
+    return dataclasses.replace(config, params=merge_strictly(config.params, job.params, "train.params."))
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    run: RunFolder
+    config: RunConfig
+    simulator: str
+    device: str
+
+    @classmethod
+    def of(cls, job: Job, config: RunConfig | None = None) -> Plan:
+        """Imports the user's modules and torch, and checks all that can be checked without building an env."""
+        config = config or load_config(job)
+        registry.check_name(job.simulator)
+        registry.import_early(job.simulator, config.simulator)
+        import_modules(job.imports)
+
+        from isaac_eval.policy.policy import check_buildable
+
+        check_buildable(config.params)
+        simulator = registry.choose(job.simulator, config.simulator, config.task_name)
+        plan = cls(job, RunFolder.of(job), config, simulator, resolve_device(job.eval.device, "eval.device"))
+        plan.task()
+        for name, scenario in job.eval.scenarios.items():
+            merge_strictly(plan._known_task(), scenario.task, f"eval.scenarios.{name}.task.")
+        return plan
+
+    def _known_task(self) -> dict[str, Any]:
+        built_in = self.simulator == "mujoco" and self.config.task_name in task_names()
+        return merge(default_settings(self.config.task_name) if built_in else {}, self.config.task)
+
+    def task(self) -> dict[str, Any]:
+        merge_strictly(self._known_task(), self.job.eval.task, "eval.task.")
+        return merge(self.config.task, self.job.eval.task)
+
+    def make_env(self, task_changes: Mapping[str, Any] | None = None, **request: Any) -> Env:
+        """`request` replaces fields of the scorer's EnvRequest."""
+        settings = self.job.eval
+        fields = {
+            "task_name": self.config.task_name,
+            "task": merge(self.task(), task_changes or {}),
+            "num_envs": min(settings.num_envs, max(settings.episodes, settings.retest_episodes)),
+            "device": self.device,
+            "origin": self.config.origin,
+            "params": self.config.params,
+            "seed": settings.seed,
+            "threads": min(usable_cores(), _MAX_THREADS),
+            "pixels": self.job.capture_video,
+        }
+        return registry.load(self.simulator).make_env(EnvRequest(**{**fields, **request}))
+
+    def measured(self) -> dict[str, Any]:
+        """What decides a score, besides the weights. Results are ranked together only where this is equal."""
+        settings = self.job.eval
+        task = {key: value for key, value in flatten(self.task()).items() if not _INCIDENTAL & set(key.split("."))}
+        return {
+            "simulator": self.simulator,
+            "task": self.config.task_name,
+            "task_digest": fingerprint(task),
+            "task_overrides": {key: _finite(value) for key, value in flatten(settings.task).items()},
+            "policy_digest": fingerprint(self.config.policy_settings()),
+            "seed": settings.seed,
+            "deterministic": settings.deterministic,
+            "sigma": self.job.sigma,
+            "episodes": settings.episodes,
+            "max_steps": settings.max_steps,
+        }
+
+    @property
+    def settings_id(self) -> str:
+        return fingerprint(self.measured())
+
+    def explain(self) -> None:
+        """Say what is scored where, and each way in which that differs from training."""
+        config, settings = self.config, self.job.eval
+        actions = "mean" if settings.deterministic else "sampled"
+        log.info(
+            "Scoring %s in %s on %s: %d episodes a checkpoint, %s actions.",
+            *(config.task_name, registry.title(self.simulator), self.device, settings.episodes, actions),
+        )
+        if self.simulator == "mujoco" and config.simulator != "mujoco":
+            log.warning(
+                "The physics differs from the run's own: it was trained in %s, and is scored on the built-in %s in "
+                "MuJoCo. Scores can be compared with each other, but not with its training reward.",
+                *(registry.title(config.simulator), config.task_name),
+            )
+        for key, value in flatten(settings.task).items():
+            log.info("  task.%s is %s here, and was %s in training.", key, value, lookup(self._known_task(), key))
+        if self.simulator == "mujoco" and config.task_name in task_names():
+            saved, overridden = flatten(config.task), flatten(settings.task)
+            for key, default in flatten(default_settings(config.task_name)).items():
+                if saved.get(key, default) != default and key not in overridden:
+                    log.info(
+                        "  task.%s is %s, as the run saved it; the task's default is %s.", key, saved[key], default
+                    )
+
+
+def _finite(value: Any) -> Any:
+    """Results are strict JSON, and a clip can be set to inf."""
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and value - value != 0 else value

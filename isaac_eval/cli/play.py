@@ -1,0 +1,140 @@
+"""`isaac-eval play`: score one checkpoint or a folder of them, and perhaps follow it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+from isaac_eval.cli.arguments import Arguments, sort_arguments
+from isaac_eval.cli.config import compose_config, job_from
+from isaac_eval.cli.plan import import_modules
+from isaac_eval.cli.scoring import score
+from isaac_eval.errors import UsageError
+from isaac_eval.reporting.console import ScoreTable
+from isaac_eval.run_folder.config import stamped
+from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.run_folder.presence import FolderTaken
+from isaac_eval.scoring.pacing import Pace
+from isaac_eval.settings import Job
+from isaac_eval.terminal import Terminal
+from isaac_eval.training.link import die_with_parent
+from isaac_eval.training.supervisor import Supervised
+from isaac_eval.training.worker import start_viewer
+from isaac_eval.trees import merge, nest
+
+log = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str], terminal: Terminal) -> int:
+    arguments = sort_arguments(argv, also_ours=("task.", "train.params."))
+    names_task = arguments.given("task") is not None
+    if names_task and arguments.given("simulator") in (None, "auto", "mujoco"):
+        import_modules(arguments.imports())
+    config = compose_config(arguments, {})
+    job = _job(arguments, config, names_task)
+    if job.follow and job.eval.idle_priority:
+        _move_to_own_session()
+    return _play(job, config["headless"], terminal)
+
+
+def _job(arguments: Arguments, config: Mapping[str, Any], names_task: bool) -> Job:
+    checkpoint, folder, follow = config["checkpoint"], config["dir_to_monitor"], config["evaluation"]
+    if not checkpoint and not folder:
+        raise UsageError("Nothing to score. Give checkpoint=FILE, or dir_to_monitor=DIR with a run folder.")
+    if checkpoint and not os.path.isfile(checkpoint):
+        remedy = "For a folder, use dir_to_monitor=DIR." if os.path.isdir(checkpoint) else "Check the path."
+        raise UsageError(
+            f"checkpoint={checkpoint} {'is a folder' if os.path.isdir(checkpoint) else 'does not exist'}. {remedy}"
+        )
+    if os.path.isfile(folder):
+        raise UsageError(f"dir_to_monitor={folder} is a file. Give its folder, or use checkpoint=FILE.")
+    if folder and not follow and not os.path.isdir(folder):
+        raise UsageError(
+            f"dir_to_monitor={folder} does not exist. Check the path, or wait for it with evaluation=True."
+        )
+    if config["run_config"] and not follow and not os.path.exists(config["run_config"]):
+        raise UsageError(f"run_config={config['run_config']} does not exist. Check the path.")
+
+    changes = nest(arguments.verbatim)
+    implied: dict[str, Any] = {"task": changes.get("task", {})}
+    for key in ("rl_device", "sim_device"):
+        if config[key]:
+            implied["device"] = config[key]
+    if config["pipeline"] == "cpu":
+        implied.setdefault("device", "cpu")
+    viewer = {}
+    if config["num_envs"] != "":
+        implied["num_envs"], viewer["num_envs"] = config["num_envs"], min(config["num_envs"], 64)
+    if arguments.given("seed") is not None:
+        implied["seed"] = config["seed"]
+    settings = {**config, "eval": merge(implied, config["eval"]), "viewer": merge(viewer, config["viewer"])}
+    job = job_from(
+        settings,
+        folder or checkpoint,
+        single=not folder,
+        follow=follow,
+        run_config=os.path.abspath(config["run_config"]) if config["run_config"] else "",
+        params=changes.get("train", {}).get("params", {}),
+    )
+    if names_task:
+        own = stamped({"simulator": "mujoco", "task": config["task"], "train": config["train"]})
+        job = dataclasses.replace(job, fallback_config=own)
+    if checkpoint and folder and Path(os.path.abspath(checkpoint)).parent not in RunFolder.of(job).watched:
+        raise UsageError(f"checkpoint={checkpoint} is not in dir_to_monitor={folder}. Give one or the other.")
+    return job
+
+
+def _play(job: Job, headless: bool, terminal: Terminal) -> int:
+    viewers: list[Supervised] = []
+    status = 0
+    try:
+        try:
+            summary = score(
+                job, ScoreTable(terminal), Pace(), lambda: None if headless else viewers.append(start_viewer(job))
+            )
+            status = 0 if summary["succeeded"] else 1
+        except FolderTaken as taken:
+            if headless:
+                raise
+            log.warning("%s Only viewing.", taken)
+        if viewers and status == 0:
+            log.info("The viewer stays up until Ctrl-C.")
+            viewers[0].wait()
+    except KeyboardInterrupt:
+        if not job.follow and not viewers:
+            raise
+    finally:
+        for viewer in viewers:
+            viewer.stop()
+    return status
+
+
+def _move_to_own_session() -> None:
+    """Linux shares the CPU between sessions first, so idle priority yields to another terminal only from a session
+    of our own. A shell's job cannot start one; its child can, while the job stays behind to pass signals on.
+    """
+    if sys.platform != "linux" or os.getsid(0) == os.getpid() or "torch" in sys.modules:
+        return
+    sys.stdout.flush()
+    child = os.fork()
+    if not child:
+        die_with_parent()
+        os.setsid()
+        return
+
+    def pass_on(number: int, _frame: object) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(child, signal.SIGSTOP if number == signal.SIGTSTP else number)
+        if number == signal.SIGTSTP:
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP, signal.SIGCONT):
+        signal.signal(number, pass_on)
+    _, status = os.waitpid(child, 0)
+    os._exit(os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status))

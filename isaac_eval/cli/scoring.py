@@ -1,0 +1,154 @@
+"""Builds a scorer for a Job, and runs it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from typing import TYPE_CHECKING, Any, Callable, Iterator
+
+from isaac_eval.cli.plan import Plan, load_config
+from isaac_eval.errors import UsageError
+from isaac_eval.reporting.protocol import Reporter, Reporters
+from isaac_eval.reporting.status import StatusFile
+from isaac_eval.run_folder.config import NoConfig, RunConfig
+from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.run_folder.presence import ScorerLock
+from isaac_eval.run_folder.seen import signature_of
+from isaac_eval.scoring.pacing import Pace
+from isaac_eval.settings import Job
+
+if TYPE_CHECKING:
+    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.scoring.ledger import Ledger
+    from isaac_eval.scoring.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
+
+def wait_for_config(job: Job, pace: Pace) -> RunConfig:
+    """A follower waits for a run that has not begun. Checkpoints without a config are an error all the same."""
+    run, announced, failing_since = RunFolder.of(job), False, None
+    while True:
+        try:
+            return load_config(job)
+        except UsageError as error:
+            if not job.follow or pace.finishing.is_set():
+                raise
+            if isinstance(error, NoConfig) and not run.checkpoints():
+                failing_since = None
+                if not announced:
+                    log.info("Waiting for a run to appear in %s.", run.root)
+                announced = True
+            else:  # perhaps half written, or in the midst of being copied
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since >= job.eval.settle_seconds:
+                    raise
+        pace.alive()
+        time.sleep(min(job.eval.poll_seconds, 0.25))
+
+
+def make_evaluator(plan: Plan) -> Evaluator:
+    from isaac_eval.scoring.evaluator import Evaluator
+
+    return Evaluator(plan.make_env, plan.config.params, plan.job.eval, plan.job.sigma)
+
+
+def score(job: Job, front: Reporter, pace: Pace, ready: Callable[[], None] = lambda: None) -> dict[str, Any]:
+    """Do the job, and return the summary. `ready` is called once, when the job has proved sound."""
+    evaluator, built_for = None, ""
+    try:
+        while True:
+            plan = Plan.of(job, wait_for_config(job, pace))
+
+            import torch  # only now: the plan has seen to the order of imports
+
+            from isaac_eval.scoring.scorer import Superseded
+
+            torch.set_num_threads(1)  # at this batch size more threads only wait for each other
+            if evaluator is None or built_for != plan.settings_id:
+                if evaluator:
+                    evaluator.close()
+                plan.explain()
+                evaluator, built_for = make_evaluator(plan), plan.settings_id
+            ready()
+            ready = lambda: None  # noqa: E731
+            try:
+                with open_scorer(plan, evaluator, front, pace) as (scorer, reporter):
+                    if job.follow:
+                        pace.begin(job.eval.gpu_share, job.eval.idle_priority)
+                        if not plan.run.checkpoints():
+                            log.info("Waiting for the first checkpoint in %s.", plan.run.root)
+                    scorer.run()
+                    summary = scorer.summary()
+                    reporter.finish(summary)
+                    return summary
+            except Superseded:
+                log.info("%s was deleted or has a new config; starting over.", plan.run.root)
+                pace.finishing.wait(job.eval.poll_seconds)  # whoever is deleting may not be done
+    finally:
+        if evaluator:
+            evaluator.close()
+
+
+@contextlib.contextmanager
+def open_scorer(plan: Plan, evaluator: Evaluator, front: Reporter, pace: Pace) -> Iterator[tuple[Scorer, Reporter]]:
+    """Holds the output folder while the block runs."""
+    from isaac_eval.scoring.ledger import Ledger
+    from isaac_eval.scoring.scorer import Scorer
+
+    job, run = plan.job, plan.run
+    pace.on_gpu = evaluator.spec.device != "cpu"
+    with contextlib.ExitStack() as stack:
+        lock = ScorerLock(run.out)
+        stack.callback(lock.release)
+        try:
+            ledger = Ledger(
+                run,
+                job.eval,
+                plan.settings_id,
+                evaluator.scenarios,
+                lambda checkpoint: evaluator.verify(checkpoint).digest,
+            )
+        except OSError as error:
+            raise UsageError(
+                f"Cannot use {error.filename}: {error.strerror}. Write elsewhere with eval.out=DIR."
+            ) from None
+        reporter = Reporters([front, StatusFile(run.out), *_outputs(plan, evaluator, ledger)])
+        stack.callback(reporter.close)
+        same_config = _config_check(plan)
+
+        def is_current() -> bool:
+            return lock.is_held() and same_config()
+
+        scorer = Scorer(run, job.eval, plan.measured(), evaluator, ledger, reporter, pace, job.follow, is_current)
+        stack.callback(scorer.close)
+        yield scorer, reporter
+
+
+def _outputs(plan: Plan, evaluator: Evaluator, ledger: Ledger) -> list[Reporter]:
+    from isaac_eval.reporting.tensorboard import TensorBoard
+
+    if not ledger.owns_folder:
+        return []
+    agents = 1 if plan.config.params["algo"]["name"] == "sac" else evaluator.spec.num_agents
+    return [TensorBoard(plan.run.out.summaries, ledger.results, ledger.tally, agents)]
+
+
+def _config_check(plan: Plan) -> Callable[[], bool]:
+    """A run that is deleted and trained again may have another network, which the old config would misread."""
+    path = plan.config.path
+    signature = signature_of(path) if path else None
+
+    def unchanged() -> bool:
+        nonlocal signature
+        if not path or not plan.job.follow or signature_of(path) == signature:
+            return True
+        signature = signature_of(path)
+        try:
+            fresh = Plan(plan.job, plan.run, load_config(plan.job), plan.simulator, plan.device)
+            return fresh.settings_id == plan.settings_id
+        except UsageError:
+            return False
+
+    return unchanged

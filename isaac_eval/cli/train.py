@@ -1,0 +1,156 @@
+"""`isaac-eval train`: stock rl_games, and with eval_worker=True a scorer beside it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import os
+import random
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+from isaac_eval.cli.arguments import Arguments, sort_arguments
+from isaac_eval.cli.config import compose_config, job_from
+from isaac_eval.cli.devices import resolve_device, usable_cores
+from isaac_eval.cli.plan import Plan, import_modules
+from isaac_eval.envs import registry
+from isaac_eval.envs.request import EnvRequest
+from isaac_eval.errors import UsageError
+from isaac_eval.run_folder.config import config_from, stamped
+from isaac_eval.settings import Job
+from isaac_eval.terminal import Terminal
+from isaac_eval.training.new_run import claimed, timed_name
+from isaac_eval.training.ranks import is_first_rank, local_rank, rank
+
+if TYPE_CHECKING:
+    from isaac_eval.training.trainer import Onlooker
+    from isaac_eval.training.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str], terminal: Terminal) -> int:
+    if any(word.lower() == "test=true" for word in argv):
+        from isaac_eval.cli import play
+
+        return play.main(argv, terminal)
+    config = _configure(sort_arguments(argv))
+    params = config["train"]["params"]
+    job = job_from(config, ".", follow=True)
+    resumed = Path(config["checkpoint"]) if config["checkpoint"] else None
+    onlookers: list[Onlooker] = []
+    if resumed:
+        from isaac_eval.training.resume import Resumption
+
+        onlookers.append(Resumption(resumed, params, job.eval.limits))
+    if config["eval_worker"]:
+        Plan.of(job, config_from(stamped(config)))  # a mistake shows now, and here
+    elif config["capture_video"] or config["usd"]:
+        raise UsageError("Videos and USD are made by the worker, so that training is not slowed. Add eval_worker=True.")
+
+    with contextlib.ExitStack() as stack:
+        if is_first_rank():
+            run = _claim_folder(stack, config, resumed, job)
+            log.info(
+                "Training %s with %d envs on %s, into %s",
+                config["task_name"],
+                params["config"]["num_actors"],
+                config["sim_device"],
+                run,
+            )
+            job = dataclasses.replace(job, target=str(run.absolute()))
+        else:  # rl_games makes a run's folders on every rank, though only the first writes to them
+            params["config"]["train_dir"] = stack.enter_context(tempfile.TemporaryDirectory())
+        worker = None
+        if config["eval_worker"] and is_first_rank():
+            from isaac_eval.training.worker import Worker
+
+            worker = stack.enter_context(Worker(job, terminal, viewer=not config["headless"]))
+        _train(config, job, worker, terminal, onlookers)
+        terminal.end_progress()
+        if is_first_rank():
+            more = " The worker is finishing; Ctrl-C skips that." if worker else ""
+            log.info("Training is done. Checkpoints: %s.%s", run / "nn", more)
+    return 0
+
+
+def _configure(arguments: Arguments) -> dict[str, Any]:
+    requested = arguments.given("simulator") or "auto"
+    registry.check_name(requested)
+    registry.import_early(requested, "mujoco")
+    import_modules(arguments.imports())
+    on_cpu = "cpu" if arguments.given("pipeline") == "cpu" else ""
+    devices = {
+        "sim_device": resolve_device(arguments.given("sim_device") or on_cpu, "sim_device"),
+        "rl_device": resolve_device(arguments.given("rl_device") or "", "rl_device"),
+    }
+    multi_gpu = (arguments.given("multi_gpu") or "").lower() == "true"
+    if multi_gpu:  # rl_games puts each rank on its own card
+        devices = dict.fromkeys(devices, resolve_device(f"cuda:{local_rank()}", "multi_gpu=True needs sim_device"))
+    fixed: dict[str, Any] = dict(devices)
+    if arguments.given("seed") == "-1":
+        fixed["seed"] = 42 if arguments.given("torch_deterministic") == "True" else random.randrange(1, 10_000)
+    config = compose_config(arguments, fixed)
+    for key in ("dir_to_monitor", "evaluation", "run_config"):
+        if config[key]:
+            raise UsageError(f"{key} belongs to player.py. To score while training, use eval_worker=True.")
+    config["simulator"] = registry.choose(requested, "mujoco", config["task_name"])
+    config["eval"].setdefault("device", config["sim_device"])
+    return config
+
+
+def _claim_folder(stack: contextlib.ExitStack, config: Mapping[str, Any], resumed: Path | None, job: Job) -> Path:
+    settings = config["train"]["params"]["config"]
+    runs, experiment = Path(settings["train_dir"]), config["experiment"]
+    if os.sep in experiment:  # rl_games names its files after the experiment
+        settings["name"] = Path(experiment).name
+    try:
+        settings["full_experiment_name"] = experiment or timed_name(runs, settings["name"])
+        run = runs / settings["full_experiment_name"]
+        stack.enter_context(claimed(run, config, resumed, job.eval.limits))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {error.filename or runs}: {error.strerror}. "
+            "Run from another folder, or set train.params.config.train_dir=DIR."
+        ) from None
+    return run
+
+
+def _train(
+    config: Mapping[str, Any], job: Job, worker: Worker | None, terminal: Terminal, onlookers: list[Onlooker]
+) -> None:
+    import torch
+
+    from isaac_eval.training.trainer import Progress, train
+    from isaac_eval.training.vec_env import TrainingEnv
+
+    params, seed = config["train"]["params"], config["seed"] + rank()
+    torch.manual_seed(seed)  # rl_games takes a seed of 0 for none
+    if config["torch_deterministic"]:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    request = EnvRequest(
+        config["task_name"],
+        config["task"],
+        params["config"]["num_actors"],
+        config["sim_device"],
+        params=params,
+        seed=seed,
+        threads=usable_cores(),
+    )
+    simulator = registry.load(config["simulator"])
+    if hasattr(simulator, "make_training_env"):
+        env = simulator.make_training_env(request, config["rl_device"])
+    else:
+        env = TrainingEnv(simulator.make_env(request), config["rl_device"], seed * request.num_envs)
+
+    if is_first_rank():
+        onlookers.append(Progress(terminal, worker.headline if worker else str))
+    if worker:
+        from isaac_eval.run_folder.layout import RunFolder
+        from isaac_eval.training.snapshots import Snapshots
+
+        onlookers.append(Snapshots(RunFolder.of(job).out.snapshots, job.eval))
+    train(params, env, terminal, onlookers, config["checkpoint"], job.sigma)

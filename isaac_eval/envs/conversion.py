@@ -1,0 +1,98 @@
+"""From what gym-style envs return to the tensors of a Step, and back."""
+
+from __future__ import annotations
+
+import random
+import re
+import sys
+from typing import Any, Iterator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import EnvSpec, Observation
+from isaac_eval.errors import UsageError
+from isaac_eval.spaces import ObservationShape
+from isaac_eval.trees import flatten
+
+SUCCESS_KEYS = ("successes", "success", "is_success", "battle_won")
+TIMEOUT_KEYS = ("time_outs", "TimeLimit.truncated")
+_ID_KEYS = ("id", "name", "env", "env_id", "env_name", "entry_point", "task")
+
+
+def refuse_imports(settings: Mapping[str, Any]) -> None:
+    """gym.make imports the module in `module:Env-v0`, and a run folder must not be able to make it."""
+    for key, value in flatten(settings).items():
+        named = re.match(r"([^:]+):", value) if isinstance(value, str) else None
+        if named and key.rpartition(".")[2] in _ID_KEYS and named[1] not in sys.modules:
+            raise UsageError(
+                f"The run's {key} is {value}, which would import {named[1]}, and nothing that a run folder names is "
+                f"imported. If you trust that module, add imports=[{named[1]}]."
+            )
+
+
+def seed_globals(seed: int) -> None:
+    """Many envs draw from the global generators, and offer no other way to be seeded."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """The env, and each that it wraps."""
+    seen = set()
+    while env is not None and id(env) not in seen:
+        seen.add(id(env))
+        yield env
+        attributes = getattr(env, "__dict__", {})
+        env = next((attributes[name] for name in ("env", "_env", "venv", "_task") if name in attributes), None)
+
+
+def policy_view(observation: Any, shape: ObservationShape) -> Any:
+    """Without the critic's states, which rl_games takes beside `obs`."""
+    if isinstance(observation, Mapping) and "obs" in observation:
+        nested = isinstance(observation["obs"], Mapping)
+        if nested or not isinstance(shape, dict) or "obs" not in shape:
+            return observation["obs"]
+    return observation
+
+
+def to_observation(observation: Any, spec: EnvSpec) -> Observation:
+    def rows(values: Any, shape: tuple[int, ...]) -> Tensor:
+        tensor = to_tensor(values, spec.device)
+        return (tensor if tensor.dtype == torch.uint8 else tensor.float()).reshape(spec.rows, *shape)
+
+    shape = spec.observation_shape
+    observation = policy_view(observation, shape)
+    if isinstance(shape, dict):
+        return {key: rows(observation[key], part) for key, part in shape.items()}
+    return rows(observation, shape)
+
+
+def to_tensor(values: Any, device: str) -> Tensor:
+    return values.detach().to(device) if isinstance(values, Tensor) else torch.from_numpy(np.array(values)).to(device)
+
+
+def per_row(values: Any, spec: EnvSpec) -> Tensor | None:
+    """One value for each row, from one for each row or env. Of several rewards, the first: rl_games reports that."""
+    tensor = to_tensor(values, spec.device)
+    if tensor.dim() == 0:
+        return tensor.expand(spec.rows) if spec.num_envs == 1 else None
+    if len(tensor) not in (spec.rows, spec.num_envs):
+        return None
+    column = tensor.reshape(len(tensor), -1)[:, 0]
+    return column if len(column) == spec.rows else column.repeat_interleave(spec.num_agents)
+
+
+def from_info(info: Any, keys: tuple[str, ...], spec: EnvSpec) -> Tensor | None:
+    """The first of these keys that a batched info, or a list of infos, has for each env."""
+    for key in keys:
+        if isinstance(info, Mapping):
+            if key in info:
+                return per_row(info[key], spec)
+        elif isinstance(info, (list, tuple)) and any(isinstance(own, Mapping) and key in own for own in info):
+            width = spec.rows // len(info)
+            values = [np.asarray(own.get(key, 0) if isinstance(own, Mapping) else 0, dtype=float) for own in info]
+            return per_row(np.concatenate([np.resize(value, width) for value in values]), spec)
+    return None

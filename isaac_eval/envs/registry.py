@@ -1,0 +1,71 @@
+"""Chooses the simulator, and imports its module only then. Importing this loads neither torch nor a simulator.
+
+A simulator's module has `make_env(request) -> Env`. It may also have `make_training_env(request, rl_device)`, which
+returns an rl_games vec env, where wrapping its Env would not do.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from types import ModuleType
+from typing import NamedTuple
+
+from isaac_eval.errors import UsageError, suggest
+from isaac_eval.tasks.registry import task_names
+
+
+class _Simulator(NamedTuple):
+    module: str
+    needs: str  # the package whose presence says that it is installed
+    how_to_get: str
+
+
+_SIMULATORS = {
+    "mujoco": _Simulator("builtin", "mjbatch", "It comes with isaac-eval on Python 3.10 or later."),
+    "rl_games": _Simulator("rl_games", "rl_games", "Install it: pip install rl-games."),
+}
+_TITLES = {"isaacgym": "Isaac Gym", "omniisaacgym": "OmniIsaacGymEnvs", "isaaclab": "Isaac Lab"}
+
+
+def is_installed(name: str) -> bool:
+    if name not in _SIMULATORS:
+        return False
+    package = _SIMULATORS[name].needs
+    return package in sys.modules or importlib.util.find_spec(package) is not None
+
+
+def check_name(requested: str) -> None:
+    if requested != "auto" and requested not in _SIMULATORS:
+        raise UsageError(f"There is no simulator {requested}. {suggest(requested, ['auto', *_SIMULATORS])}")
+
+
+def import_early(requested: str, own: str) -> None:
+    """Isaac Gym refuses to load after torch, so call this before anything that may import that."""
+    if (own if requested == "auto" else requested) == "isaacgym" and is_installed("isaacgym"):
+        importlib.import_module("isaacgym")
+
+
+def choose(requested: str, own: str, task_name: str) -> str:
+    """`own` is the simulator that the run was trained in. `auto` takes it, or else the built-in task of that name."""
+    check_name(requested)
+    name = own if requested == "auto" else requested
+    if is_installed(name):
+        return name
+    if requested == "auto" and task_name in task_names() and is_installed("mujoco"):
+        return "mujoco"
+    how_to_get = _SIMULATORS[name].how_to_get if name in _SIMULATORS else ""
+    built_in = f" No built-in task is called {task_name or 'the same'} either." if requested == "auto" else ""
+    raise UsageError(
+        f"This needs {title(name)}, which is not available here.{built_in} {how_to_get} "
+        "To score in an env that your own module registers with rl_games: simulator=rl_games imports=[your_module]."
+    )
+
+
+def title(name: str) -> str:
+    return _TITLES.get(name, name)
+
+
+def load(name: str) -> ModuleType:
+    return importlib.import_module(f"isaac_eval.envs.{_SIMULATORS[name].module}")

@@ -1,0 +1,115 @@
+"""Single envs, of gym's interface or Gymnasium's, stepped one after another in this process."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+from torch import Tensor
+
+from isaac_eval.envs import conversion
+from isaac_eval.envs.conversion import SUCCESS_KEYS, TIMEOUT_KEYS, from_info, to_observation, to_tensor
+from isaac_eval.envs.protocol import EnvSpec, Masked, Observation, Step
+from isaac_eval.spaces import Discrete, action_space_of, observation_shape_of
+
+
+class SerialEnvs:
+    """After `reset(seed)`, env i starts as a lone env seeded with `seed + i` would."""
+
+    def __init__(self, envs: Sequence[Any], device: str) -> None:
+        self.envs = envs
+        env = envs[0]
+        self.lacks: tuple[type, ...] = () if hasattr(env, "get_action_mask") else (Masked,)
+        self.spec = EnvSpec(
+            num_envs=len(envs),
+            observation_shape=observation_shape_of(env.observation_space),
+            action_space=action_space_of(env.action_space),
+            device=device,
+            num_agents=env.get_number_of_agents() if hasattr(env, "get_number_of_agents") else 1,
+            episode_length=getattr(getattr(env, "spec", None), "max_episode_steps", None),
+        )
+        self._latest: list[Any] = []
+        self._active: Tensor | None = None
+
+    def reset(self, seed: int) -> Observation:
+        conversion.seed_globals(seed)
+        self._latest = [self._seen(_reset(env, seed + index)) for index, env in enumerate(self.envs)]
+        return self._observation()
+
+    def step_only(self, active: Tensor | None) -> None:
+        self._active = active
+
+    def step(self, actions: Tensor) -> Step:
+        spec = self.spec
+        rewards = np.zeros((spec.num_envs, spec.num_agents), np.float32)
+        terminated, truncated, first = np.zeros((3, *rewards.shape), bool)
+        infos: list[Any] = [{}] * spec.num_envs
+        by_env = actions.cpu().numpy().reshape(spec.num_envs, spec.num_agents, *actions.shape[1:])
+        for index in range(spec.num_envs) if self._active is None else self._active.nonzero().flatten().tolist():
+            observation, reward, *ends, infos[index] = self.envs[index].step(self._own_action(by_env[index]))
+            # Of several rewards for one agent, rl_games reports the first.
+            rewards[index] = np.reshape(reward, (min(spec.num_agents, np.size(reward)), -1))[:, 0]
+            terminated[index], truncated[index] = _endings(ends, infos[index])
+            if self._active is None and (terminated[index] | truncated[index]).all():
+                observation, first[index] = _reset(self.envs[index], None), True
+            self._latest[index] = self._seen(observation)
+        success = from_info(infos, SUCCESS_KEYS, spec)
+        reward, *flags = (to_tensor(values.ravel(), spec.device) for values in (rewards, terminated, truncated, first))
+        return Step(
+            self._observation(),
+            reward,
+            flags[0],
+            flags[1],
+            flags[2],
+            {},
+            {} if success is None else {"success": success},
+        )
+
+    def _own_action(self, actions: np.ndarray) -> Any:
+        if self.spec.num_agents > 1:
+            return actions
+        return int(actions[0]) if isinstance(self.spec.action_space, Discrete) else actions[0]
+
+    def _seen(self, observation: Any) -> Any:
+        return conversion.policy_view(observation, self.spec.observation_shape)
+
+    def _observation(self) -> Observation:
+        shape = self.spec.observation_shape
+        if isinstance(shape, dict):
+            return to_observation({"obs": {key: [own[key] for own in self._latest] for key in shape}}, self.spec)
+        return to_observation(self._latest, self.spec)
+
+    def action_mask(self) -> Tensor:
+        masks = [env.get_action_mask() for env in self.envs]
+        return to_tensor(masks, self.spec.device).bool().reshape(self.spec.rows, -1)
+
+    def close(self) -> None:
+        for env in self.envs:
+            if hasattr(env, "close"):
+                env.close()
+
+
+def _endings(ends: Sequence[Any], info: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(terminated, truncated), from both of them or from `done` and the info."""
+    first = np.asarray(ends[0], bool).ravel()
+    if len(ends) == 2:
+        return first, np.asarray(ends[1], bool).ravel() & ~first
+    flags = [info[key] for key in TIMEOUT_KEYS if isinstance(info, Mapping) and key in info]
+    timed_out = np.asarray(flags[0] if flags else False, bool).ravel()
+    return first & ~timed_out, first & timed_out
+
+
+def _reset(env: Any, seed: int | None) -> Any:
+    if seed is None:
+        returned = env.reset()
+    elif callable(getattr(env, "seed", None)):
+        env.seed(seed)
+        returned = env.reset()
+    else:
+        try:
+            returned = env.reset(seed=seed)
+        except TypeError:  # a wrapper in gym's old style, perhaps around an env of Gymnasium's
+            if hasattr(getattr(env, "unwrapped", None), "np_random"):
+                env.unwrapped.np_random = np.random.default_rng(seed)
+            returned = env.reset()
+    return returned[0] if isinstance(returned, tuple) and len(returned) == 2 else returned

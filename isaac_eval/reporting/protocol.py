@@ -1,0 +1,65 @@
+"""What the scorer tells its outputs. Every argument is plain data, fit for JSON."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, Sequence
+
+log = logging.getLogger(__name__)
+
+EVENTS = ("result", "recalled", "best", "status", "idle", "finish", "close")
+
+
+class Reporter:
+    """Override what you need. By the time of a call, the files that it speaks of are in kept/."""
+
+    def result(self, result: dict[str, Any]) -> None:
+        """A new line of results.jsonl."""
+
+    def recalled(self, result: dict[str, Any]) -> None:
+        """An earlier line, which answers what the user asked."""
+
+    def best(self, best: dict[str, Any]) -> None:
+        """The content of best.json: at the start, and whenever it changes."""
+
+    def status(self, status: dict[str, Any]) -> None:
+        """The content of status.json, whenever it changes."""
+
+    def idle(self) -> None:
+        """No checkpoint waits: the time for work that was put off. Called several times a second."""
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        """All is scored. Not called after Ctrl-C."""
+
+    def close(self) -> None:
+        """Always last, and must be quick."""
+
+
+class Relay(Reporter):
+    """Turns every event into one call of `send`."""
+
+    def __init__(self) -> None:
+        for event in EVENTS:
+            setattr(self, event, lambda *arguments, event=event: self.send(event, *arguments))
+
+    def send(self, event: str, *arguments: Any) -> None:
+        raise NotImplementedError
+
+
+class Reporters(Relay):
+    """All of them. One that fails is logged, and the others go on."""
+
+    def __init__(self, reporters: Sequence[Reporter]) -> None:
+        super().__init__()
+        self._reporters = reporters
+        self._failed: set[tuple[str, type]] = set()
+
+    def send(self, event: str, *arguments: Any) -> None:
+        for reporter in self._reporters:
+            try:
+                getattr(reporter, event)(*arguments)
+            except Exception as error:
+                failure = (type(reporter).__name__, type(error))
+                if failure not in self._failed:
+                    self._failed.add(failure)
+                    log.warning("%s failed, and scoring goes on: %s: %s", failure[0], failure[1].__name__, error)

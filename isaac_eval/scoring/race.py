@@ -1,0 +1,167 @@
+"""Which checkpoint is the best, and where further episodes would tell most.
+
+All of it follows from the results alone, so a restart takes up the race where it was. Episodes are of two sorts: first
+scores and `race` retests choose the winner; the `confirm` retest reports it, and never takes part in choosing.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Collection, NamedTuple
+
+from isaac_eval.errors import UsageError, suggest
+from isaac_eval.run_folder.results import Result
+from isaac_eval.scoring.statistics import Pool, separation_needed
+from isaac_eval.settings import NOMINAL, EvalSettings
+
+_OPTIMISM = 2.0  # standard errors
+
+
+@dataclass
+class Entrant:
+    spent_before: int  # retest episodes that had been played when it arrived
+    firsts: dict[str, Result] = field(default_factory=dict)  # by scenario, as are the next two
+    pools: dict[str, Pool] = field(default_factory=dict)
+    confirmations: dict[str, Result] = field(default_factory=dict)
+
+    @property
+    def scenario(self) -> str:
+        """The one that it is ranked by: its worst."""
+        return min(self.pools, key=lambda name: self.pools[name].mean)
+
+    @property
+    def pool(self) -> Pool:
+        return self.pools[self.scenario]
+
+    @property
+    def first(self) -> Result:
+        return self.firsts[self.scenario]
+
+
+class Retest(NamedTuple):
+    first: Result  # the first score of the checkpoint and scenario to play
+    purpose: str  # race or confirm
+    episodes: int
+    played: int  # episodes that it has had so far; with the purpose, this decides the seed
+
+
+class Race:
+    def __init__(self, settings: EvalSettings, scenarios: Collection[str]) -> None:
+        self._settings = settings
+        self._ranked = set(scenarios) if settings.rank_by == "worst" else {NOMINAL}
+        self._entrants: dict[str, Entrant] = {}
+        self._arrivals = 0
+        self._spent = 0
+
+    def add(self, result: Result) -> None:
+        """Take in a line with status ok."""
+        scenario, weights = result["scenario"], result["weights"]
+        if scenario not in self._ranked:
+            return
+        measured = self._measure(result)
+        if result["kind"] == "score" and weights not in self._entrants:
+            self._entrants[weights] = Entrant(self._spent)
+            self._arrivals += 1
+        if result.get("purpose") == "race":
+            self._spent += result["episodes"]
+        entrant = self._entrants.get(weights)
+        if entrant and result.get("purpose") == "confirm":
+            entrant.confirmations[scenario] = result
+        elif entrant and (result["kind"] == "score" or scenario in entrant.firsts):
+            entrant.firsts.setdefault(scenario, result)
+            entrant.pools.setdefault(scenario, Pool()).add(result["episodes"], *measured)
+
+    def _measure(self, result: Result) -> tuple[float, float]:
+        rank_by = self._settings.rank_by
+        name, sign = rank_by.lstrip("-"), -1 if rank_by.startswith("-") else 1
+        if name in ("return", "worst", "length"):
+            figures = result["length" if name == "length" else "return"]
+            return sign * figures["mean"], figures["std"]
+        if name in result["metrics"]:
+            return sign * result["metrics"][name], result["metrics_std"][name]
+        if self._arrivals:  # a metric that only some episodes report
+            return 0.0, 0.0
+        known = ["return", "worst", "length", *result["metrics"]]
+        raise UsageError(f"eval.rank_by={rank_by}: this task reports no such metric. {suggest(name, known)}")
+
+    def weights(self) -> set[str]:
+        return set(self._entrants)
+
+    def trim(self, available: Collection[str] | None = None) -> None:
+        """Drop those whose weights are gone, and all but the `eval.keep` most hopeful."""
+        if available is not None:
+            self._entrants = {key: entrant for key, entrant in self._entrants.items() if key in available}
+        leader, entrants = self.leader(), self._entrants
+
+        def hope(key: str) -> tuple[bool, bool, float, float]:
+            pool = entrants[key].pool
+            unfinished = len(entrants[key].pools) < len(self._ranked)
+            return entrants[key] is leader, not unfinished, pool.mean + _OPTIMISM * pool.error, pool.mean
+
+        if len(entrants) > self._settings.keep:
+            self._entrants = {key: entrants[key] for key in sorted(entrants, key=hope)[-self._settings.keep :]}
+
+    def _field(self) -> list[Entrant]:
+        return [entrant for entrant in self._entrants.values() if len(entrant.pools) == len(self._ranked)]
+
+    def leader(self) -> Entrant | None:
+        def standing(entrant: Entrant) -> tuple[Any, ...]:
+            first = entrant.first
+            return entrant.pool.mean, first["return"]["mean"], first["frame"], first["epoch"], first["weights"]
+
+        return max(self._field(), key=standing, default=None)
+
+    def rivals(self, leader: Entrant) -> list[Entrant]:
+        """Those that cannot be told from the leader, the closest first."""
+        needed = separation_needed(self._arrivals)
+        others = [entrant for entrant in self._field() if entrant is not leader]
+        close = [entrant for entrant in others if _separation(leader.pool, entrant.pool) < needed]
+        return sorted(close, key=lambda entrant: (_separation(leader.pool, entrant.pool), entrant.first["weights"]))
+
+    def spent(self) -> int:
+        """Retest episodes since the last arrival that could be the best. Each such arrival renews the budget."""
+        leader = self.leader()
+        contenders = [leader, *self.rivals(leader)] if leader else []
+        return self._spent - max((entrant.spent_before for entrant in contenders), default=self._spent)
+
+    def next_retest(self) -> Retest | None:
+        settings, leader = self._settings, self.leader()
+        if not leader or self._arrivals < 2 or not settings.retest_episodes:
+            return None
+        left = settings.retest_episodes - self.spent()
+        rivals = [rival for rival in self.rivals(leader) if rival.pool.variance or leader.pool.variance]
+        if rivals and left > 0:
+            challenger = max(rivals, key=lambda rival: rival.pool.mean + _OPTIMISM * rival.pool.error)
+            chosen = min(challenger, leader, key=lambda entrant: entrant.pool.count)
+            return Retest(chosen.first, "race", min(left, max(settings.episodes, 16)), chosen.pool.count)
+        if settings.confirm_episodes and leader.scenario not in leader.confirmations:
+            return Retest(leader.first, "confirm", settings.confirm_episodes, 0)
+        return None
+
+    def best(self) -> dict[str, Any] | None:
+        """The content of best.json."""
+        leader = self.leader()
+        if not leader:
+            return None
+        line = leader.confirmations.get(leader.scenario, leader.first)
+        copied = ("checkpoint", "epoch", "frame", "weights", "scenario", "episodes", "return", "length", "metrics")
+        return {
+            **{key: line[key] for key in (*copied, "settings_id")},
+            "confirmed": line is not leader.first,
+            "rank_by": self._settings.rank_by,
+            "selection": self._standing(leader),
+            "rivals": [self._standing(rival) for rival in self.rivals(leader)],
+        }
+
+    def _standing(self, entrant: Entrant) -> dict[str, Any]:
+        sign = -1 if self._settings.rank_by.startswith("-") else 1
+        named = {key: entrant.first[key] for key in ("checkpoint", "epoch", "weights")}
+        return {**named, "mean": sign * entrant.pool.mean, "episodes": entrant.pool.count}
+
+
+def _separation(leader: Pool, other: Pool) -> float:
+    gap, error = leader.mean - other.mean, math.hypot(leader.error, other.error)
+    if error == 0:
+        return math.inf if gap > 0 else 0.0
+    return gap / error

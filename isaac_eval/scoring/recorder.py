@@ -1,0 +1,55 @@
+"""Records the poses of scored episodes, and keeps the worst, the median and the best."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+import torch
+
+from isaac_eval.envs.protocol import EnvSpec, Visible
+from isaac_eval.scene import Episode, Replays
+from isaac_eval.scoring.statistics import ENDINGS, Episodes
+from isaac_eval.scoring.stepper import Stepper
+
+_FRAME_TIME = 1 / 30
+_MAX_FRAMES = 1000
+
+
+class Recorder:
+    """A Witness. Over several rounds, the median is the nearest to it of the last round and the earlier picks."""
+
+    def __init__(self, env: Visible, spec: EnvSpec, max_steps: int) -> None:
+        self._env = env
+        self._stride = max(1, round(_FRAME_TIME / spec.step_time))
+        self._frame_time = self._stride * spec.step_time
+        poses = env.poses()
+        self._frames = torch.empty(min(_MAX_FRAMES, max_steps // self._stride + 1), *poses.shape, device=poses.device)
+        self._returns: list[float] = []
+        self._picks: list[Episode] = []
+
+    def see(self, stepper: Stepper, step: int) -> None:
+        frame, between = divmod(step, self._stride)
+        if not between and frame < len(self._frames):
+            self._frames[frame] = self._env.poses()
+
+    def round_ended(self, episodes: Episodes) -> None:
+        self._returns += episodes.returns.tolist()
+        targets = {"worst": min(self._returns), "median": np.median(self._returns), "best": max(self._returns)}
+        nearest = [int(np.abs(episodes.returns - target).argmin()) for target in targets.values()]
+        candidates = self._picks + [self._cut(episodes, env) for env in nearest]
+        self._picks = [
+            dataclasses.replace(min(candidates, key=lambda pick: abs(pick.total_return - target)), label=label)
+            for label, target in targets.items()
+        ]
+
+    def _cut(self, episodes: Episodes, env: int) -> Episode:
+        length = int(episodes.lengths[env])
+        # The pose after an episode's last step may already be the next one's.
+        poses = np.nan_to_num(self._frames[: (length - 1) // self._stride + 1, env].cpu().numpy())
+        return Episode(
+            "", float(episodes.returns[env]), length, ENDINGS[episodes.endings[env]], poses, self._frame_time
+        )
+
+    def replays(self) -> Replays:
+        return Replays(self._env.scene(), tuple(self._picks))

@@ -1,0 +1,98 @@
+"""Conditions to score under, laid over any env."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import Env, Masked, Observation, Pushable, Staged, Step, Tunable, ability
+from isaac_eval.errors import UsageError
+from isaac_eval.settings import Scenario
+from isaac_eval.spaces import Continuous
+
+
+def apply_scenario(env: Env, name: str, scenario: Scenario) -> Env:
+    """The env under this scenario, less its `task` and `sampled`, which are the caller's to apply.
+
+    Physics is set at each reset of what is returned, so scenarios can take turns on one env.
+    """
+    physics = [key for key in ("friction", "mass", "motor") if key in scenario.changes()]
+    for wanted, kind in ((" and ".join(physics), Tunable), ("pushes" if scenario.push else "", Pushable)):
+        if wanted and not ability(env, kind):
+            raise UsageError(
+                f"The scenario {name} needs {wanted}, which this simulator cannot apply to this task. "
+                "Leave it out; observation_noise, action_delay and sampled work everywhere."
+            )
+    return _UnderScenario(env, scenario)
+
+
+class _UnderScenario:
+    def __init__(self, env: Env, scenario: Scenario) -> None:
+        self.inner = env
+        self.spec = env.spec
+        self.lacks = (Staged,) if scenario.push or scenario.observation_noise or scenario.action_delay else ()
+        self._scenario = scenario
+        self._random = torch.Generator(env.spec.device)
+        self._pushable = ability(env, Pushable) if scenario.push else None
+        self._push_every = max(1, round(scenario.push_seconds / env.spec.step_time))
+        self._steps = 0
+        self._delayed: deque[Tensor] = deque()
+        self._first = torch.ones(env.spec.rows, dtype=torch.bool, device=env.spec.device)
+
+    def reset(self, seed: int) -> Observation:
+        scenario, tunable = self._scenario, ability(self.inner, Tunable)
+        if tunable:
+            tunable.scale_physics(scenario.friction, scenario.mass, scenario.motor)
+        self._random.manual_seed(seed + 2**31)  # apart from the stream that draws start states and actions
+        self._steps = 0
+        self._delayed.clear()
+        return self._noisy(self.inner.reset(seed))
+
+    def step(self, actions: Tensor) -> Step:
+        self._steps += 1
+        if self._pushable and self._steps % self._push_every == 0:
+            angle = 2 * math.pi * torch.rand(self.spec.num_envs, generator=self._random, device=self.spec.device)
+            self._pushable.push(self._scenario.push * torch.stack((angle.cos(), angle.sin(), 0 * angle), dim=1))
+        step = self.inner.step(self._delay(actions) if self._scenario.action_delay else actions)
+        self._first = step.first
+        return step._replace(observation=self._noisy(step.observation)) if self._scenario.observation_noise else step
+
+    def _delay(self, actions: Tensor) -> Tensor:
+        """An episode's first action is held until the later ones arrive."""
+        if not self._delayed:
+            self._delayed.extend([actions.clone()] * self._scenario.action_delay)
+        else:
+            first = self._first.view(-1, *[1] * (actions.dim() - 1))
+            self._delayed = deque(torch.where(first, actions, earlier) for earlier in self._delayed)
+        self._delayed.append(actions.clone())
+        return self._still_allowed(self._delayed.popleft(), actions)
+
+    def _still_allowed(self, late: Tensor, fresh: Tensor) -> Tensor:
+        """Where a mask has since forbidden the late action, the fresh one goes through."""
+        masked, space = ability(self.inner, Masked), self.spec.action_space
+        if not masked or isinstance(space, Continuous):
+            return late
+        sizes = torch.tensor(space.choices, device=late.device).view(-1)
+        allowed = masked.action_mask().gather(1, late.view(len(late), -1) + sizes.cumsum(0) - sizes)
+        return torch.where(allowed.view_as(late), late, fresh)
+
+    def _noisy(self, observation: Observation) -> Observation:
+        if not self._scenario.observation_noise:
+            return observation
+        if isinstance(observation, dict):
+            return {key: self._add_noise(part) for key, part in observation.items()}
+        return self._add_noise(observation)
+
+    def _add_noise(self, values: Tensor) -> Tensor:
+        noise = (
+            torch.randn(values.shape, generator=self._random, device=values.device) * self._scenario.observation_noise
+        )
+        if values.dtype == torch.uint8:  # a policy sees an image as 0..1
+            return (values + 255 * noise).round_().clamp_(0, 255).to(torch.uint8)
+        return values + noise
+
+    def close(self) -> None:
+        self.inner.close()

@@ -1,0 +1,136 @@
+"""From episodes to the figures of a result. Pure functions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+ENDINGS = ("terminated", "timed out", "capped", "diverged")
+_RATES = ("fall_rate", "timeout_rate", "capped_rate", "diverged_rate")
+_FEW = 10  # with fewer episodes than this on one side of a split, a t-interval covers the mean too seldom
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """One entry for each episode, in every array."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    endings: np.ndarray  # indices into ENDINGS
+    metrics: Mapping[str, np.ndarray]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Episodes]) -> Episodes:
+        names = dict.fromkeys(name for part in parts for name in part.metrics)
+        return cls(
+            np.concatenate([part.returns for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.endings for part in parts]),
+            {
+                name: np.concatenate([part.metrics.get(name, np.zeros(len(part.returns))) for part in parts])
+                for name in names
+            },
+        )
+
+    def count(self, ending: str) -> int:
+        return int((self.endings == ENDINGS.index(ending)).sum())
+
+
+def interval(mean: float, std: float, count: int) -> list[float] | None:
+    """The 95% t-interval of a mean. One sample has none."""
+    if count < 2:
+        return None
+    half = float(special.stdtrit(count - 1, 0.975)) * std / math.sqrt(count)
+    return [mean - half, mean + half]
+
+
+def _std(values: np.ndarray) -> float:
+    return float(values.std(ddof=1)) if values.min() < values.max() else 0.0
+
+
+def describe(values: np.ndarray) -> dict[str, Any]:
+    mean, std = float(values.mean()), _std(values)
+    low, high = float(values.min()), float(values.max())
+    return {"mean": mean, "std": std, "min": low, "max": high, "ci95": interval(mean, std, len(values))}
+
+
+def figures(episodes: Episodes) -> dict[str, Any]:
+    """The measured part of a line of results.jsonl."""
+    metrics = {rate: (episodes.endings == index).astype(float) for index, rate in enumerate(_RATES)}
+    if "success_rate" in episodes.metrics:  # an episode that ends because it succeeded has not fallen
+        metrics["fall_rate"] *= episodes.metrics["success_rate"] == 0
+    metrics.update({name: values for name, values in episodes.metrics.items() if np.isfinite(values).all()})
+    return {
+        "episodes": len(episodes.returns),
+        "return": describe(episodes.returns),
+        "length": describe(episodes.lengths.astype(float)),
+        "metrics": {name: float(values.mean()) for name, values in metrics.items()},
+        "metrics_std": {name: _std(values) for name, values in metrics.items()},
+        "capped": episodes.count("capped"),
+        "diverged": episodes.count("diverged"),
+        "return_quantiles": [float(f"{q:.6g}") for q in np.quantile(episodes.returns, np.linspace(0, 1, 21))],
+        "warnings": cautions(episodes),
+    }
+
+
+def cautions(episodes: Episodes) -> dict[str, str]:
+    """What a reader of this score should know, by kind."""
+    total, found = len(episodes.returns), {}
+    ended, capped, diverged = (episodes.count(ending) for ending in ("terminated", "capped", "diverged"))
+    if capped:
+        found["capped"] = f"{capped} of {total} episodes were capped before they ended; eval.max_steps sets the cap."
+    if diverged:
+        found["diverged"] = f"The physics diverged in {diverged} of {total} episodes; each counts up to that step."
+    if total == 1:
+        found["no_interval"] = "One episode gives no interval; raise eval.episodes."
+    elif np.ptp(episodes.returns) <= 1e-9 * np.abs(episodes.returns).max():
+        found["identical"] = (
+            f"All {total} episodes have the same return, so the interval means nothing. "
+            "If the start is fixed, vary it, or sample actions with eval.deterministic=False."
+        )
+    elif ended < min(_FEW, total / 2):
+        found["few_falls"] = (
+            f"{ended} of {total} episodes fell: too few falls to judge how often that happens, "
+            "so the interval may be too narrow. More eval.episodes would tell."
+        )
+    elif 0 < total - ended < _FEW:
+        found["few_survivors"] = (
+            f"{total - ended} of {total} episodes ran to the end: too few to judge how often that happens, "
+            "so the interval may be too narrow. More eval.episodes would tell."
+        )
+    return found
+
+
+@dataclass
+class Pool:
+    """The count, mean and spread of several batches taken together."""
+
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0  # of deviations from the mean
+
+    def add(self, count: int, mean: float, std: float) -> None:
+        total, shift = self.count + count, mean - self.mean
+        self.squares += std**2 * (count - 1) + shift**2 * self.count * count / total
+        self.mean += shift * (count / total)
+        self.count = total
+
+    @property
+    def variance(self) -> float:
+        return self.squares / (self.count - 1) if self.count > 1 else math.inf
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(self.variance / self.count)
+
+
+def separation_needed(entrants: int) -> float:
+    """How many standard errors must lie between two of this many before they count as different.
+
+    Bonferroni over all pairs, since the leader is the luckiest of them; never under 3, since we look many times.
+    """
+    return max(3.0, float(-special.ndtri(0.05 / max(1, entrants * (entrants - 1)))))

@@ -1,0 +1,91 @@
+"""Episode accounting on the device. `add` reads nothing back and changes no shape, so it replays as a CUDA graph."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import EnvSpec, Step
+from isaac_eval.scoring.statistics import ENDINGS, Episodes
+
+
+class Tally:
+    """Counts one episode in each env, and nothing after it: the first episodes to end are a biased sample.
+
+    With several agents, each counts until its own end, and the episode's return is their mean.
+    """
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self._spec = spec
+        self.alive = self._zeros(torch.bool)
+        self.active = self.alive if spec.num_agents == 1 else self.alive[: spec.num_envs].clone()
+        self._terminated = self._zeros(torch.bool)
+        self._lengths = self._zeros(torch.int64)
+        # The reward and then its terms, by the terms' names: an env may report some only at times.
+        self._sums: dict[tuple[str, ...], Tensor] = {}
+        self._outcomes: dict[str, Tensor] = {}
+
+    def _zeros(self, dtype: torch.dtype, *leading: int) -> Tensor:
+        return torch.zeros(*leading, self._spec.rows, dtype=dtype, device=self._spec.device)
+
+    def start(self, envs: int) -> None:
+        """Begin an episode in the first so many envs."""
+        for tensor in (self.alive, self.active, self._terminated, self._lengths):
+            tensor.zero_()
+        for tensor in (*self._sums.values(), *self._outcomes.values()):
+            tensor.zero_()
+        self.alive[: envs * self._spec.num_agents] = True
+        self.active[:envs] = True
+
+    def add(self, step: Step) -> None:
+        names = tuple(step.terms)
+        if names not in self._sums:
+            self._sums[names] = self._zeros(torch.float64, 1 + len(names))
+        done = step.terminated | step.truncated
+        values, outcomes = torch.stack((step.reward, *step.terms.values())), step.outcomes
+        if "diverged" not in outcomes:  # an env that reports it has also kept NaN out
+            diverged = ~step.reward.isfinite() | (self._has_nan(step) & ~step.first)
+            values = values.nan_to_num_(0.0, 0.0, 0.0).masked_fill_(diverged, 0.0)
+            done, outcomes = done | diverged, {**outcomes, "diverged": diverged}
+        self._sums[names] += values.masked_fill_(~self.alive, 0.0)
+        self._lengths += self.alive
+        ended = done.logical_and_(self.alive)
+        self._terminated |= ended & step.terminated
+        for name, value in outcomes.items():
+            if name not in self._outcomes:
+                self._outcomes[name] = self._zeros(torch.float32)
+            torch.where(ended, value.float(), self._outcomes[name], out=self._outcomes[name])
+        self.alive ^= ended
+        if self._spec.num_agents > 1:
+            torch.any(self.alive.view(self._spec.num_envs, -1), dim=1, out=self.active)
+
+    def _has_nan(self, step: Step) -> Tensor:
+        observation = step.observation
+        # An infinity is as bad, unless the policy clips it as training did.
+        bound = self._spec.clip_observations
+        found = torch.zeros_like(self.alive)
+        for part in observation.values() if isinstance(observation, dict) else (observation,):
+            if part.is_floating_point():
+                found |= ~part.clamp(-bound, bound).isfinite().reshape(len(found), -1).all(dim=1)
+        return found
+
+    def episodes(self, envs: int) -> Episodes:
+        def by_env(rows: Tensor) -> np.ndarray:
+            return rows.cpu().numpy().reshape(self._spec.num_envs, -1)[:envs].astype(np.float64)
+
+        returns = np.zeros(envs)
+        metrics: dict[str, np.ndarray] = {}
+        for names, sums in self._sums.items():
+            returns += by_env(sums[0]).mean(axis=1)
+            for name, term in zip(names, sums[1:]):
+                metrics[f"reward/{name}"] = metrics.get(f"reward/{name}", 0.0) + by_env(term).mean(axis=1)
+        outcomes = {name: by_env(values) for name, values in self._outcomes.items()}
+        endings = np.full(envs, ENDINGS.index("timed out"))
+        endings[by_env(self._terminated).any(axis=1)] = ENDINGS.index("terminated")
+        endings[by_env(self.alive).any(axis=1)] = ENDINGS.index("capped")
+        endings[outcomes.pop("diverged").any(axis=1)] = ENDINGS.index("diverged")
+        if "success" in outcomes:
+            metrics["success_rate"] = (outcomes.pop("success") > 0).mean(axis=1)
+        metrics.update({name: values.mean(axis=1) for name, values in outcomes.items()})
+        return Episodes(returns, by_env(self._lengths).max(axis=1).astype(int), endings, metrics)

@@ -1,0 +1,145 @@
+"""Runs stock rl_games, and lets others look on."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+import time
+import warnings
+from collections import deque
+from typing import Any, Callable, Iterator, Mapping, Sequence
+
+from rl_games.common import env_configurations, vecenv
+from rl_games.common.algo_observer import AlgoObserver
+from rl_games.torch_runner import Runner
+
+from isaac_eval.errors import UsageError
+from isaac_eval.terminal import Terminal, duration, number
+from isaac_eval.trees import lookup
+
+# What rl_games prints that the progress line says better, or that says nothing.
+_CHATTER = re.compile(
+    r"=> (sav|load)ing checkpoint|saving next best|build mlp|RunningMeanStd|self\.seed|Started to|seq_length:|conv_name"
+    r"|current training device|Exact experiment name|torch\.compile: Disabled|MAX (EPOCHS|FRAMES) NUM|\s*$"
+)
+_SPEED_WINDOW = 20  # epochs
+
+
+class Onlooker:
+    """Each method is handed rl_games' agent."""
+
+    def built(self, agent: Any) -> None:
+        """Before any checkpoint is restored."""
+
+    def started(self, agent: Any) -> None:
+        """In the first epoch, before any update."""
+
+    def epoch_ended(self, agent: Any) -> None:
+        """Before the epoch's own saves."""
+
+
+class _Observer(AlgoObserver):
+    def __init__(self, onlookers: Sequence[Onlooker]) -> None:
+        self.agent: Any = None
+        self._onlookers = onlookers
+        self._started = False
+        self._epoch = -1
+
+    def after_init(self, algo: Any) -> None:
+        self.agent = algo
+        for onlooker in self._onlookers:
+            onlooker.built(algo)
+
+    def process_infos(self, infos: Any, done_indices: Any) -> None:
+        if not self._started:
+            self._started = True
+            for onlooker in self._onlookers:
+                onlooker.started(self.agent)
+
+    def after_print_stats(self, frame: int, epoch_num: int, total_time: float) -> None:
+        if epoch_num != self._epoch:  # discrete PPO calls twice
+            self._epoch = epoch_num
+            for onlooker in self._onlookers:
+                onlooker.epoch_ended(self.agent)
+
+
+class Progress(Onlooker):
+    """The live line. `evaluation` gives the worker's part of it."""
+
+    def __init__(self, terminal: Terminal, evaluation: Callable[[], str] = str) -> None:
+        self._terminal = terminal
+        self._evaluation = evaluation
+        self._marks: deque[tuple[float, int, int]] = deque(maxlen=_SPEED_WINDOW)
+
+    def started(self, agent: Any) -> None:
+        self._marks.append((time.monotonic(), agent.frame, agent.epoch_num - 1))
+
+    def epoch_ended(self, agent: Any) -> None:
+        now, (then, frame, epoch) = time.monotonic(), self._marks[0]
+        self._marks.append((now, agent.frame, agent.epoch_num))
+        speed = (agent.frame - frame) / (now - then)
+        limits = []
+        if agent.max_epochs > 0:
+            limits.append((agent.max_epochs - agent.epoch_num) * (now - then) / (agent.epoch_num - epoch))
+        if agent.max_frames > 0 and speed:
+            limits.append((agent.max_frames - agent.frame) / speed)
+        reward = number(float(agent.game_rewards.get_mean().ravel()[0])) if agent.game_rewards.current_size else "-"
+        parts = [
+            f"epoch {agent.epoch_num}" + (f"/{agent.max_epochs}" if agent.max_epochs > 0 else ""),
+            f"{speed:,.0f} steps/s",
+            f"reward {reward}",
+            self._evaluation(),
+            f"{duration(max(0, min(limits)))} left" if limits else "",
+        ]
+        self._terminal.progress(" | ".join(filter(None, parts)))
+
+
+def check_batches(params: Mapping[str, Any], agents: int) -> None:
+    config = params["config"]
+    if "horizon_length" in config and "minibatch_size" in config:
+        batch = config["num_actors"] * config["horizon_length"] * agents
+        if config["minibatch_size"] < 1 or batch % config["minibatch_size"]:
+            raise UsageError(
+                f"An epoch has {batch} steps (num_envs x horizon_length), which minibatch_size="
+                f"{config['minibatch_size']} does not divide. Change train.params.config.minibatch_size or num_envs."
+            )
+
+
+def train(
+    params: Mapping[str, Any],
+    env: Any,
+    terminal: Terminal,
+    onlookers: Sequence[Onlooker],
+    checkpoint: str = "",
+    sigma: float | None = None,
+) -> None:
+    check_batches(params, env.get_env_info().get("agents", 1))
+    vecenv.register("ISAAC_EVAL", lambda *_, **__: env)
+    env_configurations.register(lookup(params, "config.env_name"), {"vecenv_type": "ISAAC_EVAL"})
+    observer = _Observer(onlookers)
+    runner = Runner(observer)
+    with _without_chatter(terminal):
+        try:
+            runner.load({"params": params})
+            runner.run({"train": True, "play": False, "checkpoint": checkpoint, "sigma": sigma})
+        finally:
+            if observer.agent is not None and observer.agent.writer:
+                observer.agent.writer.close()
+
+
+@contextlib.contextmanager
+def _without_chatter(terminal: Terminal) -> Iterator[None]:
+    class Filter(io.TextIOBase):
+        unfinished = ""
+
+        def write(self, text: str) -> int:
+            *lines, self.unfinished = (self.unfinished + text).split("\n")
+            for line in lines:
+                if not _CHATTER.match(line):
+                    terminal.line(line)
+            return len(text)
+
+    with warnings.catch_warnings(), contextlib.redirect_stdout(Filter()):
+        warnings.filterwarnings("ignore", module=r"rl_games\.|torch\.(amp|jit|cuda\.amp)")
+        yield
