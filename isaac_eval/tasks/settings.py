@@ -38,11 +38,11 @@ _NOT_SETTINGS = {
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float)) and not isinstance(value, bool) and not math.isnan(value)
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) >= 0  # not NaN
 
 
 def _is_finite(value: Any) -> bool:
-    return _is_number(value) and math.isfinite(value)
+    return _is_number(value) and abs(value) < 1e38  # in float32
 
 
 def _is_count(value: Any) -> bool:

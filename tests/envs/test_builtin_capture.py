@@ -1,0 +1,91 @@
+"""What a CUDA graph needs of the torch half of a step, shown without a GPU."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from isaac_eval.envs.request import EnvRequest
+from isaac_eval.errors import UsageError
+from tests.envs.contract import copied, play, random_actions
+from tests.tasks.building import TASKS, build
+
+FORBIDDEN = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape, torch.Tag.nondeterministic_seeded}
+
+
+class Capture(TorchDispatchMode):
+    """Refuses host reads, uploads, data-dependent shapes and random numbers, and replays the ops as a graph would."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        assert not FORBIDDEN & set(op.tags), op
+        assert op is not torch.ops.aten.lift_fresh.default, op
+        result = op(*args, **(kwargs or {}))
+        self.calls.append((op, args, kwargs or {}, result))
+        return result
+
+    def replay(self):
+        for op, args, kwargs, result in self.calls:
+            fresh = op(*args, **kwargs)
+            if not op.is_view and isinstance(result, torch.Tensor) and fresh is not result:
+                result.copy_(fresh)
+
+
+@pytest.mark.parametrize(
+    "mistake", [lambda x: x.any().item(), lambda x: x[x > 0], torch.rand_like, lambda x: x + torch.tensor([1.0])]
+)
+def test_the_check_catches_what_a_graph_cannot_hold(mistake):
+    values = torch.ones(3)
+    with pytest.raises(AssertionError), Capture():
+        mistake(values)
+
+
+@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("auto_reset", [False, True])
+def test_recorded_ops_replay_to_the_same_steps(name, auto_reset):
+    env = build(name, episodeLength=5)
+    env.step_only(None if auto_reset else torch.ones(3, dtype=torch.bool))
+    expected = play(env, 12)
+
+    env._on_host = False  # the path that CUDA takes
+    buffer = random_actions(env.spec, 1, seed=9)[0]
+    with Capture() as applying:
+        env.apply(buffer)
+    with Capture() as observing:
+        step = env.observe()
+    env.reset(0)
+    for actions, wanted in zip(random_actions(env.spec, 12), expected):
+        buffer.copy_(actions)
+        applying.replay()
+        env.simulate()
+        observing.replay()
+        torch.testing.assert_close(copied(step), wanted, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_step_runs_on_a_device_that_has_no_data(name):
+    """The meta device also refuses `tolist`, `numpy` and any constant that was left on the host."""
+    real = build(name)
+    from isaac_eval.envs.builtin import BuiltinEnv
+
+    class StandInPhysics:
+        state = type(real.physics.state)(*(tensor.to("meta") for tensor in real.physics.state))
+        diverged = real.physics.diverged.to("meta")
+
+        def step(self, active):
+            pass
+
+    task = type(real.task)(real.task.model, StandInPhysics.state, real.task.settings, real.task.step_time)
+    env = BuiltinEnv(task, StandInPhysics())
+    env.reset(0)
+    step = env.step(torch.zeros_like(task.actions))
+    assert (step.observation.device.type, step.observation.shape[1:]) == ("meta", real.spec.observation_shape)
+
+
+@pytest.mark.parametrize("device", ["mps", "cuda:99"])
+def test_a_device_that_is_not_there_is_named(device):
+    builtin = pytest.importorskip("isaac_eval.envs.builtin")
+    with pytest.raises(UsageError, match=device):
+        builtin.make_env(EnvRequest("Ant", {}, 2, device))

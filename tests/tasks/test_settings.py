@@ -1,0 +1,127 @@
+import copy
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from isaac_eval.errors import UsageError
+from isaac_eval.tasks.registry import default_settings, task_names
+from isaac_eval.tasks.settings import resolve_settings
+from tests.envs.contract import flat, play
+from tests.tasks.building import TASKS, build
+
+
+def nested(path, value):
+    for key in reversed(path.split(".")):
+        value = {key: value}
+    return value
+
+
+def leaves(settings, path=()):
+    for key, value in settings.items():
+        yield from leaves(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]
+
+
+def test_the_registry_loads_neither_torch_nor_mujoco():
+    code = (
+        "import sys; from isaac_eval.tasks import registry as r; [r.default_settings(n) for n in r.task_names()];"
+        "sys.exit(bool({'torch', 'mujoco'} & set(sys.modules)))"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_defaults_are_plain_data(name):
+    assert name in task_names()
+    assert "numEnvs" not in default_settings(name)["env"]
+    assert "${" not in repr(default_settings(name))
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_every_setting_has_an_effect(name):
+    def outcome(settings):
+        steps = play(build(name, num_envs=4, sim=settings["sim"], **settings["env"]), 70)
+        return torch.stack([torch.cat((flat(step.observation), step.reward[:, None]), dim=1) for step in steps])
+
+    defaults = {section: default_settings(name)[section] for section in ("env", "sim")}
+    if name == "Ant":
+        defaults["env"]["terminationHeight"] = 0.42  # so that some fall
+    nominal = outcome(defaults)
+    for (*sections, key), value in leaves(defaults):
+        settings = branch = copy.deepcopy(defaults)
+        for section in sections:
+            branch = branch[section]
+        if isinstance(value, list):
+            branch[key] = [part / 2 for part in value]
+        else:
+            branch[key] = value / 10 if isinstance(value, float) else 3
+        assert not torch.equal(outcome(settings), nominal), key
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("env.episodeLength", 0),
+        ("env.episodeLength", 2.5),
+        ("env.episodeLength", 10**400),
+        ("env.controlFrequencyInv", True),
+        ("env.clipActions", -1),
+        ("env.upWeight", "${oops}"),
+        ("env.upWeight", math.nan),
+        ("env.plane", 1.0),
+        ("env.plane.dynamicFriction", -0.1),
+        ("sim.dt", 0),
+        ("sim.substeps", 0),
+        ("sim.gravity", [0, -9.81]),
+        ("sim.up_axis", "y"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_value_is_refused_by_name(path, value):
+    with pytest.raises(UsageError, match=f"task.{path} is"):
+        resolve_settings("Ant", nested(path, value), "isaacgym")
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("task.randomize", True, "no domain randomisation"),
+        ("domain_randomization.randomize", True, "no domain randomisation"),
+        ("env.asset.assetFileName", "mjcf/six_legs.xml", "six_legs.xml"),
+        ("env.plane.restitution", 0.5, "does not bounce"),
+        ("env.upWieght", 1.0, "Did you mean upWeight?"),
+    ],
+)
+def test_what_cannot_be_honoured_is_said(path, value, message, caplog):
+    resolve_settings("Ant", nested(path, value), "isaacgym")
+    assert message in caplog.text
+
+
+def test_missing_keys_take_defaults_and_physx_keys_pass_in_silence(caplog):
+    saved = {
+        "env": {"numEnvs": "${x}", "envSpacing": 5, "upWeight": 0.3, "asset": {"assetFileName": "mjcf/nv_ant.xml"}},
+        "sim": {"physx": {"num_threads": "${....num_threads}"}, "up_axis": "z"},
+        "task": {"randomize": False},
+    }
+    assert resolve_settings("Ant", saved, "isaacgym")["env"] == {**default_settings("Ant")["env"], "upWeight": 0.3}
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("origin", "name"), [("omniisaacgym", "Ant"), ("omniisaacgym", "Humanoid"), ("isaaclab", "Cartpole")]
+)
+def test_another_task_of_the_same_name_is_refused(origin, name):
+    with pytest.raises(UsageError, match=f"The {name} of .* would mean nothing"):
+        resolve_settings(name, {}, origin)
+
+
+def test_omniverse_cartpoles_start_as_widely_as_they_were_trained():
+    assert resolve_settings("Cartpole", {}, "omniisaacgym")["env"]["startSpread"][:3] == [1.0, 0.5, math.pi / 8]
+
+
+def test_an_unknown_task_gets_a_suggestion():
+    with pytest.raises(UsageError, match="Did you mean Ant"):
+        default_settings("ant")
