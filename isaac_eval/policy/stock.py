@@ -13,7 +13,7 @@ from torch import Tensor
 
 from isaac_eval.envs.protocol import Observation
 from isaac_eval.errors import UsageError
-from isaac_eval.policy.weights import ActorWeights, acts, unwrapped
+from isaac_eval.policy.weights import ActorWeights, acting_state, shapes_of
 from isaac_eval.spaces import ActionSpace, Continuous, Discrete, ObservationShape
 
 
@@ -55,9 +55,9 @@ class StockNetwork:
         with contextlib.redirect_stdout(io.StringIO()), torch.random.fork_rng(devices=[]):
             self._model = model_builder.ModelBuilder().load(copy.deepcopy(dict(params))).build(build)
         self._model.to(device).eval().requires_grad_(False)
-        state = {unwrapped(key): tensor for key, tensor in self._model.state_dict().items() if acts(key, params)}
+        state = acting_state(self._model, params)
         self.buffers = list(state.values())
-        self.shapes = {key: tuple(tensor.shape) for key, tensor in state.items()}
+        self.shapes = shapes_of(state)
 
     def stage(self, weights: ActorWeights) -> list[Tensor]:
         return [torch.tensor(weights.arrays[key]).to(buffer.dtype) for key, buffer in zip(self.shapes, self.buffers)]

@@ -36,6 +36,15 @@ def unwrapped(key: str) -> str:
     return _WRAPPERS.sub("", key)
 
 
+def acting_state(model: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The live tensors of an rl_games model that ActorWeights has values for."""
+    return {unwrapped(key): tensor for key, tensor in model.state_dict().items() if acts(unwrapped(key), params)}
+
+
+def shapes_of(tensors: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {key: tuple(tensor.shape) for key, tensor in tensors.items()}
+
+
 def _is_rl_games_own(params: Mapping[str, Any]) -> bool:
     return params["network"]["name"] in ("actor_critic", "resnet_actor_critic")
 

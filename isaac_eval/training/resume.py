@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
-from isaac_eval.policy.weights import ActorWeights, actor_weights, acts, check_shapes, unwrapped
+from isaac_eval.policy.weights import ActorWeights, acting_state, actor_weights, check_shapes, shapes_of
 from isaac_eval.run_folder.checkpoint import read_checkpoint
 from isaac_eval.settings import Limits
 from isaac_eval.training.trainer import Onlooker
@@ -21,10 +21,8 @@ class Resumption(Onlooker):
             self._weights: ActorWeights = actor_weights(read_checkpoint(path, limits), params)
 
     def built(self, agent: Any) -> None:
-        state = agent.model.state_dict()
         with self._explained():
-            shapes = {unwrapped(key): tuple(tensor.shape) for key, tensor in state.items() if acts(key, self._params)}
-            check_shapes(self._weights, shapes)
+            check_shapes(self._weights, shapes_of(acting_state(agent.model, self._params)))
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

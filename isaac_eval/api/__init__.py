@@ -1,0 +1,1 @@
+"""What scripts and notebooks call. docs/api.md describes it."""

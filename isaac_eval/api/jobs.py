@@ -1,0 +1,38 @@
+"""From the arguments that the API's functions share to a Job."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Mapping, Sequence, Union
+
+from isaac_eval.settings import Job, from_plain
+from isaac_eval.trees import plain
+
+PathLike = Union[str, "os.PathLike[str]"]
+# A file, or its content: a whole Hydra config, {"params": ...}, or rl_games' params alone.
+Config = Union[PathLike, Mapping[str, Any], None]
+
+
+def absolute(path: PathLike) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def make_job(
+    target: PathLike,
+    run_config: Config,
+    simulator: str,
+    imports: Sequence[str],
+    settings: Mapping[str, Any],
+    **more: Any,
+) -> Job:
+    if isinstance(run_config, Mapping):
+        document = plain(run_config)
+        more["inline_config"] = {"params": document} if "algo" in document else document
+    elif run_config:
+        more["run_config"] = absolute(run_config)
+    chosen = {key: str(value) if key == "device" else value for key, value in settings.items()}
+    if chosen.get("out"):
+        chosen["out"] = absolute(chosen["out"])
+    return from_plain(
+        Job, {"target": absolute(target), "simulator": simulator, "imports": imports, "eval": chosen, **more}
+    )

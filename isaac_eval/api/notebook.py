@@ -1,0 +1,138 @@
+"""Load a policy, or score one, in this process. Nothing here writes a file."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Mapping, Sequence, Union
+
+from isaac_eval.api.jobs import Config, PathLike, absolute, make_job
+from isaac_eval.cli.plan import Plan, import_modules, load_config
+from isaac_eval.cli.scoring import make_evaluator
+from isaac_eval.errors import UsageError
+from isaac_eval.run_folder.checkpoint import Checkpoint, parse_checkpoint, read_checkpoint
+from isaac_eval.run_folder.files import FORMAT_VERSION
+from isaac_eval.scoring.statistics import figures
+from isaac_eval.settings import NOMINAL, Job, Limits
+
+if TYPE_CHECKING:
+    from isaac_eval.api.actor import Actor
+
+# A file, what rl_games saves in one, or a model's state dict.
+Weights = Union[PathLike, Mapping[str, Any]]
+
+_SAVED_KEYS = ("model", "actor", "running_mean_std", "epoch", "frame")
+
+
+def evaluate(
+    checkpoint: Weights,
+    run_config: Config = None,
+    *,
+    simulator: str = "auto",
+    imports: Sequence[str] = (),
+    **settings: Any,
+) -> dict[str, Any]:
+    """One score, laid out as a line of results.jsonl. `settings` are those under `eval.`, such as `episodes=256`.
+
+    With scenarios, `result["scenarios"]` has the figures of each. The caller's random streams are left as they were.
+    """
+    job = _job(checkpoint, run_config, simulator, imports, {**settings, "retest_episodes": 0})
+    plan = Plan.of(job)
+    source = as_checkpoint(checkpoint, job.eval.limits)
+    plan.explain()
+    evaluator = make_evaluator(plan)
+    try:
+        weights = evaluator.verify(source)
+        played = {
+            name: figures(evaluator.play(weights, job.eval.episodes, job.eval.seed, name))
+            for name in evaluator.scenarios
+        }
+    finally:
+        evaluator.close()
+    named = {"checkpoint": source.name, "weights": weights.digest, "epoch": source.epoch, "frame": source.frame}
+    return {
+        **{"version": FORMAT_VERSION, "kind": "score", "status": "ok", **named, "scenario": NOMINAL},
+        **played.pop(NOMINAL),
+        "settings": plan.measured(),
+        "scenarios": played,
+    }
+
+
+def load_policy(
+    checkpoint: Weights,
+    run_config: Config = None,
+    *,
+    device: Any = "cpu",
+    imports: Sequence[str] = (),
+    observation_space: Any = None,
+    action_space: Any = None,
+) -> Actor:
+    """The checkpoint's actor, with its normaliser, clipping and rescaling.
+
+    Sizes come from the weights, for runs of ours and of the Isaac tools. For any other run, and for a network whose
+    weights do not tell, one env is built to ask, unless both gym spaces are given.
+    """
+    job = _job(checkpoint, run_config, "auto", imports, {"device": device})
+    config = load_config(job)
+    import_modules(job.imports)
+
+    from isaac_eval.api.actor import Actor
+    from isaac_eval.cli.devices import resolve_device
+    from isaac_eval.envs.protocol import EnvSpec
+    from isaac_eval.policy.policy import check_buildable
+    from isaac_eval.policy.sizes import spaces_from_weights
+    from isaac_eval.policy.weights import actor_weights
+    from isaac_eval.scoring.rollout import isolated
+    from isaac_eval.spaces import action_space_of, observation_shape_of
+    from isaac_eval.trees import lookup
+
+    check_buildable(config.params)
+    source = as_checkpoint(checkpoint, job.eval.limits)
+    shape, actions = spaces_from_weights(actor_weights(source, config.params), config)
+    shape = shape if observation_space is None else observation_shape_of(observation_space)
+    actions = actions if action_space is None else action_space_of(action_space)
+    if shape is None or actions is None:
+        try:
+            with isolated("cpu"):
+                env = Plan.of(job, config).make_env(num_envs=1)
+        except UsageError as error:
+            raise UsageError(f"{error} Or pass the env's observation_space= and action_space=.") from None
+        shape, actions = shape or env.spec.observation_shape, actions or env.spec.action_space
+        env.close()
+    spec = EnvSpec(1, shape, actions, resolve_device(job.eval.device, "device"))
+    clip = lookup(config.task, "env.clipObservations") or math.inf
+    actor = Actor(
+        config.params,
+        dataclasses.replace(spec, clip_observations=clip),
+        lambda weights: as_checkpoint(weights, job.eval.limits),
+    )
+    actor.load(source)
+    return actor
+
+
+def _job(
+    checkpoint: Weights, run_config: Config, simulator: str, imports: Sequence[str], settings: Mapping[str, Any]
+) -> Job:
+    if not isinstance(checkpoint, Mapping):
+        if not Path(absolute(checkpoint)).is_file():
+            raise UsageError(f"The checkpoint {checkpoint} does not exist. Check the path.")
+        return make_job(checkpoint, run_config, simulator, imports, settings, single=True)
+    if run_config is None:
+        raise UsageError("Weights in memory have no config beside them. Pass run_config=, as a path or a dict.")
+    return make_job(".", run_config, simulator, imports, settings)
+
+
+def as_checkpoint(weights: Weights | Checkpoint, limits: Limits) -> Checkpoint:
+    """Weights in memory go through the same reader as a file, which also makes them a private copy."""
+    if isinstance(weights, Checkpoint):
+        return weights
+    if not isinstance(weights, Mapping):
+        return read_checkpoint(Path(absolute(weights)), limits)
+    import torch
+
+    saved = {key: weights[key] for key in _SAVED_KEYS if key in weights}
+    content = io.BytesIO()
+    torch.save(saved if "model" in saved or "actor" in saved else {"model": dict(weights)}, content)
+    return parse_checkpoint("state dict", content.getvalue(), limits)

@@ -1,0 +1,189 @@
+"""Our player in rl_games' own Runner. Everything but `restore` and `run` stays the stock player's."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from typing import Any
+
+import torch
+from rl_games.algos_torch import players
+from rl_games.common import env_configurations
+
+from isaac_eval.api.jobs import make_job
+from isaac_eval.api.notebook import as_checkpoint
+from isaac_eval.cli.plan import Plan
+from isaac_eval.cli.scoring import open_scorer
+from isaac_eval.envs.protocol import Env, Masked, Skippable, ability
+from isaac_eval.envs.serial import SerialEnvs
+from isaac_eval.envs.vectorised import VectorisedEnv, batch_size
+from isaac_eval.errors import UsageError
+from isaac_eval.policy.weights import acting_state, actor_weights, check_shapes, shapes_of
+from isaac_eval.reporting.console import ScoreTable
+from isaac_eval.reporting.protocol import Reporter, Reporters
+from isaac_eval.run_folder.checkpoint import Checkpoint
+from isaac_eval.run_folder.kept import Kept
+from isaac_eval.run_folder.results import is_first_score
+from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.scoring.pacing import Pace
+from isaac_eval.scoring.statistics import figures
+from isaac_eval.scoring.stepper import Stepper
+from isaac_eval.settings import NOMINAL, EvalSettings, Limits
+from isaac_eval.spaces import observation_shape_of
+from isaac_eval.terminal import Terminal
+from isaac_eval.trees import plain
+
+_STOCK_PLAYERS = {
+    "a2c_continuous": players.PpoPlayerContinuous,
+    "a2c_discrete": players.PpoPlayerDiscrete,
+    "sac": players.SACPlayer,
+}
+
+
+def use_player(runner: Any) -> Any:
+    """Make this rl_games Runner play with our player. Returns the runner."""
+    for algorithm, stock in _STOCK_PLAYERS.items():
+        runner.player_factory.register_builder(algorithm, type("Player", (_Player, stock), {}))
+    return runner
+
+
+class _Player:
+    model: Any
+
+    def __init__(self, params: dict[str, Any]) -> None:
+        self._params = plain(params)
+        self._options = dict(params["config"].get("player") or {})
+        self._restored: Checkpoint | None = None
+        config = {**params["config"], "player": {**self._options, "evaluation": False}}  # its watcher stays off
+        config["device_name"] = (
+            config.get("device_name") or config.get("device") or ("cuda" if torch.cuda.is_available() else "cpu")
+        )
+        super().__init__({**params, "config": config})  # type: ignore[call-arg]  # the stock player's
+        self._saved_sigma = self._sigma()
+
+    def _sigma(self) -> list[float]:
+        sigma = self.model.state_dict().get("a2c_network.sigma")
+        return [] if sigma is None else sigma.tolist()
+
+    def restore(self, path: str) -> None:
+        """Unlike the stock one, this runs nothing from the file, and changes nothing unless all of it is sound."""
+        checkpoint = as_checkpoint(path, Limits())
+        weights = actor_weights(checkpoint, self._params)
+        state = acting_state(self.model, self._params)
+        check_shapes(weights, shapes_of(state))
+        for key, tensor in state.items():
+            tensor.copy_(torch.tensor(weights.arrays[key]))
+        self._restored, self._restored_from, self._saved_sigma = checkpoint, path, self._sigma()
+
+    def run(self: Any) -> dict[str, Any] | None:
+        """Without `player.evaluation`, returns the figures of the restored checkpoint."""
+        env, options = self._adapted_env(), self._options
+        games = options.get("games_num", math.inf)
+        follow = bool(options.get("evaluation"))
+        episodes = max(EvalSettings.episodes, env.spec.num_envs)
+        settings = {
+            "episodes": min(episodes, games) if follow or games == math.inf else games,
+            "deterministic": bool(options.get("deterministic", options.get("determenistic", True))),
+            "device": env.spec.device,
+            "retest_episodes": 0,
+        }
+        folder = options.get("dir_to_monitor") or (
+            self._restored and os.path.dirname(os.path.abspath(self._restored_from))
+        )
+        if follow and not folder:
+            raise UsageError("player.evaluation needs a folder to follow. Set player.dir_to_monitor.")
+        sigma = self._sigma()[0] if self._sigma() != self._saved_sigma else None  # the Runner's `sigma` argument
+        job = make_job(folder or ".", self._params, "rl_games", (), settings, follow=follow, sigma=sigma)
+        evaluator = Evaluator(lambda _: env, self._params, job.eval, sigma)
+        table = ScoreTable(Terminal().show_log())
+        if follow:
+            _follow(Plan.of(job), evaluator, table, games, self)
+            return None
+        checkpoint = self._restored or as_checkpoint(self.model.state_dict(), Limits())
+        witnesses = [_Drawing(self)] if self.render_env else []
+        result = figures(
+            evaluator.play(evaluator.verify(checkpoint), job.eval.episodes, job.eval.seed, witnesses=witnesses)
+        )
+        table.recalled(
+            {
+                **result,
+                "checkpoint": checkpoint.name,
+                "epoch": checkpoint.epoch,
+                "frame": checkpoint.frame,
+                "scenario": NOMINAL,
+            }
+        )
+        return result
+
+    def _adapted_env(self: Any) -> Env:
+        device = "cpu" if self.device.type == "cpu" else f"cuda:{self.device.index or 0}"
+        registered = env_configurations.configurations.get(self.env_name, {})
+        if not hasattr(self.env, "get_env_info"):
+            first = self.env.reset()
+            rows = batch_size(
+                first[0] if isinstance(first, tuple) else first, observation_shape_of(self.observation_space)
+            )
+            if rows is None or (rows == self.num_agents and registered.get("vecenv_type") == "RAY"):
+                return SerialEnvs([self.env], device)
+        return VectorisedEnv(self.env, self.env_info, device)
+
+
+class _Drawing:
+    """A Witness for `player.render`."""
+
+    def __init__(self, player: Any) -> None:
+        self._player = player
+
+    def see(self, stepper: Stepper, step: int) -> None:
+        self._player.env.render(mode="human")
+        time.sleep(self._player.render_sleep)
+
+    def round_ended(self, episodes: object) -> None:
+        pass
+
+
+class _GameCount(Reporter):
+    def __init__(self) -> None:
+        self.games = 0
+        self.newest = ""
+
+    def result(self, result: dict[str, Any]) -> None:
+        self.games += result["episodes"] if is_first_score(result) else 0
+
+    def status(self, status: dict[str, Any]) -> None:
+        self.newest = (status["newest"] or {}).get("weights", "")
+
+
+def _follow(plan: Plan, evaluator: Evaluator, table: ScoreTable, games: float, player: Any) -> None:
+    """Score each checkpoint. In between, the newest plays on as in rl_games, if there is a reason for it to."""
+    count, stepper = _GameCount(), evaluator.stepper()
+    plays_on = games < math.inf or player.render_env or getattr(player.env, "viewer", None) is not None
+    kept, observation = Kept(plan.run.out, plan.settings_id), None
+    with open_scorer(plan, evaluator, Reporters([table, count]), Pace()) as (scorer, reporter):
+        while count.games < games:
+            if scorer.step():
+                observation = None
+            elif not (plays_on and kept.checkpoint(count.newest).exists()):
+                time.sleep(0.1)
+            else:
+                if observation is None:
+                    stepper.policy.load(evaluator.verify(as_checkpoint(kept.checkpoint(count.newest), Limits())))
+                    skippable = ability(stepper.env, Skippable)
+                    if skippable:
+                        skippable.step_only(None)
+                    observation = stepper.env.reset(count.games)
+                for step in range(max(1, player.update_checkpoint_freq)):
+                    observation, ended = _play_on(stepper, observation, plan.job.eval.deterministic)
+                    count.games += ended
+                    if player.render_env:
+                        _Drawing(player).see(stepper, step)
+        reporter.finish(scorer.summary())
+
+
+def _play_on(stepper: Stepper, observation: Any, deterministic: bool) -> tuple[Any, int]:
+    env, policy = stepper.env, stepper.policy
+    masked = ability(env, Masked) if policy.uses_masks else None
+    step = env.step(policy.act(observation, masked.action_mask() if masked else None, deterministic))
+    policy.reset(step.first)
+    return step.observation, int(step.first[:: env.spec.num_agents].sum())

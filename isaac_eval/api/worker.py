@@ -1,0 +1,32 @@
+"""The worker, started from the user's own training script."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from isaac_eval.api.jobs import Config, PathLike, make_job
+from isaac_eval.cli.plan import load_config
+from isaac_eval.terminal import Terminal
+from isaac_eval.training.worker import Worker
+
+
+def start_worker(
+    run_dir: PathLike,
+    run_config: Config = None,
+    *,
+    simulator: str = "auto",
+    imports: Sequence[str] = (),
+    viewer: bool = False,
+    capture_video: bool = False,
+    usd: bool = False,
+    **settings: Any,
+) -> Worker:
+    """Score the checkpoints that appear in `run_dir`, in another process. `settings` are those under `eval.`.
+
+    Use what is returned in a `with`, or call its `stop()`: both wait for the backlog. The process starts afresh, so
+    the modules that register your envs and networks must be named in `imports`.
+    """
+    job = make_job(run_dir, run_config, simulator, imports, settings, follow=True, capture_video=capture_video, usd=usd)
+    if run_config is not None:
+        load_config(job)  # a mistake is raised here, where the caller can see it
+    return Worker(job, Terminal().show_log(), viewer)

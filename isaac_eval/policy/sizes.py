@@ -1,0 +1,47 @@
+"""What a checkpoint's own shapes say of its observations and actions, for use where there is no env to ask."""
+
+from __future__ import annotations
+
+import re
+
+from isaac_eval.policy.weights import NORMALISER, ActorWeights
+from isaac_eval.run_folder.config import RunConfig
+from isaac_eval.spaces import ActionSpace, Continuous, Discrete, MultiDiscrete, ObservationShape
+from isaac_eval.trees import lookup
+
+
+def spaces_from_weights(weights: ActorWeights, config: RunConfig) -> tuple[ObservationShape | None, ActionSpace | None]:
+    """Each is None where the weights and the config do not tell."""
+    shapes = {key: array.shape for key, array in weights.arrays.items()}
+    return _observation_shape(shapes, config), _action_space(shapes, config)
+
+
+def _observation_shape(shapes: dict[str, tuple[int, ...]], config: RunConfig) -> ObservationShape | None:
+    if NORMALISER + "running_mean" in shapes:
+        return shapes[NORMALISER + "running_mean"]
+    network = config.params["network"]
+    if "cnn" in network or network["name"] not in ("actor_critic", "soft_actor_critic"):
+        return None
+    first = (
+        r"(a_)?rnn\.rnn\.weight_ih_l0" if lookup(network, "rnn.before_mlp") else r"(actor_mlp|actor\.trunk)\.0\.weight"
+    )
+    return next((shape[1:] for key, shape in shapes.items() if re.fullmatch(rf"\w+\.{first}", key)), None)
+
+
+def _action_space(shapes: dict[str, tuple[int, ...]], config: RunConfig) -> ActionSpace | None:
+    if len(shapes.get("a2c_network.logits.bias", ())) == 1:
+        return Discrete(shapes["a2c_network.logits.bias"][0])
+    choices: list[int] = []
+    while shapes.get(key := f"a2c_network.logits.{len(choices)}.bias"):
+        choices.append(shapes[key][0])
+    if choices:
+        return MultiDiscrete(tuple(choices))
+    # No checkpoint holds the bounds of its actions. Only these simulators fix them.
+    if config.simulator == "isaaclab":
+        bound = float(lookup(config.params, "env.clip_actions", "inf"))
+    elif config.simulator in ("mujoco", "isaacgym", "omniisaacgym"):
+        bound = 1.0
+    else:
+        return None
+    count = shapes.get("a2c_network.mu.bias")
+    return Continuous.symmetric(count[0], bound) if count else None
