@@ -1,5 +1,7 @@
 """What MuJoCo Warp lacks: a check of each state before it is stepped, and our reaction sensors."""
 
+# Kernels are Warp's language, which Warp checks as it compiles them and mypy cannot follow.
+# mypy: disable-error-code="arg-type, attr-defined, index, misc, operator, valid-type"
 from __future__ import annotations
 
 import mujoco_warp as mjw

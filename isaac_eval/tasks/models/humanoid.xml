@@ -6,7 +6,8 @@
 
   <default>
     <joint solreflimit="0.0166 1"/>
-    <geom type="capsule" solref="0.0166 1.5" rgba="0.95 0.55 0.15 1"/>
+    <!-- The body slides on itself without friction, and grips the ground. -->
+    <geom type="capsule" condim="1" solref="0.0166 1.5" rgba="0.95 0.55 0.15 1"/>
     <default class="strong">
       <joint damping="5" stiffness="10" armature="0.01"/>
     </default>
@@ -16,7 +17,7 @@
   </default>
 
   <worldbody>
-    <geom name="ground" type="plane" size="0 0 1"/>
+    <geom name="ground" type="plane" size="0 0 1" condim="3"/>
     <body name="torso" pos="0 0 1.34">
       <freejoint/>
       <geom type="sphere" size="0.09" pos="0 0 0.19"/>
