@@ -29,8 +29,10 @@ setup(
         "filelock>=3.10",
         "rich>=13",
         "viser==1.1.1",  # its hotkeys are experimental
-        "pillow>=9",
+        "pillow>=10.1",
+        "trimesh>=4",
         "imageio-ffmpeg>=0.4.9",
+        'mujoco>=3.2; python_version < "3.10"',  # to draw videos
         "mjbatch==0.1.4" + BUILT_IN,
         "mujoco-warp==3.14.0" + BUILT_IN,  # 4.x installs over the files of mujoco
     ],

@@ -11,6 +11,7 @@ from typing import Any, Dict, List, Optional, TypeVar, Union, get_args, get_orig
 from isaac_eval.errors import UsageError, suggest
 
 NOMINAL = "nominal"
+CAMERAS = ("follow", "top")
 
 
 def within(default: Any, low: float, high: float = math.inf) -> Any:
@@ -98,6 +99,16 @@ class ViewerSettings:
     host: str = "127.0.0.1"
     port: int = within(8080, 0, 65535)
     num_envs: int = within(16, 1, 64)
+    fps: float = within(30.0, 1, 120)
+    native: bool = False  # also open the simulator's own window
+    twin: str = ""  # module:function that builds a second env
+    twin_task: Dict[str, Any] = field(default_factory=dict)  # or the task settings in which it differs
+
+    def __post_init__(self) -> None:
+        if self.twin and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.twin):
+            raise UsageError(f"viewer.twin={self.twin} names no function. Write it as viewer.twin=module:function.")
+        if self.twin and self.twin_task:
+            raise UsageError("viewer.twin and viewer.twin_task each describe the second env. Give one of them.")
 
 
 @dataclass(frozen=True)
@@ -108,6 +119,16 @@ class VideoSettings:
     height: int = within(360, 64, 2160)
     camera: str = "follow"
     max_mb: float = within(200.0, 0)
+    every_steps: Optional[int] = within(None, 1)  # replaces minutes; capture_video_freq sets it
+    steps: Optional[int] = within(None, 1)  # replaces seconds; capture_video_len sets it
+
+    def __post_init__(self) -> None:
+        if self.camera not in CAMERAS:
+            raise UsageError(f"There is no video.camera={self.camera}. {suggest(self.camera, CAMERAS)}")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
 
 @dataclass(frozen=True)

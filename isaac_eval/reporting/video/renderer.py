@@ -1,0 +1,133 @@
+"""Turns poses into pictures. GL stays in a child process, since a broken one crashes rather than raises."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import pickle
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any, Callable, Iterator
+
+import numpy as np
+
+from isaac_eval.reporting.framing import FIELD_OF_VIEW, Framing, tamed
+from isaac_eval.reporting.video.errors import CannotFilm, VideoFailed
+from isaac_eval.scene import Scene
+
+_HEADLESS = ("egl", "osmesa") if sys.platform == "linux" else ("cgl" if sys.platform == "darwin" else "glfw",)
+_PATIENCE_SECONDS = 300.0  # for one frame, which at idle priority can be long in coming
+_PAINTER = "isaac_eval.reporting.video.painter"
+
+
+class _Died(Exception):
+    pass
+
+
+class Renderer:
+    """One camera on `envs` copies of a scene, fitted to the robot in `pose`, (bodies, 7). Close it after use.
+
+    `tick` is called for each frame and several times a second in between. It may raise, to stop.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        pose: np.ndarray,
+        size: tuple[int, int],
+        camera: str = "follow",
+        envs: int = 1,
+        tick: Callable[[], None] = lambda: None,
+    ) -> None:
+        if not importlib.util.find_spec("mujoco"):
+            raise CannotFilm("MuJoCo draws the videos, and is not installed. Run: pip install 'mujoco>=3.2'")
+        self._size = size
+        self._tick = tick
+        self._framing = Framing(scene, tamed(pose))
+        self._offsets = self._framing.grid(envs)
+        view = tuple(self._framing.view(camera, self._offsets))
+        tile = 1.0 if self._framing.radius > 0.4 else 0.25
+        failures = []
+        chosen = os.environ.get("MUJOCO_GL", "").lower()
+        for gl in dict.fromkeys([chosen, *_HEADLESS] if chosen else _HEADLESS):
+            try:
+                self._start(gl, (scene, self._offsets, size, view, FIELD_OF_VIEW, tile))
+                return
+            except _Died as death:
+                failures.append(f"{gl}: {death}")
+        raise CannotFilm(
+            "No OpenGL works here. On Debian or Ubuntu, run: sudo apt-get install libosmesa6. "
+            f"Tried {'; '.join(failures)}"
+        )
+
+    def _start(self, gl: str, arguments: tuple[Any, ...]) -> None:
+        environment = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"}
+        environment.update(MUJOCO_GL=gl, PYTHONPATH=os.pathsep.join(os.path.abspath(path) for path in sys.path))
+        environment.update(LP_NUM_THREADS="0", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # one core at most
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._child = subprocess.Popen(
+            [sys.executable, "-m", _PAINTER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=environment,
+        )
+        try:
+            verdict = self._ask(arguments, 1)
+            if verdict != b"R":
+                raise VideoFailed(f"MuJoCo cannot draw this scene: {self._last_words()}")
+        except BaseException:
+            self.close()
+            raise
+
+    def frames(self, poses: np.ndarray, frame_time: float) -> Iterator[np.ndarray]:
+        """A (height, width, 3) uint8 picture for each of `poses`, (frames, envs, bodies, 7)."""
+        width, height = self._size
+        poses = tamed(poses)
+        for pose, target in zip(poses, self._framing.track(poses, self._offsets, frame_time)):
+            try:
+                pixels = self._ask((pose, target), height * width * 3)
+            except _Died as death:
+                raise VideoFailed(f"The renderer died: {death}. Try again with MUJOCO_GL=osmesa.") from None
+            yield np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
+
+    def _ask(self, question: tuple[Any, ...], length: int) -> bytearray:
+        assert self._child.stdin
+        assert self._child.stdout
+        answer, deadline = bytearray(), time.monotonic() + _PATIENCE_SECONDS
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(question, self._child.stdin)
+            self._child.stdin.flush()
+        self._tick()
+        while len(answer) < length:
+            if select.select([self._child.stdout], [], [], 0.1)[0]:
+                chunk = os.read(self._child.stdout.fileno(), length - len(answer))
+                if not chunk:
+                    raise _Died(self._last_words())
+                answer += chunk
+            elif time.monotonic() > deadline:
+                raise VideoFailed(f"The renderer gave no picture for {_PATIENCE_SECONDS:g} s. Is the machine too busy?")
+            else:
+                self._tick()
+        return answer
+
+    def _last_words(self) -> str:
+        status = self._child.wait()
+        self._errors.seek(0)
+        lines = self._errors.read().decode(errors="replace").partition("Exception ignored")[0].strip().splitlines()
+        return f"killed by signal {-status}" if status < 0 or not lines else lines[-1][:200]
+
+    def close(self) -> None:
+        self._child.kill()
+        with contextlib.suppress(BrokenPipeError), self._child, self._errors:
+            pass  # leaving closes the pipes, and waits
+
+    def __enter__(self) -> Renderer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
