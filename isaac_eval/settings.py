@@ -86,6 +86,11 @@ class EvalSettings:
     settle_seconds: float = within(5.0, 0)
     limits: Limits = field(default_factory=Limits)
 
+    ray: str = ""  # local, or a cluster's address; empty scores in this process
+    ray_actors: int = within(0, 0)  # 0 is as many as there is room for, up to one for each run
+    ray_cpus: float = within(1.0, 0.01)  # for each actor, as is the next
+    ray_gpus: float = within(0.25, 0.01, 1)
+
     def __post_init__(self) -> None:
         for name in self.scenarios:
             if name == NOMINAL or not re.fullmatch(r"\w[\w-]*", name):
