@@ -15,6 +15,7 @@ from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import compose_config, job_from
 from isaac_eval.cli.plan import import_modules
 from isaac_eval.cli.scoring import score
+from isaac_eval.cli.sweep import is_sweep, score_many
 from isaac_eval.errors import UsageError
 from isaac_eval.reporting.console import ScoreTable
 from isaac_eval.run_folder.config import stamped
@@ -94,6 +95,8 @@ def _play(job: Job, headless: bool, terminal: Terminal) -> int:
     viewers: list[Supervised] = []
     status = 0
     try:
+        if is_sweep(job):
+            return score_many(job, headless, terminal)
         try:
             summary = score(
                 job, ScoreTable(terminal), Pace(), lambda: None if headless else viewers.append(start_viewer(job))

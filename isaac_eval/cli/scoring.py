@@ -92,8 +92,10 @@ def score(job: Job, front: Reporter, pace: Pace, ready: Callable[[], None] = lam
 
 
 @contextlib.contextmanager
-def open_scorer(plan: Plan, evaluator: Evaluator, front: Reporter, pace: Pace) -> Iterator[tuple[Scorer, Reporter]]:
-    """Holds the output folder while the block runs."""
+def open_scorer(
+    plan: Plan, evaluator: Evaluator, front: Reporter, pace: Pace, polling: bool = False
+) -> Iterator[tuple[Scorer, Reporter]]:
+    """Holds the output folder while the block runs. `polling` is for a caller that drives `step` itself."""
     from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.scorer import Scorer
 
@@ -121,7 +123,8 @@ def open_scorer(plan: Plan, evaluator: Evaluator, front: Reporter, pace: Pace) -
         def is_current() -> bool:
             return lock.is_held() and same_config()
 
-        scorer = Scorer(run, job.eval, plan.measured(), evaluator, ledger, reporter, pace, job.follow, is_current)
+        follow = job.follow and not polling
+        scorer = Scorer(run, job.eval, plan.measured(), evaluator, ledger, reporter, pace, follow, is_current)
         stack.callback(scorer.close)
         yield scorer, reporter
 

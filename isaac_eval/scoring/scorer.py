@@ -70,11 +70,14 @@ class Scorer:
             ending = not self._follow or self._pace.finishing.is_set()
             if self.step():
                 continue
-            if ending:
-                self._watcher.refresh(rescan=True)
-                if not self._watcher.backlog or self._ledger.is_overflowing:
-                    return
+            if ending and self.is_drained():
+                return
             self._watcher.wait(min(_WAIT_SECONDS, self._settings.poll_seconds))
+
+    def is_drained(self) -> bool:
+        """After a `step` that found no work: whether waiting would bring none either, short of a new file."""
+        self._watcher.refresh(rescan=True)
+        return not self._watcher.backlog or self._ledger.is_overflowing
 
     def step(self) -> bool:
         """Do the most urgent piece of work. False if there was none."""

@@ -1,0 +1,1 @@
+"""Many runs at once: who scores which, in this process or on Ray."""
