@@ -1,0 +1,187 @@
+"""A policy as one ONNX file, which is put in place only once ONNX Runtime has given the actor's own actions."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Collection, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import EnvSpec
+from isaac_eval.errors import UsageError
+from isaac_eval.policy.policy import Policy
+from isaac_eval.policy.weights import NORMALISER, ActorWeights
+from isaac_eval.run_folder.files import write_bytes
+from isaac_eval.spaces import Continuous, Discrete
+
+OPSET = 17
+_TRACED_ROWS = 2
+_CHECKED_ROWS = (1, 3, 32)  # none is the traced size, so a batch size that the trace froze shows
+_CHECKED_STEPS = 16
+_TOLERANCE = 1e-4  # of an output's size, or of 1: well above float32's rounding, far below any mistake
+
+
+@dataclass(frozen=True)
+class Exported:
+    inputs: dict[str, str]  # name -> type and shape
+    outputs: dict[str, str]
+    difference: float  # the largest between ONNX Runtime's actions and the actor's
+
+
+def check_installed() -> None:
+    for package in ("onnx", "onnxruntime"):
+        if importlib.util.find_spec(package) is None:
+            raise UsageError(f"Export needs {package}. Install it: pip install 'isaac-eval[onnx]'.")
+
+
+class _Actor(torch.nn.Module):
+    """`Policy.forward` on a flat list of tensors: the observation's parts, perhaps a mask, then the state."""
+
+    def __init__(self, policy: Policy, spec: EnvSpec, weights: ActorWeights, images: Collection[str]) -> None:
+        super().__init__()
+        shape, space = spec.observation_shape, spec.action_space
+        self._policy = policy
+        # The tracer follows a scripted module, as rl_games' normaliser is, only if that is registered here.
+        self.models = torch.nn.ModuleList(
+            part for part in vars(policy.network).values() if isinstance(part, torch.nn.Module)
+        )
+        self._arrays = weights.arrays
+        self._images = images
+        self._shapes = shape if isinstance(shape, dict) else {"": shape}
+        self._choices: tuple[int, ...] = ()
+        if policy.uses_masks and not isinstance(space, Continuous):
+            self._choices = (space.choices,) if isinstance(space, Discrete) else space.choices
+        self.states = [f"state_{index}" for index in range(len(policy.state))]
+        self.inputs = [f"observation.{key}" if key else "observation" for key in self._shapes]
+        self.inputs += ["action_mask"] * bool(self._choices) + self.states
+        self.outputs = ["action", *(f"next_{name}" for name in self.states)]
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        parts = dict(zip(self._shapes, tensors))
+        mask = tensors[len(parts)] if self._choices else None
+        state = tensors[len(parts) + bool(self._choices) :]
+        actions, next_state = self._policy.forward(parts.get("", parts), state, mask, deterministic=True)
+        return (actions, *next_state)
+
+    def initial_state(self, rows: int) -> list[Tensor]:
+        return self._policy.network.initial_state(rows)
+
+    def draw(self, rows: int, spread: float, random: np.random.Generator) -> list[Tensor]:
+        """All inputs but the state. Observations are spread about those of training, where the normaliser tells."""
+        drawn = []
+        for key, shape in self._shapes.items():
+            if key in self._images:
+                drawn.append(random.integers(0, 256, (rows, *shape), dtype=np.uint8))
+                continue
+            prefix = f"{NORMALISER}{NORMALISER}{key}." if key else NORMALISER
+            mean, variance = self._arrays.get(prefix + "running_mean", 0), self._arrays.get(prefix + "running_var", 1)
+            drawn.append(random.normal(mean, spread * np.sqrt(variance), (rows, *shape)).astype(np.float32))
+        if self._choices:
+            draws = [random.random((rows, count)) for count in self._choices]
+            drawn.append(np.hstack([part >= np.median(part, axis=1, keepdims=True) for part in draws]))
+        return [torch.from_numpy(array) for array in drawn]
+
+
+def export_policy(
+    params: Mapping[str, Any],
+    spec: EnvSpec,
+    weights: ActorWeights,
+    path: Path,
+    images: Collection[str] = (),
+    metadata: Mapping[str, str] | None = None,
+) -> Exported:
+    """`images` holds the keys of the observation's uint8 parts; a flat observation's key is "". `spec` is on the CPU.
+
+    Raises InvalidCheckpoint, UsageError or OSError, and then leaves `path` as it was.
+    """
+    policy = Policy(params, spec)
+    policy.load(policy.stage(weights))
+    actor = _Actor(policy, spec, weights, images).eval()
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        try:
+            content = _convert(actor, metadata or {})
+            session = _open(content)
+            difference = _compare(actor, session)
+        except UsageError:
+            raise
+        except Exception as error:  # a user's network, the exporter and ONNX Runtime each raise kinds of their own
+            cause = " ".join(str(error).split())[:300]
+            raise UsageError(
+                f"The network {params['network']['name']} cannot be exported ({type(error).__name__}: {cause}). "
+                f"It may use only operations that ONNX opset {OPSET} has, at any batch size. Nothing was written."
+            ) from error
+    write_bytes(path, content)
+    return Exported(_describe(session.get_inputs()), _describe(session.get_outputs()), difference)
+
+
+def _convert(actor: _Actor, metadata: Mapping[str, str]) -> bytes:
+    import onnx
+
+    example = (*actor.draw(_TRACED_ROWS, 1.0, np.random.default_rng(0)), *actor.initial_state(_TRACED_ROWS))
+    batch_axes = {name: int(name.startswith(("state_", "next_state_"))) for name in actor.inputs + actor.outputs}
+    # The tracing exporter is the one that every supported torch has, and it needs no further package.
+    tracing: dict[str, Any] = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+    file: Any = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they say that a trace may be wrong, which `_compare` finds out
+        torch.onnx.export(
+            actor,
+            example,
+            file,
+            input_names=actor.inputs,
+            output_names=actor.outputs,
+            dynamic_axes={name: {axis: "batch"} for name, axis in batch_axes.items()},
+            opset_version=OPSET,
+            **tracing,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    for output, values in zip(model.graph.output, actor(*example)):  # the exporter loses track of some fixed sizes
+        for axis, (dimension, size) in enumerate(zip(output.type.tensor_type.shape.dim, values.shape)):
+            if axis != batch_axes[output.name]:
+                dimension.dim_value = size
+    onnx.helper.set_model_props(model, dict(metadata))
+    onnx.checker.check_model(model)
+    return model.SerializeToString()
+
+
+def _open(content: bytes) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # its errors reach us as exceptions
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def _compare(actor: _Actor, session: Any) -> float:
+    """Each side carries its own state from step to step. The observations widen until they reach the clips."""
+    random, largest = np.random.default_rng(1), 0.0
+    taken = {entry.name for entry in session.get_inputs()}  # the exporter drops an input that no action depends on
+    for rows in _CHECKED_ROWS:
+        state = actor.initial_state(rows)
+        their_state = [part.numpy().copy() for part in state]
+        for spread in np.geomspace(0.25, 8, _CHECKED_STEPS):
+            inputs = actor.draw(rows, spread, random)
+            feed = dict(zip(actor.inputs, [*(part.numpy().copy() for part in inputs), *their_state]))
+            theirs, *their_state = session.run(actor.outputs, {name: feed[name] for name in taken})
+            actions, *state = actor(*inputs, *state)
+            ours = actions.numpy()
+            gaps = np.abs(theirs - ours) if theirs.shape == ours.shape else np.full(ours.shape, np.inf)
+            if not (gaps <= _TOLERANCE * np.maximum(1, np.abs(ours))).all():
+                raise UsageError(
+                    f"ONNX Runtime's actions differ from the actor's by {gaps.max():.2g}, so nothing was written. "
+                    "A network that branches in Python on its input, or draws random numbers, cannot be exported."
+                )
+            largest = max(largest, float(gaps.max()))
+    return largest
+
+
+def _describe(entries: Sequence[Any]) -> dict[str, str]:
+    return {entry.name: f"{entry.type[len('tensor(') : -1]} ({', '.join(map(str, entry.shape))})" for entry in entries}
