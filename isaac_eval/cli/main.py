@@ -14,6 +14,7 @@ from isaac_eval.terminal import Terminal, printable
 _COMMANDS = {
     "train": "isaac-eval train task=Ant eval_worker=True [key=value ...]",
     "play": "isaac-eval play checkpoint=FILE | dir_to_monitor=DIR [evaluation=True] [headless=True] [key=value ...]",
+    "view": "isaac-eval view RUN [key=value ...]",
     "report": "isaac-eval report RUN... [out=FILE]",
     "export": "isaac-eval export RUN | CHECKPOINT [out=FILE]",
 }

@@ -1,0 +1,25 @@
+"""One moment of what is on show, whether simulated or replayed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from isaac_eval.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    scene: Scene
+    poses: np.ndarray  # (envs, bodies, 7)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    robots: Figures | None = None
+    ghosts: Figures | None = None  # one for each robot
+    chosen: int = 0
+    beside: bool = False  # each ghost stands next to its robot, and not in its place
+    follow_ghost: bool = False
+    picture: np.ndarray | None = None  # (height, width, 3) uint8

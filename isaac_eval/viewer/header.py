@@ -1,0 +1,153 @@
+"""The card over the scene: what is on show, how it is doing, and every state that a user should know of."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import TYPE_CHECKING, Iterator
+
+from isaac_eval.settings import NOMINAL
+from isaac_eval.terminal import number
+from isaac_eval.viewer.catalogue import label_of
+from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY
+from isaac_eval.viewer.replay import Replay
+from isaac_eval.viewer.session import Session
+from isaac_eval.viewer.text import age, escaped
+
+if TYPE_CHECKING:
+    from isaac_eval.viewer.simulation import Simulation
+
+_TRAINER = {
+    "training": ("good", "training"),
+    "finished": ("plain", "training finished"),
+    "stopped": ("warn", "training stopped"),
+    "died": ("bad", "trainer died"),
+}
+_SCORER = {"": ("plain", "no scorer"), "stopped": ("plain", "scorer ended"), "died": ("bad", "scorer died")}
+_ENDINGS = {
+    "terminated": "The task ended it, as after a fall.",
+    "timed out": "It lasted until the time limit.",
+    "capped": "It was cut off at eval.max_steps.",
+    "diverged": "The physics blew up.",
+}
+_MOST_REJECTIONS = 2
+
+
+def header(session: Session) -> str:
+    task = f"<b>{escaped(session.rig.task)}</b>" if session.rig else ""
+    chips = "".join(f'<span class="chip {tone}">{escaped(text)}</span>' for tone, text in _chips(session))
+    notes = "".join(f'<p class="note {tone}">{escaped(text)}</p>' for tone, text in _notes(session))
+    if session.replay:
+        body = _replayed(session.replay)
+    else:
+        body = _live(session, session.simulation) if session.simulation else ""
+    title = f'<div class="title">{task}<span class="run">{escaped(session.run.root.name)}</span>{chips}</div>'
+    return f'<div id="ie-header">{title}{body}{notes}</div>'
+
+
+def _body(checkpoint: str, figures: dict[str, object]) -> str:
+    cells = "".join(
+        f'<div data-figure="{name}"><small>{name}</small><b>{escaped(value)}</b></div>'
+        for name, value in figures.items()
+    )
+    return f'<div class="checkpoint">{escaped(checkpoint)}</div><div class="figures">{cells}</div>'
+
+
+def _live(session: Session, simulation: Simulation) -> str:
+    playing, episodes, env = session.playing.get(MAIN), simulation.episodes, simulation.chosen
+    if not playing and not session.driving:
+        return ""
+    figures: dict[str, object] = {}
+    if playing:
+        score = session.news.standing.scores.get(session.scenario, {}).get(playing.weights.digest)
+        spread = f" ± {number(score.high - score.mean)}" if score and score.high > score.mean else ""
+        figures["epoch"], figures["age"] = playing.epoch, age(time.time() - playing.written)
+        figures["score"] = number(score.mean) + spread if score else "not yet"
+    figures["step"], figures["reward"] = episodes.lengths[env], f"{episodes.rewards[env]:.2f}"
+    figures["return"] = f"{_return_of(simulation, env):.1f}"
+    if simulation.racing:
+        figures["ghost"] = f"{_return_of(simulation, env + simulation.shown):.1f}"
+    elif not math.isnan(episodes.last_returns[env]):
+        figures["last return"] = f"{episodes.last_returns[env]:.1f}"
+    return _body(playing.name if playing else "", figures)
+
+
+def _return_of(simulation: Simulation, env: int) -> float:
+    episodes = simulation.episodes
+    return episodes.first_returns[env] if simulation.racing and episodes.past_first[env] else episodes.returns[env]
+
+
+def _replayed(replay: Replay) -> str:
+    episode = replay.episode
+    figures: dict[str, object] = {
+        "episode": episode.label,
+        "return": number(episode.total_return),
+        "steps": episode.length,
+        "ending": episode.ending,
+        "time": f"{replay.position * replay.step_time:.1f} of {(len(episode.poses) - 1) * replay.step_time:.1f} s",
+    }
+    return _body(replay.checkpoint, figures)
+
+
+def _chips(session: Session) -> Iterator[tuple[str, str]]:
+    standing, simulation = session.news.standing, session.simulation
+    if standing.trainer in _TRAINER:
+        yield _TRAINER[standing.trainer]
+    if standing.scorer in _SCORER:
+        yield _SCORER[standing.scorer]
+    elif standing.scorer != "waiting":
+        yield "plain", standing.scorer + (f", {standing.backlog} behind" if standing.backlog else "")
+    if session.replay:
+        yield "mode", "replay"
+    elif simulation:
+        if session.choices[MAIN] in (NEWEST, BEST):
+            yield "mode", f"following the {session.choices[MAIN].lower()}"
+        if session.scenario != NOMINAL:
+            yield "mode", session.scenario
+        if simulation.sampled:
+            yield "mode", "sampled actions"
+    if session.speed != 1:
+        yield "mode", f"speed {session.speed:g}"
+    if session.paused:
+        yield "warn", "paused"
+
+
+def _notes(session: Session) -> Iterator[tuple[str, str]]:
+    news, simulation = session.news, session.simulation
+    if session.failure or not simulation:
+        yield ("bad", session.failure) if session.failure else ("wait", session.waiting)
+    if session.replay:
+        yield "plain", _ENDINGS.get(session.replay.episode.ending, "")
+    elif simulation:
+        yield from _live_notes(session, simulation)
+    if news.standing.trainer == "died":
+        yield "bad", "The trainer's process is gone, and it did not finish. No new checkpoint will come."
+    for name, reason in news.rejections[-_MOST_REJECTIONS:]:
+        yield "warn", f"Rejected {name}: {reason}"
+    if len(news.rejections) > _MOST_REJECTIONS:
+        yield "warn", f"{len(news.rejections)} files are rejected in all."
+    for tone, text in (("bad", news.trouble), ("warn", session.rig and session.rig.warning), ("say", session.remark)):
+        if text:
+            yield tone, text
+
+
+def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str, str]]:
+    if BEST in session.choices.values() and not session.news.standing.best:
+        yield "wait", "Waiting for the scorer to name a best checkpoint."
+    elif MAIN not in session.playing:
+        yield "wait", f"Waiting for a checkpoint in {session.run.root}."
+    if not simulation.is_drawable:
+        yield "warn", "This env gives neither poses nor pictures, so only its rewards are shown."
+    ghost = session.playing.get(GHOST)
+    if ghost and session.choices[GHOST] != NOBODY:
+        heat = simulation.last_heat
+        result = f" Last heat: {number(heat[0])} against its {number(heat[1])}." if heat else ""
+        yield "ghost", f"The ghost is {label_of(ghost.epoch, ghost.name)}.{result}"
+        if not simulation.stateful:
+            yield "warn", "This simulator cannot copy a state, so the two may start differently."
+    if simulation.active_twin:
+        yield "ghost", "The second env takes the same actions. Y resynchronises it."
+    if session.driving:
+        keys = f"You drive env {simulation.chosen} with {' '.join(simulation.keys)}."
+        latched = f" {session.key} is latched." if session.key else ""
+        yield "say", keys + latched + (" It steps on each press." if session.waits_for_keys else "")

@@ -1,0 +1,104 @@
+"""The viewer's main loop: requests, then the steps that are due, then a frame. With nobody looking, it sleeps."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from typing import Callable, Protocol
+
+from isaac_eval.errors import UsageError
+from isaac_eval.viewer.session import Rig, Session
+
+log = logging.getLogger(__name__)
+
+_TEXT_SECONDS = 0.25  # between updates of the header, the charts and the controls
+_MAX_LAG_SECONDS = 0.25  # time lost beyond this is not made up for
+
+
+class NotYet(Exception):
+    """The run cannot be simulated yet. The message says what it waits for."""
+
+
+class Display(Protocol):
+    @property
+    def is_watched(self) -> bool: ...
+
+    def draw(self) -> None: ...
+
+    def describe(self) -> None: ...
+
+
+class Loop:
+    """`build` is first called when someone looks, so that an unwatched viewer never loads torch or a simulator."""
+
+    def __init__(self, session: Session, display: Display, build: Callable[[], Rig]) -> None:
+        self._session = session
+        self._display = display
+        self._build = build
+        self._next_frame = self._next_text = self._next_check = 0.0
+        self._stopped = False
+
+    def stop(self) -> None:
+        """From any thread."""
+        self._stopped = True
+        self._session.post(lambda: None)
+
+    def run(self) -> None:
+        session = self._session
+        while not self._stopped:
+            try:
+                if self._display.is_watched or session.job.viewer.native:
+                    session.librarian.watched.set()
+                    self._turn()
+                else:
+                    session.librarian.watched.clear()
+                    session.serve(None)
+            except Exception as error:  # the simulator is the user's code; the curves and replays outlive it
+                self._fail(error)
+
+    def _turn(self) -> None:
+        session = self._session
+        due = min(self._next_text, self._next_frame if session.is_running else math.inf)
+        requested = session.serve(max(0.0, due - time.monotonic()))
+        now, show = time.monotonic(), session.show
+        if show and session.is_running and now >= self._next_frame:
+            steps = max(1, int(session.speed / (show.step_time * session.job.viewer.fps) + 1e-6))
+            for _ in range(steps):
+                show.step()
+            start = self._next_frame if now - self._next_frame < _MAX_LAG_SECONDS else now
+            self._next_frame = start + steps * show.step_time / session.speed
+            self._display.draw()
+        elif requested and not session.is_running:
+            self._display.draw()
+        if requested or now >= self._next_text:
+            self._next_text = now + _TEXT_SECONDS
+            self._display.describe()
+        if now >= self._next_check:
+            self._check_rig()
+            self._next_check = time.monotonic() + session.job.eval.poll_seconds
+
+    def _check_rig(self) -> None:
+        session = self._session
+        if session.rig and not session.rig.is_current():
+            session.use_rig(None)
+        if not session.rig and not session.failure:
+            try:
+                session.use_rig(self._build())
+                self._display.draw()
+            except NotYet as reason:
+                session.waiting = str(reason)
+
+    def _fail(self, error: Exception) -> None:
+        session = self._session
+        if session.failure and not session.replay:
+            raise error  # nothing is left that could have caused it but the viewer itself
+        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        if session.replay:
+            session.end_replay()
+            session.say(f"Cannot replay that episode. {cause}")
+            return
+        session.failure = f"Cannot simulate this run. {cause}"
+        log.error("%s The viewer still shows curves and replays.", session.failure)
+        session.use_rig(None)
+        self._display.draw()

@@ -1,0 +1,74 @@
+// What viser has no call for: our styles, hotkeys that outlive a click, and recording.
+
+const VIDEO_TYPES = ["video/mp4;codecs=avc1", "video/webm;codecs=vp9", "video/webm", "video/mp4"];
+const MAX_RECORDING_MS = 5 * 60 * 1000;
+
+function setUp(options) {
+  document.title = `${options.run} · isaac-eval`;
+  if (document.getElementById("ie-record")) return; // the page has reconnected
+  document.head.append(Object.assign(document.createElement("style"), { textContent: options.style }));
+  document.documentElement.style.setProperty("--ie-sky", options.sky);
+
+  // viser ignores hotkeys while an input has the focus, which a list or a checkbox keeps after a click.
+  document.addEventListener("click", (event) => {
+    if (event.target.closest?.('[role="option"], [type="checkbox"], button')) {
+      setTimeout(() => document.activeElement?.blur());
+    }
+  }, true);
+
+  const button = Object.assign(document.createElement("button"), { id: "ie-record", textContent: "Record" });
+  let recorder = null;
+  button.onclick = () => {
+    if (recorder) return recorder.stop();
+    const type = window.MediaRecorder && VIDEO_TYPES.find((each) => MediaRecorder.isTypeSupported(each));
+    if (!type) return void (button.textContent = "This browser cannot record");
+    recorder = record(type, options);
+    Object.assign(button, { className: "on", textContent: "Stop and save" });
+    recorder.addEventListener("stop", () => {
+      recorder = null;
+      Object.assign(button, { className: "", textContent: "Record" });
+    });
+  };
+  document.body.append(button);
+  document.addEventListener("keydown", (event) => {
+    const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.target.closest?.("input"));
+    if (plain && event.key.toUpperCase() === options.recordKey) button.click();
+  });
+}
+
+// Films the scene as this browser draws it, with the header's figures beneath, and saves it as a download.
+function record(type, options) {
+  const scene = document.querySelector("canvas[data-engine]");
+  const even = (pixels) => pixels + (pixels % 2); // H.264 needs it
+  const film = Object.assign(document.createElement("canvas"), { width: even(scene.width), height: even(scene.height) });
+  const pen = film.getContext("2d");
+  const paint = () => {
+    const scale = Math.max(film.width / scene.width, film.height / scene.height);
+    const [width, height, size] = [scale * scene.width, scale * scene.height, Math.max(10, film.height / 40)];
+    pen.fillStyle = options.sky;
+    pen.fillRect(0, 0, film.width, film.height);
+    pen.drawImage(scene, (film.width - width) / 2, (film.height - height) / 2, width, height);
+    const figures = [...document.querySelectorAll("#ie-header [data-figure]")];
+    pen.fillStyle = "#1c2433";
+    pen.font = `600 ${size}px Inter, sans-serif`;
+    const caption = figures.map((cell) => `${cell.dataset.figure} ${cell.lastChild.textContent}`).join("    ");
+    pen.fillText(caption, size, film.height - size, film.width - 2 * size);
+  };
+  paint();
+
+  const recorder = new MediaRecorder(film.captureStream(30), { mimeType: type, videoBitsPerSecond: 6e6 });
+  const painter = setInterval(paint, 1000 / 30);
+  const limit = setTimeout(() => recorder.stop(), MAX_RECORDING_MS);
+  const parts = [];
+  recorder.ondataavailable = (event) => parts.push(event.data);
+  recorder.onstop = () => {
+    clearInterval(painter);
+    clearTimeout(limit);
+    const href = URL.createObjectURL(new Blob(parts, { type }));
+    const download = `${options.run}.${type.includes("mp4") ? "mp4" : "webm"}`;
+    Object.assign(document.createElement("a"), { href, download }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60 * 1000);
+  };
+  recorder.start();
+  return recorder;
+}

@@ -1,0 +1,83 @@
+"""The page, which all browsers share: the scene, the header over it, and a panel of charts and controls."""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from isaac_eval.viewer.charts import history_chart, learning_chart
+from isaac_eval.viewer.controls import Controls
+from isaac_eval.viewer.header import header
+from isaac_eval.viewer.keys import RECORD
+from isaac_eval.viewer.librarian import MAIN
+from isaac_eval.viewer.server import Server
+from isaac_eval.viewer.session import Session
+from isaac_eval.viewer.stage import SKY, Stage, enlarged
+
+_PANEL_PIXELS = 340
+
+
+class Page:
+    """A Display. viser keeps only the last value of each thing for each browser, so a stalled one delays nobody."""
+
+    def __init__(self, server: Server, session: Session) -> None:
+        self._server = server
+        self._session = session
+        self._charted: tuple[Any, ...] = ()
+        gui, folder = server.gui, Path(__file__).parent
+        gui.configure_theme(show_logo=False, show_share_button=False, brand_color=(37, 99, 201))
+        gui.set_panel_label("isaac-eval")
+        gui.main_panel.dock_right()
+        gui.main_panel.set_width(_PANEL_PIXELS)
+        style, script = ((folder / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
+        options = {"style": style, "run": session.run.root.name, "sky": f"rgb{SKY}", "recordKey": RECORD}
+        server.run_script(f"{script}\nsetUp({json.dumps(options)});")
+        self._header = gui.add_html(header(session))
+        self._learning = gui.add_html("")
+        self._controls = Controls(gui, session)
+        self._inset = gui.add_image(np.zeros((1, 1, 3), np.uint8), label="Second env", format="jpeg", visible=False)
+        self._gaps = gui.add_html("")
+        self._terms = gui.add_html("")
+        self._stage = Stage(server, lambda env: session.post(partial(session.choose_env, env)))
+        for register in (server.on_client_connect, server.on_client_disconnect):
+            register(lambda _client: session.post(lambda: None))
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._server.get_clients())
+
+    def draw(self) -> None:
+        frame = self._session.frame()
+        self._stage.draw(frame, self._session.follow)
+        self._inset.visible = bool(frame.robots) and frame.picture is not None
+        if frame.robots and frame.picture is not None:
+            self._inset.image = enlarged(frame.picture)
+
+    def describe(self) -> None:
+        session = self._session
+        with self._server.atomic():
+            self._header.content = header(session)
+            self._controls.reflect()
+            self._chart_learning()
+            self._chart_steps()
+
+    def _chart_learning(self) -> None:
+        session, playing = self._session, self._session.playing.get(MAIN)
+        weights = playing.weights.digest if playing and not session.replay else ""
+        charted = (session.news.standing, session.scenario, weights, session.rig.frames_per_step if session.rig else 1)
+        if charted != self._charted:
+            self._charted = charted
+            self._learning.content = learning_chart(*charted)
+
+    def _chart_steps(self) -> None:
+        simulation = None if self._session.replay else self._session.simulation
+        self._terms.visible, self._gaps.visible = bool(simulation), bool(simulation and simulation.active_twin)
+        if simulation:
+            env, axis = simulation.chosen, (simulation.terms.maxlen or 0, simulation.step_time)
+            self._terms.content = history_chart("terms", f"Reward terms, env {env}", simulation.terms, *axis)
+            if simulation.active_twin:
+                self._gaps.content = history_chart("gaps", f"Difference, env {env}", simulation.gaps, *axis)

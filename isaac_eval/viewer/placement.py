@@ -1,0 +1,94 @@
+"""Where things are drawn: shapes on their bodies, envs on a grid, and the whole about the point that is followed."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from isaac_eval.meshes import triangles
+from isaac_eval.scene import FIXED, Scene
+
+_IDENTITY = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+_CUT_CELLS = 1.5  # the camera cuts to a robot that is farther off than this, and glides to a nearer one
+_GLIDE_SECONDS = 0.1
+_LEASH_CELLS = 0.15
+
+
+def _product_table() -> np.ndarray:
+    """(16, 4): the product of two wxyz quaternions is their outer product times this."""
+    table = np.zeros((4, 4, 4), np.float32)
+    for axis in range(4):
+        table[0, axis, axis] = table[axis, 0, axis] = 1
+    for first, second, third in ((1, 2, 3), (2, 3, 1), (3, 1, 2)):
+        table[first, first, 0], table[first, second, third], table[second, first, third] = -1, 1, -1
+    return table.reshape(16, 4)
+
+
+_PRODUCT = _product_table()
+
+
+def _multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    outer = left[..., :, None] * right[..., None, :]
+    return (outer.reshape(-1, 16) @ _PRODUCT).reshape(*outer.shape[:-2], 4)
+
+
+class Skeleton:
+    """Turns body poses into shape poses."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self._bodies = np.array([shape.body for shape in scene.shapes], int)
+        self._fixed = self._bodies == FIXED
+        self._offsets = np.array([(0, *shape.position) for shape in scene.shapes], np.float32).reshape(-1, 4)
+        self._turns = np.array([shape.quaternion for shape in scene.shapes], np.float32).reshape(-1, 4)
+
+    def place(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From (envs, bodies, 7) to positions (envs, shapes, 3) and quaternions (envs, shapes, 4)."""
+        bodies = poses[:, self._bodies]
+        bodies[:, self._fixed] = _IDENTITY
+        turns = bodies[..., 3:]
+        offsets = _multiply(_multiply(turns, self._offsets), turns * np.array((1, -1, -1, -1), np.float32))
+        return bodies[..., :3] + offsets[..., 1:], _multiply(turns, self._turns)
+
+    def bounds(self, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest corner of one env's shapes."""
+        positions, turns = self.place(pose[None])
+        points = [pose[:, :3]]
+        for shape, position, turn in zip(self.scene.shapes, positions[0], turns[0]):
+            vertices = np.pad(triangles(shape)[0], ((0, 0), (1, 0)))
+            points.append(position + _multiply(_multiply(turn, vertices), turn * (1, -1, -1, -1))[:, 1:])
+        return np.concatenate(points).min(0), np.concatenate(points).max(0)
+
+
+class Grid:
+    """Spreads envs over cells, the first in the middle, and follows one of them.
+
+    The camera never moves: the world slides beneath it, so a user's orbit and zoom stay as they are.
+    """
+
+    def __init__(self, count: int, spacing: np.ndarray, roaming: bool) -> None:
+        """`roaming` robots have nothing fixed about them, so nothing shows if their envs are slid along."""
+        columns = math.ceil(math.sqrt(count))
+        rows = math.ceil(count / columns)
+        cells = np.array([(x - columns // 2, y - (rows - 1) // 2) for x in range(columns) for y in range(rows)])
+        self._cells = cells[np.argsort(np.hypot(*cells.T), kind="stable")[:count]] * spacing
+        self._spacing = spacing
+        self._roaming = roaming
+        self._followed: np.ndarray | None = None
+        self.centre = np.zeros(2)
+
+    def shifts(self, spots: np.ndarray, chosen: int, follow: bool, seconds: float) -> np.ndarray:
+        """What to add to each env's x and y. `spots` (envs, 2) is where each robot is in its own env.
+
+        Robots run at different speeds and start over far behind, so while one is followed, the others are held
+        near their cells.
+        """
+        if not follow:
+            return self._cells - self.centre
+        target = spots[chosen] + self._cells[chosen]
+        cut = self._followed is None or np.abs((target - self._followed) / self._spacing).max() > _CUT_CELLS
+        self.centre = self.centre + (target - self.centre) * (1.0 if cut else 1 - math.exp(-seconds / _GLIDE_SECONDS))
+        self._followed = target
+        strayed, leash = (spots - spots[chosen]) * self._roaming, _LEASH_CELLS * self._spacing
+        return self._cells - self.centre - strayed + leash * np.tanh(strayed / leash)

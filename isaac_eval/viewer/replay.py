@@ -1,0 +1,30 @@
+"""Plays a scored episode back from its recorded poses."""
+
+from __future__ import annotations
+
+from isaac_eval.scene import Episode, Scene
+from isaac_eval.viewer.frame import Figures, Frame
+
+_HOLD_SECONDS = 1.5  # on the last pose, to show how the episode ended
+
+
+class Replay:
+    def __init__(self, checkpoint: str, scene: Scene, episode: Episode) -> None:
+        self.checkpoint = checkpoint
+        self.episode = episode
+        self.step_time = episode.frame_time
+        self._scene = scene
+        self._steps = 0
+
+    @property
+    def position(self) -> int:
+        return min(self._steps, len(self.episode.poses) - 1)
+
+    def step(self) -> None:
+        self._steps = (self._steps + 1) % (len(self.episode.poses) + round(_HOLD_SECONDS / self.step_time))
+
+    def reset(self) -> None:
+        self._steps = 0
+
+    def frame(self) -> Frame:
+        return Frame(Figures(self._scene, self.episode.poses[self.position][None]))

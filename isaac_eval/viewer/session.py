@@ -1,0 +1,236 @@
+"""What is on show, and all that a user can do to it. It knows no browser, and imports no torch."""
+
+from __future__ import annotations
+
+import math
+import queue
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Callable
+
+from isaac_eval.errors import UsageError
+from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.run_folder.replays import load_replays
+from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
+from isaac_eval.viewer.catalogue import label_of
+from isaac_eval.viewer.frame import Frame
+from isaac_eval.viewer.keys import rest_action
+from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY, Delivery, Librarian, News, Verify
+from isaac_eval.viewer.replay import Replay
+
+if TYPE_CHECKING:
+    from isaac_eval.viewer.simulation import Simulation
+
+SPEEDS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
+MAX_PUSH = 10.0  # m/s
+_REMARK_SECONDS = 6.0
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A simulation that was built for the run's config."""
+
+    simulation: Simulation
+    task: str
+    settings_id: str
+    is_current: Callable[[], bool] = lambda: True  # False once the run has another config
+    frames_per_step: int = 1  # a checkpoint counts each agent's frames, and the training curve may not
+    warning: str = ""
+
+
+class Session:
+    """Any thread may `post`; all else belongs to the thread that calls `serve`. What a browser sends is checked."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.run = RunFolder.of(job)
+        self.rig: Rig | None = None
+        self.waiting = "Starting the simulator."  # while there is no rig
+        self.failure = ""
+        self.replay: Replay | None = None
+        self.choices = {MAIN: NEWEST, GHOST: NOBODY}
+        self.playing: dict[str, Delivery] = {}
+        self.scenario = NOMINAL
+        self.paused = False
+        self.waits_for_keys = False
+        self.speed = 1.0
+        self.push_speed = 3.0
+        self.follow = True
+        self.beside = True
+        self.replay_choice = BEST
+        self.key = ""  # the last one that latched an action
+        self._remark = ("", 0.0)
+        self._push_side = 1.0
+        self._verify: Verify | None = None
+        self._requests: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self.librarian = Librarian(self.run, job.eval, lambda delivery: self.post(partial(self._take, delivery)))
+
+    def post(self, request: Callable[[], object]) -> None:
+        self._requests.put(request)
+
+    def serve(self, seconds: float | None) -> bool:
+        """Carry out the requests that wait, or wait this long for one. True if there was any."""
+        try:
+            request = self._requests.get(timeout=seconds)
+        except queue.Empty:
+            return False
+        request()
+        for _ in range(self._requests.qsize()):
+            self._requests.get()()
+        return True
+
+    @property
+    def news(self) -> News:
+        return self.librarian.news
+
+    @property
+    def simulation(self) -> Simulation | None:
+        return self.rig.simulation if self.rig else None
+
+    @property
+    def show(self) -> Replay | Simulation | None:
+        return self.replay or self.simulation
+
+    @property
+    def driving(self) -> bool:
+        return bool(self.simulation and self.simulation.latched is not None)
+
+    @property
+    def is_running(self) -> bool:
+        if self.paused or self.replay:
+            return not self.paused
+        return bool(self.simulation and self.simulation.can_act and not (self.driving and self.waits_for_keys))
+
+    @property
+    def remark(self) -> str:
+        """The answer to something that the user just did."""
+        return self._remark[0] if time.monotonic() < self._remark[1] else ""
+
+    def say(self, text: str) -> None:
+        self._remark = (text, time.monotonic() + _REMARK_SECONDS)
+
+    def frame(self) -> Frame:
+        if self.replay:
+            return self.replay.frame()
+        return self.simulation.frame(self.beside) if self.simulation else Frame()
+
+    def use_rig(self, rig: Rig | None) -> None:
+        old, self.rig, self.playing, self.scenario = self.simulation, rig, {}, NOMINAL
+        self._verify = rig.simulation.verify if rig else None
+        self.librarian.attach(self._verify, rig.settings_id if rig else "")
+        if old:
+            old.close()
+
+    def _take(self, delivery: Delivery) -> None:
+        if self.simulation and delivery.verify is self._verify and delivery.choice == self.choices[delivery.role]:
+            self.simulation.load(delivery.role, delivery.weights)
+            self.playing[delivery.role] = delivery
+
+    def choose(self, role: str, choice: str) -> None:
+        if choice not in (NEWEST, BEST, *self.news.labels) and (role, choice) != (GHOST, NOBODY):
+            self.say("That checkpoint is not in this run, or no longer.")
+            return
+        self.choices[role], self.replay = choice, None
+        self.librarian.order(role, choice)
+        if choice == NOBODY and self.simulation:
+            self.playing.pop(GHOST, None)
+            self.simulation.end_race()
+
+    def scenarios(self) -> dict[str, Scenario]:
+        return {NOMINAL: Scenario(), **STRESS, **self.news.standing.scenarios, **self.job.eval.scenarios}
+
+    def use_scenario(self, name: str) -> None:
+        scenario = self.scenarios().get(name)
+        if self.simulation and scenario:
+            try:
+                self.simulation.use_scenario(name, scenario)
+                self.scenario, self.replay = name, None
+            except UsageError as refusal:
+                self.say(str(refusal))
+
+    def toggle_pause(self) -> None:
+        self.paused = not self.paused
+
+    def step_once(self) -> None:
+        self.paused = self.paused or self.is_running
+        if self.show:
+            self.show.step()
+
+    def reset(self) -> None:
+        if self.show:
+            self.show.reset()
+
+    def set_speed(self, speed: float) -> None:
+        self.speed = speed if speed in SPEEDS else self.speed
+
+    def set_sampled(self, sampled: bool) -> None:
+        if self.simulation:
+            self.simulation.sampled = sampled
+
+    def choose_env(self, index: float) -> None:
+        if self.simulation and not self.replay and math.isfinite(index):
+            self.simulation.choose(int(index))
+
+    def set_push_speed(self, speed: float) -> None:
+        self.push_speed = speed if 0 <= speed <= MAX_PUSH else self.push_speed
+
+    def push(self) -> None:
+        """From the left and the right in turn: across a walker's way, and along a Cartpole's rail."""
+        simulation = self.simulation
+        if not simulation or self.replay:
+            self.say("Only a live robot can be pushed.")
+        elif not simulation.pushable:
+            self.say("This simulator cannot push this robot.")
+        else:
+            simulation.push((0.0, self._push_side * self.push_speed, 0.0))
+            self._push_side = -self._push_side
+            self.say(f"Pushed env {simulation.chosen} at {self.push_speed:g} m/s.")
+
+    def toggle_driving(self) -> None:
+        if self.simulation:
+            rest = rest_action(self.simulation.env.spec.action_space)
+            self.simulation.latched, self.key, self.replay = None if self.driving else rest, "", None
+
+    def press(self, key: str) -> None:
+        simulation = self.simulation
+        if not simulation or key not in simulation.keys or self.replay:
+            return
+        if not self.driving:
+            self.say("Press T to take over this env first.")
+            return
+        simulation.latched, self.key = simulation.keys[key], key
+        if self.waits_for_keys:
+            simulation.step()
+
+    def resynchronise(self) -> None:
+        if self.simulation and self.simulation.active_twin:
+            copied = self.simulation.resynchronise()
+            self.say("Resynchronised." if copied else "These envs cannot share a state, so both started over.")
+
+    def start_replay(self, label: str) -> None:
+        """`label` is worst, median or best."""
+        best, checkpoint = self.news.standing.best, self.replay_choice
+        if checkpoint == BEST and best:
+            checkpoint = label_of(best.get("epoch", 0), str(best.get("checkpoint")))
+        path = self.news.replays.get(checkpoint)
+        replays = load_replays(path) if path else None
+        episode = replays and next((each for each in replays.episodes if each.label == label), None)
+        if not replays or not episode or not len(episode.poses):
+            self.say("That checkpoint has no recorded episodes. The scorer records them where the env has poses.")
+            return
+        self.replay, self.paused = Replay(checkpoint, replays.scene, episode), False
+
+    def choose_replay(self, choice: str) -> None:
+        if choice == BEST or choice in self.news.replays:
+            self.replay_choice = choice
+            if self.replay:
+                self.start_replay(self.replay.episode.label)
+
+    def end_replay(self) -> None:
+        self.replay = None
+
+    def close(self) -> None:
+        self.librarian.close()
+        if self.simulation:
+            self.simulation.close()

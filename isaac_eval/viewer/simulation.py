@@ -1,0 +1,234 @@
+"""The envs on show and the policies that act in them. Only the viewer's main thread may touch it, `verify` apart."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.protocol import Env, Masked, Pixels, Pushable, Stateful, Step, Visible, ability
+from isaac_eval.errors import UsageError
+from isaac_eval.policy.policy import Policy, StagedWeights
+from isaac_eval.policy.weights import actor_weights
+from isaac_eval.run_folder.checkpoint import Checkpoint
+from isaac_eval.scoring.scenarios import apply_scenario
+from isaac_eval.settings import NOMINAL, Job, Scenario
+from isaac_eval.spaces import Continuous, Discrete
+from isaac_eval.trees import fingerprint
+from isaac_eval.viewer.episodes import Episodes
+from isaac_eval.viewer.frame import Figures, Frame
+from isaac_eval.viewer.keys import Action, key_actions, rest_action
+from isaac_eval.viewer.librarian import GHOST, MAIN
+from isaac_eval.viewer.twin import Twin, differences, side_by_side
+
+HISTORY_STEPS = 180
+
+
+class Simulation:
+    """`make_env` takes task overrides, and gives two envs or more.
+
+    A race needs no second simulator, which Isaac Gym would refuse: the ghost plays the second half of the envs.
+    """
+
+    def __init__(self, make_env: Callable[[Mapping[str, Any]], Env], params: Mapping[str, Any], job: Job) -> None:
+        self.sampled = not job.eval.deterministic
+        self.latched: Action | None = None  # the chosen env's action, in place of the policy's
+        self.chosen = 0
+        self.racing = False
+        self.last_heat: tuple[float, float] | None = None  # the chosen pair's returns
+        self.twin: Twin | None = None
+        self.terms: deque[dict[str, float]] = deque(maxlen=HISTORY_STEPS)  # of the chosen env, as is the next
+        self.gaps: deque[dict[str, float]] = deque(maxlen=HISTORY_STEPS)
+        self._make_env = make_env
+        self._params = params
+        self._job = job
+        self._seed = job.eval.seed
+        self._envs: dict[str, Env] = {}
+        self._policies: dict[str, Policy] = {}
+        self._weights: dict[str, StagedWeights] = {}
+        self._held_poses: np.ndarray | None = None
+        self.use_scenario(NOMINAL, Scenario())
+
+    @property
+    def step_time(self) -> float:
+        return self.env.spec.step_time
+
+    @property
+    def shown(self) -> int:
+        count = self.env.spec.num_envs
+        return count // 2 if self.racing else min(count, self._job.viewer.num_envs)
+
+    @property
+    def can_act(self) -> bool:
+        return MAIN in self._weights or self.latched is not None
+
+    @property
+    def active_twin(self) -> Twin | None:
+        fits = self.twin and self.twin.env.spec.rows == self.env.spec.rows
+        return self.twin if fits and not self.racing else None
+
+    def use_scenario(self, name: str, scenario: Scenario) -> None:
+        """Raises UsageError, and then changes nothing."""
+        key = fingerprint(scenario.task)
+        if key not in self._envs:
+            self._envs[key] = self._make_env(scenario.task)
+        env = apply_scenario(self._envs[key], name, scenario)
+        policies = {role: Policy(self._params, env.spec, self._job.sigma) for role in (MAIN, GHOST)}
+        if self._policies and policies[MAIN].network.shapes != self._policies[MAIN].network.shapes:
+            raise UsageError(f"The scenario {name} changes the observations or actions, so the policy does not fit.")
+        self.env, self.scenario, self._policies = env, scenario, policies
+        for role, weights in self._weights.items():
+            policies[role].load(weights)
+        self.keys = key_actions(env.spec.keys, env.spec.action_space)
+        self.pushable, self.stateful = ability(env, Pushable), ability(env, Stateful)
+        self._visible, self._pixels = ability(env, Visible), ability(env, Pixels)
+        self._masked = ability(env, Masked) if policies[MAIN].uses_masks else None
+        self._scene = self._visible.scene() if self._visible else None
+        self.reset()
+
+    def verify(self, checkpoint: Checkpoint) -> StagedWeights:
+        return self._policies[MAIN].stage(actor_weights(checkpoint, self._params))
+
+    def load(self, role: str, weights: StagedWeights) -> None:
+        """The robots go on from where they are. Weights for the ghost start a race."""
+        changed = weights.digest != self._policies[role].digest
+        if changed:
+            self._policies[role].load(weights)
+        self._weights[role] = weights
+        if role == GHOST and (changed or not self.racing):
+            self.racing, self.last_heat = True, None
+            self.reset()
+
+    def end_race(self) -> None:
+        if self.racing:
+            self.racing, self.last_heat = False, None
+            self.reset()
+
+    def choose(self, env: int) -> None:
+        self.chosen = min(max(env, 0), self.shown - 1)
+        self.terms.clear()
+        self.gaps.clear()
+
+    def reset(self) -> None:
+        self._observation = self.env.reset(self._seed)
+        if self.racing and self.stateful:
+            state = self.stateful.get_state()
+            for part in state.values():
+                part[self.shown : 2 * self.shown] = part[: self.shown]
+            self._observation = self.stateful.set_state(state)
+        if self.active_twin:
+            self.active_twin.reset(self._seed)
+            self.active_twin.take_state(self.env)
+        self._seed += 1
+        for policy in self._policies.values():
+            policy.reset()
+        self.episodes = Episodes(self.env.spec)
+        self._held_poses = None
+        self.choose(self.chosen)
+
+    def resynchronise(self) -> bool:
+        """Give the second env the first one's state. False if both had to start over instead."""
+        if self.active_twin and self.active_twin.take_state(self.env):
+            return True
+        self.reset()
+        return False
+
+    def push(self, velocity: tuple[float, float, float]) -> None:
+        """The chosen robot, and with it its ghost or its twin."""
+        velocities = torch.zeros(self.env.spec.num_envs, 3)
+        velocities[[self.chosen, self.chosen + self.shown * self.racing]] = torch.tensor(velocity)
+        for env in (self.env, self.active_twin.env) if self.active_twin else (self.env,):
+            pushable = ability(env, Pushable)
+            if pushable:
+                pushable.push(velocities.to(env.spec.device))
+
+    @torch.no_grad()
+    def step(self) -> None:
+        actions, twin = self._decide(), self.active_twin
+        step = self.env.step(actions)
+        self._observation = step.observation
+        self.episodes.add(step)
+        for policy in self._policies.values():
+            policy.reset(step.first)
+        self.terms.append(self._terms_of(step))
+        if twin:
+            second = twin.step(actions)
+            if self.episodes.began[self.chosen]:
+                twin.take_state(self.env)
+            else:
+                self.gaps.append(differences(step, second, self.chosen * self.env.spec.num_agents))
+        if self.racing:
+            pair = self.episodes.first_returns[[self.chosen, self.chosen + self.shown]]
+            if not np.isnan(pair).any():
+                self.last_heat = (float(pair[0]), float(pair[1]))
+                self.reset()
+
+    def _decide(self) -> Tensor:
+        spec = self.env.spec
+        actions = self._act(MAIN)
+        if self.racing:
+            half = self.shown * spec.num_agents
+            actions = torch.cat((actions[:half], self._act(GHOST)[half:]))
+        if self.latched is not None:
+            actions = actions.clone()
+            actions[self.chosen * spec.num_agents] = self._tensor(self.latched)
+        return actions
+
+    def _act(self, role: str) -> Tensor:
+        if role not in self._weights:
+            rest = self._tensor(rest_action(self.env.spec.action_space))
+            return rest.expand(self.env.spec.rows, *rest.shape).clone()
+        mask = self._masked.action_mask() if self._masked else None
+        actions = self._policies[role].act(self._observation, mask, not (self.sampled or self.scenario.sampled))
+        return actions.nan_to_num() if actions.is_floating_point() else actions  # after one env's physics blew up
+
+    def _tensor(self, action: Action) -> Tensor:
+        space = self.env.spec.action_space
+        values = torch.tensor(action, dtype=torch.float32, device=self.env.spec.device)
+        if isinstance(space, Continuous):
+            return values
+        return values.long()[0] if isinstance(space, Discrete) else values.long()
+
+    def _terms_of(self, step: Step) -> dict[str, float]:
+        terms = step.terms or {"reward": step.reward}
+        row = self.chosen * self.env.spec.num_agents
+        return dict(zip(terms, torch.stack(tuple(terms.values()))[:, row].tolist()))
+
+    def frame(self, beside: bool) -> Frame:
+        """With a ghost or a second env, only the chosen pair. `beside` stands the second env next to the first."""
+        twin = self.active_twin
+        if not self._visible or not self._scene:
+            return Frame(picture=self._picture())
+        poses = self._visible.poses().cpu().numpy()
+        if twin:
+            ghost = twin.figure(self.chosen)
+            picture = None if ghost else self._picture()
+            return Frame(Figures(self._scene, poses[[self.chosen]]), ghost, beside=beside, picture=picture)
+        if not self.racing:
+            return Frame(Figures(self._scene, poses[: self.shown]), chosen=self.chosen)
+        over = self.episodes.past_first  # a racer that is done stays where it ended
+        held = poses if self._held_poses is None else self._held_poses
+        self._held_poses = poses = np.where(over[:, None, None], held, poses)
+        robot, ghost = (Figures(self._scene, poses[[env]]) for env in (self.chosen, self.chosen + self.shown))
+        return Frame(robot, ghost, follow_ghost=bool(over[self.chosen]))
+
+    def _picture(self) -> np.ndarray | None:
+        twin = self.active_twin
+        sources = [(self._pixels, self.chosen)]
+        if self.racing:
+            sources.append((self._pixels, self.chosen + self.shown))
+        elif twin:
+            sources.append((ability(twin.env, Pixels), self.chosen))
+        pictures = [source.pixels(index) for source, index in sources if source]
+        return side_by_side(pictures, with_difference=bool(twin)) if pictures else None
+
+    @property
+    def is_drawable(self) -> bool:
+        return bool(self._visible or self._pixels)
+
+    def close(self) -> None:
+        for env in (*self._envs.values(), *([self.twin.env] if self.twin else [])):
+            env.close()

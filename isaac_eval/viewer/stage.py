@@ -1,0 +1,228 @@
+"""Draws a Frame in viser's scene: robots and ghosts on a tiled floor, or an env's own picture."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from typing import Any, Callable
+
+import numpy as np
+import viser
+
+from isaac_eval.meshes import triangles
+from isaac_eval.scene import FIXED, Scene
+from isaac_eval.viewer.frame import Figures, Frame
+from isaac_eval.viewer.placement import Grid, Skeleton
+
+SKY = (226, 234, 246)
+_TILES = ((186, 198, 216), (166, 180, 202))
+_TILES_EACH_WAY = 30
+_GHOST = (150, 90, 235)
+_MARKER = (20, 170, 140)
+_FIELD_OF_VIEW = 0.62  # radians, top to bottom
+_VIEW_FROM = np.array((0.42, -0.82, 0.39))
+_SMOOTH = ("sphere", "capsule", "ellipsoid")
+_PICTURE_PIXELS = 360  # a smaller picture is enlarged before it is sent, since the browser would blur it
+_names = itertools.count()
+
+
+def _linear(colours: Any) -> np.ndarray:
+    """viser takes the colours of instances and of fog as linear light, and would show sRGB ones washed out."""
+    return np.round(255 * (np.clip(colours, 0, 255) / 255) ** 2.2).astype(np.uint8)
+
+
+class _Crowd:
+    """One scene's shapes, many times over. Shapes of one form are instances of one mesh, which is one message."""
+
+    def __init__(self, api: viser.SceneApi, scene: Scene, count: int, ghostly: bool) -> None:
+        self.skeleton = Skeleton(scene)
+        forms: dict[Any, list[int]] = {}
+        for index, shape in enumerate(scene.shapes):
+            form = id(shape.vertices) if shape.kind == "mesh" else tuple(np.round(shape.size, 5))
+            forms.setdefault((shape.kind, form, shape.rgba[3]), []).append(index)
+        self.batches = []
+        for (kind, _, alpha), indices in forms.items():
+            colours = np.array([_GHOST if ghostly else np.multiply(scene.shapes[i].rgba[:3], 255) for i in indices])
+            opacity = 0.42 if ghostly else alpha
+            mesh = api.add_batched_meshes_simple(
+                f"/{'ghosts' if ghostly else 'robots'}/{next(_names)}",
+                *triangles(scene.shapes[indices[0]]),
+                batched_wxyzs=np.tile((1.0, 0.0, 0.0, 0.0), (count * len(indices), 1)),
+                batched_positions=np.zeros((count * len(indices), 3)),
+                batched_colors=np.tile(_linear(colours), (count, 1)),
+                opacity=opacity if opacity < 1 else None,
+                flat_shading=kind not in _SMOOTH,
+                cast_shadow=not ghostly,
+                receive_shadow=False,
+                lod="off",
+            )
+            self.batches.append((mesh, indices))
+
+    def move(self, poses: np.ndarray, shifts: np.ndarray) -> None:
+        positions, turns = self.skeleton.place(poses)
+        positions[..., :2] += shifts[:, None]
+        for mesh, indices in self.batches:
+            mesh.batched_positions = positions[:, indices].reshape(-1, 3)
+            mesh.batched_wxyzs = turns[:, indices].reshape(-1, 4)
+
+    def remove(self) -> None:
+        for mesh, _ in self.batches:
+            mesh.remove()
+
+
+class _Arena:
+    """The floor and the crowds for one scene and one number of envs."""
+
+    def __init__(self, api: viser.SceneApi, robots: Figures, frame: Frame, on_pick: Callable[[int], None]) -> None:
+        count = len(robots.poses)
+        self._robots = _Crowd(api, robots.scene, count, ghostly=False)
+        self._ghosts = _Crowd(api, frame.ghosts.scene, count, ghostly=True) if frame.ghosts else None
+        for mesh, indices in self._robots.batches:
+            mesh.on_click(lambda event, each=len(indices): on_pick((event.instance_index or 0) // each))  # type: ignore[misc]
+
+        low, high = self._robots.skeleton.bounds(np.nan_to_num(robots.poses[0]))
+        extent = np.maximum(high - low, 0.05)
+        size = float(np.median(extent) + min(extent.max(), 3 * np.median(extent))) / 2
+        spacing = extent[:2] + 0.55 * size
+        self._aside = np.zeros(2)
+        if frame.ghosts and frame.beside:
+            axis = int(spacing[1] < 1.3 * spacing[0])
+            self._aside[axis] = spacing[axis]
+        self._grid = Grid(count, spacing, all(shape.body != FIXED for shape in robots.scene.shapes))
+        self.distance = size * (6.5 if frame.ghosts else 3.2 + 1.2 * min(count, 36) ** 0.5)
+        self.height = float(low[2] + high[2]) / 2
+        self._tile = 2.0 ** round(np.log2(self.distance / 10))
+        self._floor = [_tiles(api, self._tile, parity, colour) for parity, colour in enumerate(_TILES)]
+        self._marker = _ring(api, 0.62 * float(np.median(extent)), size / 40) if count > 1 else None
+        self._drawn = time.monotonic()
+        reach = self._tile * _TILES_EACH_WAY
+        # A grid with no lines takes full shadows, where a mesh takes only a third.
+        self._shadows = api.add_grid(
+            f"/shadows/{next(_names)}",
+            *(reach, reach),
+            cell_thickness=0.0,
+            section_thickness=0.0,
+            shadow_opacity=0.3,
+            position=(0, 0, self._tile / 100),
+        )
+        api.configure_fog(0.45 * reach, 1.05 * reach, color=tuple(_linear(SKY).tolist()))
+
+    def draw(self, robots: Figures, frame: Frame, follow: bool) -> None:
+        poses = np.nan_to_num(robots.poses, posinf=0.0, neginf=0.0)
+        ghosts = np.nan_to_num(frame.ghosts.poses, posinf=0.0, neginf=0.0) if frame.ghosts else poses
+        spots = poses[:, robots.scene.focus, :2].astype(float)
+        if frame.follow_ghost:
+            spots[frame.chosen] = ghosts[frame.chosen, robots.scene.focus, :2]
+        now = time.monotonic()
+        shifts = self._grid.shifts(spots, frame.chosen, follow, now - self._drawn) - self._aside / 2
+        self._drawn = now
+        self._robots.move(poses, shifts)
+        if self._ghosts:
+            self._ghosts.move(ghosts, shifts + self._aside)
+        # These are batches of one, so that the browser moves them in the same frame as the robots.
+        for tiles in self._floor:
+            tiles.batched_positions = np.array([(*(-self._grid.centre % (2 * self._tile)), 0.0)])
+        if self._marker:
+            self._marker.batched_positions = np.array([(*(spots + shifts)[frame.chosen], self._tile / 200)])
+
+    def remove(self) -> None:
+        for part in (self._robots, self._ghosts, self._marker, self._shadows, *self._floor):
+            if part:
+                part.remove()
+
+
+def _flat_mesh(api: viser.SceneApi, name: str, quads: np.ndarray, colour: tuple[int, ...]) -> viser.BatchedMeshHandle:
+    """`quads` is (n, 4, 2), anticlockwise."""
+    faces = 4 * np.arange(len(quads))[:, None, None] + np.array(((0, 1, 2), (0, 2, 3)))
+    return api.add_batched_meshes_simple(
+        f"/{name}/{next(_names)}",
+        np.pad(quads.reshape(-1, 2), ((0, 0), (0, 1))),
+        faces.reshape(-1, 3),
+        batched_wxyzs=np.array([(1.0, 0.0, 0.0, 0.0)]),
+        batched_positions=np.zeros((1, 3)),
+        batched_colors=_linear(colour),
+        cast_shadow=False,
+        receive_shadow=False,
+        lod="off",
+    )
+
+
+def _tiles(api: viser.SceneApi, side: float, parity: int, colour: tuple[int, ...]) -> viser.BatchedMeshHandle:
+    steps = range(-_TILES_EACH_WAY - 2, _TILES_EACH_WAY)
+    corners = np.array([(x, y) for x in steps for y in steps if (x + y) % 2 == parity])
+    return _flat_mesh(api, "floor", side * (corners[:, None] + np.array(((0, 0), (1, 0), (1, 1), (0, 1)))), colour)
+
+
+def _ring(api: viser.SceneApi, radius: float, width: float) -> viser.BatchedMeshHandle:
+    angles = np.linspace(0, 2 * np.pi, 65)
+    circle = np.stack((np.cos(angles), np.sin(angles)), axis=1)
+    inner, outer = radius * circle, (radius + width) * circle
+    return _flat_mesh(api, "marker", np.stack((inner[:-1], outer[:-1], outer[1:], inner[1:]), axis=1), _MARKER)
+
+
+class Stage:
+    """`on_pick` is given the env that a user clicks on, on one of viser's threads."""
+
+    def __init__(self, server: viser.ViserServer, on_pick: Callable[[int], None]) -> None:
+        self._server = server
+        self._on_pick = on_pick
+        self._arena: _Arena | None = None
+        self._screen: viser.ImageHandle | None = None
+        self._cast: tuple[Any, ...] = ()
+        self._view: tuple[float, ...] = ()
+        api = server.scene
+        api.configure_default_lights(enabled=False, cast_shadow=False)
+        api.configure_environment_map(None)
+        api.add_light_hemisphere("/sky", ground_color=(150, 155, 170), intensity=1.5, position=(0, 0, 1))
+        api.add_light_directional("/sun", color=(255, 248, 238), intensity=1.9, cast_shadow=True, position=(-1, -3, 7))
+        server.initial_camera.fov = _FIELD_OF_VIEW
+
+    def draw(self, frame: Frame, follow: bool) -> None:
+        robots, picture = frame.robots, None if frame.robots else frame.picture
+        cast = (
+            robots and (robots.scene, len(robots.poses)),
+            frame.ghosts and (frame.ghosts.scene, frame.beside),
+            None if picture is None else picture.shape,
+        )
+        with self._server.atomic():
+            if cast != self._cast:
+                self._cast = cast
+                self._rebuild(frame, picture)
+            if self._arena and robots:
+                self._arena.draw(robots, frame, follow)
+            elif self._screen and picture is not None:
+                self._screen.image = enlarged(picture)
+        self._server.flush()
+
+    def _rebuild(self, frame: Frame, picture: np.ndarray | None) -> None:
+        api = self._server.scene
+        for part in (self._arena, self._screen):
+            if part:
+                part.remove()
+        self._arena = self._screen = None
+        if frame.robots:
+            self._arena = arena = _Arena(api, frame.robots, frame, self._on_pick)
+            self._look(np.array((0, 0, arena.height)), arena.distance * _VIEW_FROM)
+        elif picture is not None:
+            width = picture.shape[1] / picture.shape[0]
+            upright = (0.5**0.5, -(0.5**0.5), 0.0, 0.0)
+            self._screen = api.add_image(
+                "/picture", enlarged(picture), width, 1.0, wxyz=upright, format="jpeg", jpeg_quality=90
+            )
+            api.configure_fog(1, 2, enabled=False)
+            self._look(np.array((0, 0, 0.14)), np.array((0, -max(2.5, 1.6 * width), 0)))
+
+    def _look(self, target: np.ndarray, way_back: np.ndarray) -> None:
+        """Moves the cameras, unless they were last sent to much the same place: a user may have moved them since."""
+        view = (*target, *way_back)
+        if not self._view or not np.allclose(view, self._view, rtol=0.15, atol=0.2):
+            self._view = view
+            clients = self._server.get_clients().values()
+            for camera in (self._server.initial_camera, *(client.camera for client in clients)):
+                camera.position = target + way_back
+                camera.look_at = target
+
+
+def enlarged(picture: np.ndarray) -> np.ndarray:
+    times = _PICTURE_PIXELS // len(picture)
+    return picture.repeat(times, axis=0).repeat(times, axis=1) if times > 1 else picture
