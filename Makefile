@@ -17,7 +17,7 @@ $(TEST_READY): $(READY)
 	touch $@
 
 run: $(READY)
-	$(BIN)/python train.py task=Ant eval_worker=True $(ARGS)
+	$(BIN)/python train.py task=Ant eval_worker=True capture_video=True $(ARGS)
 
 lint: $(TEST_READY)
 	$(BIN)/ruff check .

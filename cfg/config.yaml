@@ -31,6 +31,9 @@ imports: []  # modules that register your tasks, envs and networks
 # Outputs
 headless: False  # True serves no viewer
 capture_video: False
+capture_video_freq: ''  # training steps between videos; empty goes by video.minutes
+capture_video_len: ''  # control steps in a video; empty goes by video.seconds
+force_render: False  # accepted from IsaacGymEnvs' commands, and has no effect
 usd: False
 wandb_activate: False
 wandb_project: isaac-eval

@@ -119,7 +119,7 @@ class ViewerSettings:
 @dataclass(frozen=True)
 class VideoSettings:
     minutes: float = within(5.0, 0)
-    seconds: float = within(8.0, 0.1)
+    seconds: float = within(6.0, 0.1)
     width: int = within(640, 64, 3840)
     height: int = within(360, 64, 2160)
     camera: str = "follow"
@@ -148,6 +148,7 @@ class Job:
     fallback_config: Dict[str, Any] = field(default_factory=dict)  # stands in where the run has none
     params: Dict[str, Any] = field(default_factory=dict)  # changes to the run's rl_games params
     simulator: str = "auto"
+    isaaclab_task: str = ""  # which a run of Isaac Lab 2 does not save
     imports: List[str] = field(default_factory=list)
     sigma: Optional[float] = None  # replaces a fixed log sigma, as in rl_games
     eval: EvalSettings = field(default_factory=EvalSettings)

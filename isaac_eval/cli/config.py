@@ -6,7 +6,7 @@ import dataclasses
 import os
 import re
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
@@ -26,7 +26,16 @@ from isaac_eval.trees import flatten, merge, nest
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIG_FOLDER = _PACKAGE / "cfg" if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent / "cfg"
 _NUM_ENVS = "${resolve_default:${by_device:${sim_device},4096,512},${num_envs}}"
+_COUNTS = ("num_envs", "max_iterations", "capture_video_freq", "capture_video_len")
 _SWITCHES = ("eval_worker", "evaluation", "test", "headless", "multi_gpu", "wandb_activate", "torch_deterministic")
+
+
+class Sources(NamedTuple):
+    """Where Hydra finds the YAMLs."""
+
+    folder: Path
+    primary: str
+    others: Sequence[Path]
 
 
 def _minibatch(largest: int, envs: int, horizon: int) -> int:
@@ -60,24 +69,26 @@ def _offer_tasks(arguments: Arguments) -> None:
             raise UsageError(f"There is no {group}={chosen}. {suggest(chosen, known)}{hint}")
 
 
-def compose_config(arguments: Arguments, fixed: Mapping[str, Any]) -> dict[str, Any]:
+def compose_config(arguments: Arguments, fixed: Mapping[str, Any], sources: Sources | None = None) -> dict[str, Any]:
     """The resolved config. `fixed` holds top-level values that the caller has worked out, such as the devices."""
     _register_resolvers()
-    _offer_tasks(arguments)
+    if sources is None:
+        _offer_tasks(arguments)
+        sources = Sources(CONFIG_FOLDER, "config", [Path(arguments.config_dir)] if arguments.config_dir else [])
     overrides = list(arguments.overrides)
-    if arguments.config_dir:
-        folder = QuotedString(f"file://{arguments.config_dir}", Quote.single).with_quotes()
-        overrides.append(f"hydra.searchpath=[{folder}]")
+    if sources.others:
+        folders = (QuotedString(f"file://{folder}", Quote.single).with_quotes() for folder in sources.others)
+        overrides.append(f"hydra.searchpath=[{','.join(folders)}]")
     for word in arguments.overrides:
         parse_value(*word.partition("=")[::2])
     GlobalHydra.instance().clear()
     try:
-        with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.2"):
+        with initialize_config_dir(str(sources.folder), version_base="1.2"):
             try:
-                config = compose("config", overrides)
+                config = compose(sources.primary, overrides)
             except HydraException as error:
                 choices = [word for word in overrides if word.startswith(("task=", "train=", "hydra.searchpath="))]
-                raise _explained(error, compose("config", choices)) from None
+                raise _explained(error, compose(sources.primary, choices)) from None
         top_level = {key: value for key, value in arguments.verbatim.items() if key in config and key not in GROUPS}
         for key, value in {**top_level, **fixed}.items():
             config[key] = value.replace("${", r"\${") if isinstance(value, str) else value
@@ -105,7 +116,7 @@ def _check_flags(config: DictConfig) -> None:
     for key in _SWITCHES:
         if not isinstance(config[key], bool):
             raise UsageError(f"{key} must be True or False, not {config[key]!r}.")
-    for key, lowest in (("num_envs", 1), ("max_iterations", 1), ("seed", -1)):
+    for key, lowest in (*((count, 1) for count in _COUNTS), ("seed", -1)):
         value = config[key]
         if (value != "" or key == "seed") and (type(value) is not int or value < lowest):
             raise UsageError(f"{key} must be a whole number, {lowest} or more, not {value!r}.")
@@ -114,6 +125,8 @@ def _check_flags(config: DictConfig) -> None:
 def job_from(config: Mapping[str, Any], target: str, **more: Any) -> Job:
     shared = ("simulator", "imports", "sigma", "capture_video", "usd", *GROUPS)
     data = {key: config[key] for key in shared}
+    flags = {"every_steps": config["capture_video_freq"], "steps": config["capture_video_len"]}
+    data["video"] = merge(flags, data["video"]) if isinstance(data["video"], dict) else data["video"]
     if data["eval"].get("out"):
         data["eval"] = {**data["eval"], "out": os.path.abspath(data["eval"]["out"])}
     return from_plain(Job, {**data, "target": os.path.abspath(target), **more})
@@ -123,4 +136,4 @@ def help_text(usage: str) -> str:
     ours = flatten({group: dataclasses.asdict(getattr(Job(""), group)) for group in GROUPS})
     flags = (CONFIG_FOLDER / "config.yaml").read_text(encoding="utf-8").partition("\n\n")[2].partition("\n# Filled")[0]
     listed = "\n".join(f"{key}: {'' if value is None else value}" for key, value in ours.items())
-    return f"{usage}\n\nTasks: {', '.join(task_names())}\n\n{flags}\n{listed}\n\ndocs/settings.md explains each."
+    return f"{usage}\n\nTasks: {', '.join(task_names())}, Gymnasium\n\n{flags}\n{listed}\n\ndocs/settings.md explains each."

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from isaac_eval.cli.devices import resolve_device, usable_cores
+from isaac_eval.cli.outputs import check_usd
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
@@ -31,10 +32,14 @@ _INCIDENTAL |= {"num_threads", "num_subscenes", "worker_thread_count"}
 _MAX_THREADS = 8  # more do not help 64 envs
 
 
-def import_modules(names: Sequence[str]) -> None:
-    if names and "" not in sys.path and os.getcwd() not in sys.path:
+def search_working_folder() -> None:
+    if "" not in sys.path and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
+
+
+def import_modules(names: Sequence[str]) -> None:
     for name in names:
+        search_working_folder()
         try:
             importlib.import_module(name)
         except (ImportError, ValueError, TypeError) as error:
@@ -62,6 +67,10 @@ def load_config(job: Job) -> RunConfig:
             )
         if fallback and config.origin == "rl_games":  # a train config alone says nothing of the task
             config = dataclasses.replace(fallback, params=config.params, path=config.path)
+    if job.isaaclab_task:
+        if config.origin != "isaaclab" or config.task_name.rpartition(":")[2] not in ("", job.isaaclab_task):
+            raise UsageError(f"task={job.isaaclab_task}, but {config.path} is for {config.task_name}. Leave task= out.")
+        config = dataclasses.replace(config, task_name=job.isaaclab_task)
     return dataclasses.replace(config, params=merge_strictly(config.params, job.params, "train.params."))
 
 
@@ -74,11 +83,11 @@ class Plan:
     device: str
 
     @classmethod
-    def of(cls, job: Job, config: RunConfig | None = None) -> Plan:
+    def of(cls, job: Job, config: RunConfig | None = None, native_viewer: bool = False) -> Plan:
         """Imports the user's modules and torch, and checks all that can be checked without building an env."""
         config = config or load_config(job)
         registry.check_name(job.simulator)
-        registry.import_early(job.simulator, config.simulator)
+        registry.import_early(job.simulator, config.simulator, native_viewer)
         import_modules(job.imports)
 
         from isaac_eval.policy.policy import check_buildable
@@ -86,6 +95,8 @@ class Plan:
         check_buildable(config.params)
         simulator = registry.choose(job.simulator, config.simulator, config.task_name)
         plan = cls(job, RunFolder.of(job), config, simulator, resolve_device(job.eval.device, "eval.device"))
+        if job.usd and simulator != "isaaclab":  # Isaac Sim's own pxr appears only once it has started
+            check_usd()
         plan.task()
         for name, scenario in job.eval.scenarios.items():
             merge_strictly(plan._known_task(), scenario.task, f"eval.scenarios.{name}.task.")

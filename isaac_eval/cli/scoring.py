@@ -7,6 +7,7 @@ import logging
 import time
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
+from isaac_eval.cli.outputs import outputs
 from isaac_eval.cli.plan import Plan, load_config
 from isaac_eval.errors import UsageError
 from isaac_eval.reporting.protocol import Reporter, Reporters
@@ -20,7 +21,6 @@ from isaac_eval.settings import Job
 
 if TYPE_CHECKING:
     from isaac_eval.scoring.evaluator import Evaluator
-    from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ def open_scorer(
             raise UsageError(
                 f"Cannot use {error.filename}: {error.strerror}. Write elsewhere with eval.out=DIR."
             ) from None
-        reporter = Reporters([front, StatusFile(run.out), *_outputs(plan, evaluator, ledger)])
+        reporter = Reporters([front, StatusFile(run.out), *outputs(plan, evaluator, ledger, pace)])
         stack.callback(reporter.close)
         same_config = _config_check(plan)
 
@@ -127,15 +127,6 @@ def open_scorer(
         scorer = Scorer(run, job.eval, plan.measured(), evaluator, ledger, reporter, pace, follow, is_current)
         stack.callback(scorer.close)
         yield scorer, reporter
-
-
-def _outputs(plan: Plan, evaluator: Evaluator, ledger: Ledger) -> list[Reporter]:
-    from isaac_eval.reporting.tensorboard import TensorBoard
-
-    if not ledger.owns_folder:
-        return []
-    agents = 1 if plan.config.params["algo"]["name"] == "sac" else evaluator.spec.num_agents
-    return [TensorBoard(plan.run.out.summaries, ledger.results, ledger.tally, agents)]
 
 
 def _config_check(plan: Plan) -> Callable[[], bool]:

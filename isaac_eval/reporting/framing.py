@@ -36,13 +36,19 @@ class Framing:
         fixed = [_half_extents(shape) for shape in scene.shapes if shape.body == FIXED]
         self._fixed = np.max(fixed or [np.zeros(3)], axis=0)[:2]
 
-    def grid(self, envs: int, columns: int = 0) -> np.ndarray:
+    def grid(self, envs: int) -> np.ndarray:
         """(envs, 3): where each env's origin goes. The first stays at zero."""
-        along, across = np.divmod(np.arange(envs), columns or math.ceil(math.sqrt(envs)))
+        return self._places(envs, math.ceil(math.sqrt(envs)))
+
+    def lanes(self, envs: int) -> np.ndarray:
+        """The same, side by side as for a race."""
+        return self._places(envs, envs)
+
+    def _places(self, envs: int, lanes: int) -> np.ndarray:
+        behind, beside = np.divmod(np.arange(envs), lanes)
+        steps = np.stack([-beside, behind] if self._runs_along_y else [-behind, beside], axis=1)
         spacing = np.maximum(2.4 * self.radius, 2 * self._fixed + self.radius)
-        if self._runs_along_y:
-            along, across = across, along
-        return np.stack([-along * spacing[0], across * spacing[1], 0 * along], axis=1)
+        return np.pad(steps * spacing, ((0, 0), (0, 1)))
 
     @property
     def _runs_along_y(self) -> bool:

@@ -1,0 +1,63 @@
+"""For Omniverse's Script Editor: opens a stage of isaac-eval's, plays it, and reloads it whenever it is replaced.
+
+The copy beside the stage ends with a line that starts it. Edit the path there if this machine sees the folder under
+another name. To stop, run `following = None`. It needs nothing of isaac-eval's.
+"""
+
+import os
+import time
+from typing import Any, Optional, Tuple
+
+from pxr import Sdf, Tf
+
+POLL_SECONDS = 1.0
+
+
+class Follower:
+    """Reloading the layer updates every open stage that uses it: as its root, a sublayer or a reference."""
+
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+        self.layer: Optional[Sdf.Layer] = None
+        self._version: Optional[Tuple[int, int, int]] = None
+
+    def refresh(self) -> bool:
+        """True if the layer was read just now. A file that is missing or unreadable leaves it as it was."""
+        try:
+            status = os.stat(self.path)
+            version = (status.st_ino, status.st_mtime_ns, status.st_size)
+            if version == self._version:
+                return False
+            layer = self.layer or Sdf.Layer.FindOrOpen(self.path)
+            if not layer or not layer.Reload(force=True):
+                return False
+        except (OSError, Tf.ErrorException):
+            return False
+        self.layer, self._version = layer, version
+        return True
+
+
+def follow_in_omniverse(path: str) -> Any:
+    """Follows for as long as the result is kept. A stage that is not there yet is waited for."""
+    import omni.kit.app
+    import omni.timeline
+    import omni.usd
+
+    follower, opened, next_poll = Follower(path), False, 0.0
+
+    def on_update(_event: Any) -> None:
+        nonlocal opened, next_poll
+        if time.monotonic() < next_poll:
+            return
+        next_poll = time.monotonic() + POLL_SECONDS
+        if not follower.refresh() or not follower.layer:
+            return
+        if not opened:
+            omni.usd.get_context().open_stage(follower.path)
+            opened = True
+        timeline = omni.timeline.get_timeline_interface()
+        timeline.set_end_time(follower.layer.endTimeCode / follower.layer.timeCodesPerSecond)
+        timeline.set_looping(True)
+        timeline.play()
+
+    return omni.kit.app.get_app().get_update_event_stream().create_subscription_to_pop(on_update, name="isaac-eval")
