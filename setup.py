@@ -30,7 +30,7 @@ setup(
         "rich>=13",
         "viser==1.1.1",  # its hotkeys are experimental
         "pillow>=10.1",
-        "trimesh>=4",
+        "trimesh>=3.23",  # IsaacGymEnvs pins 3.23.5
         "imageio-ffmpeg>=0.4.9",
         'mujoco>=3.2; python_version < "3.10"',  # to draw videos
         "mjbatch==0.1.4" + BUILT_IN,

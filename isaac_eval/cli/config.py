@@ -136,4 +136,5 @@ def help_text(usage: str) -> str:
     ours = flatten({group: dataclasses.asdict(getattr(Job(""), group)) for group in GROUPS})
     flags = (CONFIG_FOLDER / "config.yaml").read_text(encoding="utf-8").partition("\n\n")[2].partition("\n# Filled")[0]
     listed = "\n".join(f"{key}: {'' if value is None else value}" for key, value in ours.items())
-    return f"{usage}\n\nTasks: {', '.join(task_names())}, Gymnasium\n\n{flags}\n{listed}\n\ndocs/settings.md explains each."
+    tasks = ", ".join([*task_names(), "Gymnasium"])
+    return f"{usage}\n\nTasks: {tasks}\n\n{flags}\n{listed}\n\ndocs/settings.md explains each."

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from isaac_eval.cli.arguments import Arguments, sort_arguments
-from isaac_eval.cli.config import compose_config, job_from
+from isaac_eval.cli.config import job_from
 from isaac_eval.cli.plan import import_modules
 from isaac_eval.cli.scoring import score
+from isaac_eval.cli.simulators import compose_for, own_simulator, simulator_of, take_isaaclab_task
 from isaac_eval.cli.sweep import is_sweep, score_many
 from isaac_eval.errors import UsageError
 from isaac_eval.reporting.console import ScoreTable
@@ -34,17 +35,19 @@ log = logging.getLogger(__name__)
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
     arguments = sort_arguments(argv, also_ours=("task.", "train.params."))
-    names_task = arguments.given("task") is not None
-    if names_task and arguments.given("simulator") in (None, "auto", "mujoco"):
+    isaaclab_task = take_isaaclab_task(arguments)
+    names_task, simulator = arguments.given("task") is not None, simulator_of(arguments)
+    if names_task and simulator == "mujoco":
         import_modules(arguments.imports())
-    config = compose_config(arguments, {})
-    job = _job(arguments, config, names_task)
+    config = compose_for(simulator, arguments, {})
+    job = _job(arguments, config, own_simulator(simulator, config) if names_task else "")
+    job = dataclasses.replace(job, isaaclab_task=isaaclab_task)
     if job.follow and job.eval.idle_priority:
         _move_to_own_session()
     return _play(job, config["headless"], terminal)
 
 
-def _job(arguments: Arguments, config: Mapping[str, Any], names_task: bool) -> Job:
+def _job(arguments: Arguments, config: Mapping[str, Any], simulator_of_task: str) -> Job:
     checkpoint, folder, follow = config["checkpoint"], config["dir_to_monitor"], config["evaluation"]
     if not checkpoint and not folder:
         raise UsageError("Nothing to score. Give checkpoint=FILE, or dir_to_monitor=DIR with a run folder.")
@@ -83,8 +86,8 @@ def _job(arguments: Arguments, config: Mapping[str, Any], names_task: bool) -> J
         run_config=os.path.abspath(config["run_config"]) if config["run_config"] else "",
         params=changes.get("train", {}).get("params", {}),
     )
-    if names_task:
-        own = stamped({"simulator": "mujoco", "task": config["task"], "train": config["train"]})
+    if simulator_of_task:
+        own = stamped({"simulator": simulator_of_task, "task": config["task"], "train": config["train"]})
         job = dataclasses.replace(job, fallback_config=own)
     if checkpoint and folder and Path(os.path.abspath(checkpoint)).parent not in RunFolder.of(job).watched:
         raise UsageError(f"checkpoint={checkpoint} is not in dir_to_monitor={folder}. Give one or the other.")

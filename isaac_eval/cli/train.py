@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from isaac_eval.cli.arguments import Arguments, sort_arguments
-from isaac_eval.cli.config import compose_config, job_from
+from isaac_eval.cli.config import job_from
 from isaac_eval.cli.devices import resolve_device, usable_cores
 from isaac_eval.cli.plan import Plan, import_modules
+from isaac_eval.cli.simulators import check_trainable, compose_for, own_simulator, simulator_of
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
@@ -77,9 +78,9 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 
 
 def _configure(arguments: Arguments) -> dict[str, Any]:
-    requested = arguments.given("simulator") or "auto"
-    registry.check_name(requested)
-    registry.import_early(requested, "mujoco")
+    simulator = simulator_of(arguments)
+    check_trainable(simulator, arguments)
+    registry.import_early(simulator, simulator)
     import_modules(arguments.imports())
     on_cpu = "cpu" if arguments.given("pipeline") == "cpu" else ""
     devices = {
@@ -92,11 +93,11 @@ def _configure(arguments: Arguments) -> dict[str, Any]:
     fixed: dict[str, Any] = dict(devices)
     if arguments.given("seed") == "-1":
         fixed["seed"] = 42 if arguments.given("torch_deterministic") == "True" else random.randrange(1, 10_000)
-    config = compose_config(arguments, fixed)
+    config = compose_for(simulator, arguments, fixed)
     for key in ("dir_to_monitor", "evaluation", "run_config"):
         if config[key]:
             raise UsageError(f"{key} belongs to player.py. To score while training, use eval_worker=True.")
-    config["simulator"] = registry.choose(requested, "mujoco", config["task_name"])
+    config["simulator"] = registry.choose(own_simulator(simulator, config), "", config["task_name"])
     config["eval"].setdefault("device", config["sim_device"])
     return config
 

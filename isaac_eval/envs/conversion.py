@@ -27,7 +27,7 @@ def refuse_imports(settings: Mapping[str, Any]) -> None:
         named = re.match(r"([^:]+):", value) if isinstance(value, str) else None
         if named and key.rpartition(".")[2] in _ID_KEYS and named[1] not in sys.modules:
             raise UsageError(
-                f"The run's {key} is {value}, which would import {named[1]}, and nothing that a run folder names is "
+                f"The task's {key} is {value}, which would import {named[1]}, and nothing that a config names is "
                 f"imported. If you trust that module, add imports=[{named[1]}]."
             )
 
@@ -46,7 +46,33 @@ def layers_of(env: Any) -> Iterator[Any]:
         seen.add(id(env))
         yield env
         attributes = getattr(env, "__dict__", {})
-        env = next((attributes[name] for name in ("env", "_env", "venv", "_task") if name in attributes), None)
+        env = next((attributes[name] for name in ("env", "_env", "envs", "venv", "_task") if name in attributes), None)
+
+
+def is_pool(env: Any) -> bool:
+    """EnvPool's classes are made at run time, and differ between its versions."""
+    return hasattr(type(env), "all_env_ids")
+
+
+def has_own_seed(env: Any) -> bool:
+    """rl_games' IVecEnv and EnvPool each have a `seed` that does nothing."""
+    method = getattr(type(env), "seed", None)
+    return callable(method) and not is_pool(env) and method.__qualname__ != "IVecEnv.seed"
+
+
+def step_time_of(env: Any) -> dict[str, Any]:
+    """A field of an EnvSpec, if the env says how many of its frames make a second."""
+    for layer in layers_of(env):
+        metadata = getattr(layer, "metadata", None)
+        for key in ("render_fps", "video.frames_per_second"):
+            if isinstance(metadata, Mapping) and metadata.get(key):
+                return {"step_time": 1 / metadata[key]}
+    return {}
+
+
+def without_info(returned: Any) -> Any:
+    """The observation from a `reset` of gym's style or Gymnasium's."""
+    return returned[0] if isinstance(returned, tuple) and len(returned) == 2 else returned
 
 
 def policy_view(observation: Any, shape: ObservationShape) -> Any:
@@ -71,7 +97,11 @@ def to_observation(observation: Any, spec: EnvSpec) -> Observation:
 
 
 def to_tensor(values: Any, device: str) -> Tensor:
-    return values.detach().to(device) if isinstance(values, Tensor) else torch.from_numpy(np.array(values)).to(device)
+    if isinstance(values, Tensor):
+        return values.detach().to(device)
+    if isinstance(values, list) and values and isinstance(values[0], Tensor):
+        return torch.stack(values).detach().to(device)
+    return torch.from_numpy(np.array(values)).to(device)
 
 
 def per_row(values: Any, spec: EnvSpec) -> Tensor | None:

@@ -24,9 +24,26 @@ class _Simulator(NamedTuple):
 
 _SIMULATORS = {
     "mujoco": _Simulator("builtin", "mjbatch", "It comes with isaac-eval on Python 3.10 or later."),
+    "gymnasium": _Simulator("gymnasium", "gymnasium", "Install it: pip install 'gymnasium[classic-control]'."),
+    "isaacgym": _Simulator(
+        "isaacgym",
+        "isaacgym",
+        "On Python 3.8, install Isaac Gym from https://developer.nvidia.com/isaac-gym, and then "
+        "https://github.com/isaac-sim/IsaacGymEnvs.",
+    ),
+    "isaaclab": _Simulator(
+        "isaaclab",
+        "isaaclab",
+        "Install isaac-eval into the Python environment of Isaac Lab: https://isaac-sim.github.io/IsaacLab.",
+    ),
     "rl_games": _Simulator("rl_games", "rl_games", "Install it: pip install rl-games."),
 }
-_TITLES = {"isaacgym": "Isaac Gym", "omniisaacgym": "OmniIsaacGymEnvs", "isaaclab": "Isaac Lab"}
+_TITLES = {
+    "isaacgym": "Isaac Gym",
+    "omniisaacgym": "OmniIsaacGymEnvs",
+    "isaaclab": "Isaac Lab",
+    "gymnasium": "Gymnasium",
+}
 
 
 def is_installed(name: str) -> bool:
@@ -41,10 +58,20 @@ def check_name(requested: str) -> None:
         raise UsageError(f"There is no simulator {requested}. {suggest(requested, ['auto', *_SIMULATORS])}")
 
 
-def import_early(requested: str, own: str) -> None:
-    """Isaac Gym refuses to load after torch, so call this before anything that may import that."""
-    if (own if requested == "auto" else requested) == "isaacgym" and is_installed("isaacgym"):
-        importlib.import_module("isaacgym")
+def import_early(requested: str, own: str, native_viewer: bool = False) -> None:
+    """Call this before anything that may import torch or the user's tasks.
+
+    Isaac Gym refuses to load after torch, and Isaac Lab 2 imports no task until Omniverse runs.
+    """
+    name = own if requested == "auto" else requested
+    if name == "isaaclab" and is_installed(name):
+        from isaac_eval.envs.isaaclab_app import start_version_2
+
+        start_version_2(native_viewer)
+    if name == "isaacgym" and is_installed(name):
+        from isaac_eval.envs.isaacgym_imports import import_isaacgym
+
+        import_isaacgym()
 
 
 def choose(requested: str, own: str, task_name: str) -> str:

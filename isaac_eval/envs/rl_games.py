@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import copy
+import logging
+from typing import Any
 
 from rl_games.common import env_configurations, vecenv
+from rl_games.common.gym_compat import gym
 
 from isaac_eval.envs.conversion import refuse_imports
+from isaac_eval.envs.envpool import reseedable
+from isaac_eval.envs.mujoco_scene import in_series
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.serial import SerialEnvs
 from isaac_eval.envs.vectorised import VectorisedEnv
 from isaac_eval.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+_ATARI_TRAINING_AIDS = ("episodic_life", "episode_life", "reward_clip")
 
 
 def make_env(request: EnvRequest) -> Env:
@@ -25,15 +33,30 @@ def make_env(request: EnvRequest) -> Env:
         )
     arguments = copy.deepcopy(dict(request.task.get("env_config", config.get("env_config")) or {}))
     refuse_imports(arguments)
+    for key in filter(arguments.get, _ATARI_TRAINING_AIDS):
+        log.warning("With %s, a score is not a whole game's. To change that: eval.task.env_config.%s=False.", key, key)
     try:
-        if kind == "RAY":  # a process for each env would cost far more than it gains at this size
-            for key in ("seed", "ray_config"):
-                arguments.pop(key, None)
-            create = env_configurations.configurations[name]["env_creator"]
-            return SerialEnvs([create(**copy.deepcopy(arguments)) for _ in range(request.num_envs)], request.device)
-        if "env_config" in config:  # as rl_games' trainer does
-            arguments["seed"] = request.seed
-        env = vecenv.create_vec_env(name, request.num_envs, **arguments)
+        return _build(name, kind, arguments, request)
     except ImportError as error:
         raise UsageError(f"The env {name} needs a package that is missing ({error}). Install it with pip.") from error
-    return VectorisedEnv(env, env.get_env_info(), request.device)
+    except gym.error.Error as error:
+        raise UsageError(
+            f"Cannot build the env {name}: {error} If a package registers it, add imports=[that_package]."
+        ) from error
+
+
+def _build(name: str, kind: str, arguments: dict[str, Any], request: EnvRequest) -> Env:
+    if kind == "RAY":  # a process for each env would cost far more than it gains at this size
+        arguments = {key: value for key, value in arguments.items() if key not in ("seed", "ray_config")}
+        create = env_configurations.configurations[name]["env_creator"]
+        envs = [create(**copy.deepcopy(arguments)) for _ in range(request.num_envs)]
+        return in_series(envs, request.device, request.pixels)
+    if kind == "ENVPOOL":
+        arguments["num_threads"] = min(request.threads, request.num_envs)
+        return reseedable(
+            lambda seed: vecenv.create_vec_env(name, request.num_envs, **{**arguments, "seed": seed}), request
+        )
+    if "env_config" in request.params["config"]:  # as rl_games' trainer does
+        arguments["seed"] = request.seed
+    env = vecenv.create_vec_env(name, request.num_envs, **arguments)
+    return VectorisedEnv(env, env.get_env_info(), request.device, request.pixels)

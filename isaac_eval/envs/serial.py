@@ -7,16 +7,16 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from isaac_eval.envs import conversion
+from isaac_eval.envs import conversion, pictures
 from isaac_eval.envs.conversion import SUCCESS_KEYS, TIMEOUT_KEYS, from_info, to_observation, to_tensor
-from isaac_eval.envs.protocol import EnvSpec, Masked, Observation, Step
-from isaac_eval.spaces import Discrete, action_space_of, observation_shape_of
+from isaac_eval.envs.protocol import EnvSpec, Masked, Observation, Pixels, Step
+from isaac_eval.spaces import Continuous, Discrete, action_space_of, observation_shape_of
 
 
 class SerialEnvs:
     """After `reset(seed)`, env i starts as a lone env seeded with `seed + i` would."""
 
-    def __init__(self, envs: Sequence[Any], device: str) -> None:
+    def __init__(self, envs: Sequence[Any], device: str, pixels: bool = False) -> None:
         self.envs = envs
         env = envs[0]
         self.lacks: tuple[type, ...] = () if hasattr(env, "get_action_mask") else (Masked,)
@@ -27,7 +27,12 @@ class SerialEnvs:
             device=device,
             num_agents=env.get_number_of_agents() if hasattr(env, "get_number_of_agents") else 1,
             episode_length=getattr(getattr(env, "spec", None), "max_episode_steps", None),
+            **conversion.step_time_of(env),
         )
+        self._renders = pixels and all(pictures.enable_rendering(own) for own in envs)
+        space = env.observation_space
+        if not (self._renders or (pixels and space.dtype == np.uint8 and len(space.shape) == 3)):
+            self.lacks += (Pixels,)
         self._latest: list[Any] = []
         self._active: Tensor | None = None
 
@@ -44,7 +49,7 @@ class SerialEnvs:
         rewards = np.zeros((spec.num_envs, spec.num_agents), np.float32)
         terminated, truncated, first = np.zeros((3, *rewards.shape), bool)
         infos: list[Any] = [{}] * spec.num_envs
-        by_env = actions.cpu().numpy().reshape(spec.num_envs, spec.num_agents, *actions.shape[1:])
+        by_env = actions.cpu().numpy().copy().reshape(spec.num_envs, spec.num_agents, *actions.shape[1:])
         for index in range(spec.num_envs) if self._active is None else self._active.nonzero().flatten().tolist():
             observation, reward, *ends, infos[index] = self.envs[index].step(self._own_action(by_env[index]))
             # Of several rewards for one agent, rl_games reports the first.
@@ -68,7 +73,11 @@ class SerialEnvs:
     def _own_action(self, actions: np.ndarray) -> Any:
         if self.spec.num_agents > 1:
             return actions
-        return int(actions[0]) if isinstance(self.spec.action_space, Discrete) else actions[0]
+        space = self.envs[0].action_space
+        if isinstance(self.spec.action_space, Continuous):
+            return actions[0].reshape(space.shape)
+        action = actions[0] + getattr(space, "start", 0)
+        return int(action) if isinstance(self.spec.action_space, Discrete) else action
 
     def _seen(self, observation: Any) -> Any:
         return conversion.policy_view(observation, self.spec.observation_shape)
@@ -82,6 +91,11 @@ class SerialEnvs:
     def action_mask(self) -> Tensor:
         masks = [env.get_action_mask() for env in self.envs]
         return to_tensor(masks, self.spec.device).bool().reshape(self.spec.rows, -1)
+
+    def pixels(self, index: int) -> np.ndarray:
+        if self._renders:
+            return pictures.rendered(self.envs[index])
+        return pictures.of_observation(self._observation(), index * self.spec.num_agents)
 
     def close(self) -> None:
         for env in self.envs:
@@ -102,7 +116,7 @@ def _endings(ends: Sequence[Any], info: Any) -> tuple[np.ndarray, np.ndarray]:
 def _reset(env: Any, seed: int | None) -> Any:
     if seed is None:
         returned = env.reset()
-    elif callable(getattr(env, "seed", None)):
+    elif any(conversion.has_own_seed(layer) for layer in conversion.layers_of(env)) and hasattr(env, "seed"):
         env.seed(seed)
         returned = env.reset()
     else:
@@ -112,4 +126,4 @@ def _reset(env: Any, seed: int | None) -> Any:
             if hasattr(getattr(env, "unwrapped", None), "np_random"):
                 env.unwrapped.np_random = np.random.default_rng(seed)
             returned = env.reset()
-    return returned[0] if isinstance(returned, tuple) and len(returned) == 2 else returned
+    return conversion.without_info(returned)

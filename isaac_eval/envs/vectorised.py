@@ -1,18 +1,23 @@
-"""Any batched env with rl_games' interface: `reset()`, and a `step` that returns observations, rewards, dones, info."""
+"""Any batched env whose `step` returns observations, rewards, dones (or terminated and truncated) and an info."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs import conversion
+from isaac_eval.envs import conversion, pictures
 from isaac_eval.envs.conversion import SUCCESS_KEYS, TIMEOUT_KEYS, from_info, layers_of, per_row, to_observation
-from isaac_eval.envs.protocol import EnvSpec, Masked, Observation, Step
+from isaac_eval.envs.protocol import EnvSpec, Masked, Observation, Pixels, Step
+from isaac_eval.envs.vec_task import VecTaskClock
 from isaac_eval.errors import UsageError
-from isaac_eval.spaces import Continuous, ObservationShape, action_space_of, observation_shape_of
+from isaac_eval.spaces import ObservationShape, action_space_of, observation_shape_of
+
+# As Gymnasium names its auto-reset modes.
+SAME_STEP, NEXT_STEP, DISABLED = "SameStep", "NextStep", "Disabled"
 
 
 def batch_size(observation: Any, shape: ObservationShape) -> int | None:
@@ -27,54 +32,78 @@ def batch_size(observation: Any, shape: ObservationShape) -> int | None:
 class VectorisedEnv:
     """`info` is what rl_games' `get_env_info` gives. The number of envs is whatever the env turns out to have."""
 
-    def __init__(self, env: Any, info: Mapping[str, Any], device: str) -> None:
+    def __init__(self, env: Any, info: Mapping[str, Any], device: str, pixels: bool = False) -> None:
         self._env = env
         shape = observation_shape_of(info["observation_space"])
-        first = _without_info(env.reset())
+        first = conversion.without_info(env.reset())
         rows, agents = batch_size(first, shape), int(info.get("agents", 1))
         if not rows:
             raise UsageError(f"The vec env returns no batch of observations of shape {shape}. Check its get_env_info.")
         sample = conversion.policy_view(first, shape)
         sample = next(iter(sample.values())) if isinstance(sample, Mapping) else sample
         self._native_device = sample.device if isinstance(sample, Tensor) else None
-        # Isaac Gym's VecTask: `reset()` resets nothing, and an env resets in the step after its episode's last.
-        self.vec_task = next((layer for layer in layers_of(env) if _is_vec_task(layer)), None)
-        self._previous_done = torch.zeros(rows, dtype=torch.bool, device=device)
-        self._masks = next(
-            filter(None, (getattr(env, name, None) for name in ("get_action_masks", "get_action_mask"))), None
-        )
+        self._mode = _autoreset_mode(env)
+        self._clock = VecTaskClock.inside(env)
+        self._resetting = torch.zeros(rows, dtype=torch.bool, device=device)  # in the coming step
+        self._masks = getattr(env, "get_action_masks", None) or getattr(env, "get_action_mask", None)
+        timing = self._clock.timing() if self._clock else _timing(env)
+        self.spec = EnvSpec(rows // agents, shape, action_space_of(info["action_space"]), device, agents, **timing)
+        self._observation = to_observation(first, self.spec)
         self.lacks: tuple[type, ...] = () if self._masks else (Masked,)
-        self.spec = EnvSpec(rows // agents, shape, action_space_of(info["action_space"]), device, num_agents=agents)
+        if not (pixels and pictures.is_image(self._observation)):
+            self.lacks += (Pixels,)
 
     def reset(self, seed: int) -> Observation:
         conversion.seed_globals(seed)
-        if callable(getattr(self._env, "seed", None)):
-            self._env.seed(seed)
-        observation = to_observation(_without_info(self._env.reset()), self.spec)
-        if self.vec_task is not None and isinstance(self.spec.action_space, Continuous):
-            self.vec_task.reset_buf[:] = 1
-            still = torch.zeros(self.spec.rows, len(self.spec.action_space.low))
-            observation = self.step(still).observation
-            self._previous_done.zero_()
-        return observation
+        observation = self._seeded_reset(seed)
+        if self._clock:
+            observation = self._clock.restart(self._env)
+        self._resetting = torch.zeros_like(self._resetting)
+        self._observation = to_observation(observation, self.spec)
+        return self._observation
+
+    def _seeded_reset(self, seed: int) -> Any:
+        if _is_gymnasium_vector(self._env):
+            return self._env.reset(seed=seed)[0]
+        for layer in layers_of(self._env):
+            if _is_gymnasium_vector(layer):
+                layer.reset(seed=seed)
+                break
+            if conversion.has_own_seed(layer):
+                layer.seed(seed)
+                break
+        return conversion.without_info(self._env.reset())
 
     def step(self, actions: Tensor) -> Step:
         spec = self.spec
-        native = actions.cpu().numpy() if self._native_device is None else actions.to(self._native_device)
+        native = actions.cpu().numpy().copy() if self._native_device is None else actions.to(self._native_device)
+        overdue = self._clock.runs_out().to(spec.device) if self._clock else None
         observation, reward, *ends, info = self._env.step(native)
         reward, *ends = (self._required(values) for values in (reward, *ends))
+        done = ends[0] != 0
         if len(ends) == 2:
-            done, timed_out = ends[0].bool() | ends[1].bool(), ~ends[0].bool()
+            done, timed_out = done | ends[1].bool(), ~done
         else:
             time_outs = from_info(info, TIMEOUT_KEYS, spec)
-            done = ends[0] != 0
             timed_out = torch.zeros_like(done) if time_outs is None else time_outs.bool()
-        first = done if self.vec_task is None else self._previous_done
-        self._previous_done = done.clone()
-        success = from_info(info, SUCCESS_KEYS, spec)
+        if overdue is not None:
+            timed_out = timed_out | overdue
+
+        first = done
+        if self._clock.resets_late if self._clock else self._mode == NEXT_STEP:
+            first, self._resetting = self._resetting, done
+        elif self._mode == DISABLED and done.any():
+            observation, _ = self._env.reset(options={"reset_mask": done.cpu().numpy()})
+        success = self._success(info)
         outcomes = {} if success is None else {"success": success}
-        observation = to_observation(observation, spec)
-        return Step(observation, reward.float(), done & ~timed_out, done & timed_out, first, {}, outcomes)
+        self._observation = to_observation(observation, spec)
+        return Step(self._observation, reward.float(), done & ~timed_out, done & timed_out, first, {}, outcomes)
+
+    def _success(self, info: Any) -> Tensor | None:
+        # After a reset within the step, Gymnasium's info is the new episode's.
+        final = info.get("final_info") if isinstance(info, Mapping) else None
+        final = list(final) if isinstance(final, np.ndarray) else final
+        return from_info(info if final is None else final, SUCCESS_KEYS, self.spec)
 
     def _required(self, values: Any) -> Tensor:
         rows = per_row(values, self.spec)
@@ -88,14 +117,36 @@ class VectorisedEnv:
         assert self._masks
         return conversion.to_tensor(self._masks(), self.spec.device).bool().reshape(self.spec.rows, -1)
 
+    def pixels(self, index: int) -> np.ndarray:
+        return pictures.of_observation(self._observation, index * self.spec.num_agents)
+
     def close(self) -> None:
         if callable(getattr(self._env, "close", None)):
             self._env.close()
 
 
-def _is_vec_task(env: Any) -> bool:
-    return all(name in getattr(env, "__dict__", {}) for name in ("reset_buf", "progress_buf"))
+def _is_gymnasium_vector(env: Any) -> bool:
+    gymnasium = sys.modules.get("gymnasium")
+    return gymnasium is not None and isinstance(env, gymnasium.vector.VectorEnv) and not conversion.is_pool(env)
 
 
-def _without_info(returned: Any) -> Any:
-    return returned[0] if isinstance(returned, tuple) and len(returned) == 2 else returned
+def _autoreset_mode(env: Any) -> str:
+    for layer in layers_of(env):
+        if conversion.is_pool(layer):
+            return NEXT_STEP
+        if _is_gymnasium_vector(layer):
+            # Not `metadata` first: vector envs write their mode into a dict that their sub-envs' class owns.
+            mode = getattr(layer.unwrapped, "autoreset_mode", None) or layer.metadata.get("autoreset_mode")
+            if mode is None:
+                return SAME_STEP if sys.modules["gymnasium"].__version__.startswith("0.") else NEXT_STEP
+            name = getattr(mode, "value", mode)
+            # A wrapper that rl_games can train on resets such an env itself.
+            return SAME_STEP if name == DISABLED and layer is not env else name
+    return SAME_STEP
+
+
+def _timing(env: Any) -> dict[str, Any]:
+    for layer in layers_of(env):
+        if hasattr(type(layer), "step_dt"):  # Isaac Lab
+            return {"episode_length": int(layer.max_episode_length), "step_time": float(layer.step_dt)}
+    return conversion.step_time_of(env)

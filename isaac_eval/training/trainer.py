@@ -119,6 +119,8 @@ def train(
     env_configurations.register(lookup(params, "config.env_name"), {"vecenv_type": "ISAAC_EVAL"})
     observer = _Observer(onlookers)
     runner = Runner(observer)
+    if hasattr(env, "prepare_runner"):  # a simulator may bring agents and observers of its own
+        env.prepare_runner(runner)
     with _without_chatter(terminal):
         try:
             runner.load({"params": params})

@@ -1,0 +1,89 @@
+"""EnvPool, which takes a seed only when a pool is built, and gives env i that seed plus i."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable, Mapping
+
+import numpy as np
+
+from isaac_eval.envs.conversion import is_pool, layers_of
+from isaac_eval.envs.protocol import Env
+from isaac_eval.envs.request import EnvRequest
+from isaac_eval.envs.vectorised import VectorisedEnv
+from isaac_eval.errors import UsageError, suggest
+
+_SEEDS = 2**31 - 2**20  # a seed is an int32, with room for the env's index
+
+
+class Rebuilt:
+    """A vec env over a pool, built anew for each seed."""
+
+    def __init__(self, build: Callable[[int], Any], seed: int) -> None:
+        self._build = build
+        self.env = build(seed % _SEEDS)
+
+    def seed(self, seed: int) -> None:
+        self.env = None  # so that two pools are never in memory at once
+        self.env = self._build(seed % _SEEDS)
+
+    def reset(self) -> Any:
+        return self.env.reset()
+
+    def step(self, actions: np.ndarray) -> Any:
+        return self.env.step(actions)
+
+
+class _ResetAtOnce:
+    """A pool would spend the step after an episode's last on the reset, and rl_games would learn from that step."""
+
+    def __init__(self, pool: Any) -> None:
+        self.pool = pool  # not `env`, or VectorisedEnv would find the pool and expect its late resets
+
+    def reset(self) -> Any:
+        return self.pool.reset()[0]
+
+    def step(self, actions: np.ndarray) -> Any:
+        space = self.pool.action_space
+        observation, reward, terminated, truncated, info = self.pool.step(actions.reshape(-1, *space.shape))
+        ended = np.flatnonzero(terminated | truncated).astype(np.int32)
+        if len(ended):
+            fresh, about = self.pool.reset(ended)
+            observation = observation.copy()
+            observation[about["env_id"]] = fresh
+        return observation, reward, terminated, truncated, info
+
+    def get_env_info(self) -> dict[str, Any]:
+        return {"observation_space": self.pool.observation_space, "action_space": self.pool.action_space}
+
+
+def reseedable(build: Callable[[int], Any], request: EnvRequest) -> Env:
+    """`build` takes a seed, and returns a vec env of rl_games' kind."""
+    rebuilt = Rebuilt(build, request.seed)
+    env = VectorisedEnv(rebuilt, rebuilt.env.get_env_info(), request.device, request.pixels)
+    pools = (getattr(layer, "pool", layer) for layer in layers_of(rebuilt))
+    limit = next(filter(is_pool, pools)).config["max_episode_steps"]
+    env.spec = dataclasses.replace(env.spec, episode_length=limit if limit < _SEEDS else None)
+    return env
+
+
+def make_pool(name: str, arguments: Mapping[str, Any], request: EnvRequest) -> Env:
+    try:
+        import envpool
+    except ImportError:
+        raise UsageError("task.env.backend=envpool needs EnvPool. Install it: pip install envpool.") from None
+    if name not in envpool.list_all_envs():
+        hint = suggest(name, envpool.list_all_envs())
+        raise UsageError(f"EnvPool has no env {name}. {hint if hint.startswith('Did') else 'Check task.env.id.'}")
+    settings = {"num_threads": min(request.threads, request.num_envs), **arguments, "num_envs": request.num_envs}
+
+    def build(seed: int) -> _ResetAtOnce:
+        try:
+            pool = envpool.make(name, "gymnasium", **{**settings, "batch_size": request.num_envs, "seed": seed})
+        except (TypeError, ValueError, AssertionError) as error:
+            raise UsageError(f"EnvPool cannot build {name}: {error}. Check task.env.kwargs.") from error
+        if not hasattr(pool.observation_space, "low"):
+            raise UsageError(f"EnvPool's {name} does not observe a Box. Use task.env.backend=gymnasium.")
+        return _ResetAtOnce(pool)
+
+    return reseedable(build, request)

@@ -1,0 +1,52 @@
+"""Imports Isaac Gym and IsaacGymEnvs, each of which insists on coming first. This module loads no torch."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from isaac_eval.errors import UsageError
+from isaac_eval.run_folder.interpolation import RESOLVERS
+
+
+def config_folder() -> Path | None:
+    """IsaacGymEnvs' cfg/, found without importing it."""
+    spec = importlib.util.find_spec("isaacgymenvs")
+    return Path(spec.origin).parent / "cfg" if spec and spec.origin else None
+
+
+def import_isaacgym() -> None:
+    if "isaacgym" not in sys.modules and "torch" in sys.modules:
+        raise UsageError("Isaac Gym cannot load after torch. Put `import isaacgym` at the top of your program.")
+    try:
+        importlib.import_module("isaacgym")
+    except (ImportError, OSError, RuntimeError) as error:
+        raise UsageError(
+            f"Isaac Gym is installed but does not load: {error}. It needs Python 3.8 or older, and in a conda "
+            "environment LD_LIBRARY_PATH=$CONDA_PREFIX/lib. For the built-in task of the same name: simulator=mujoco."
+        ) from error
+    if config_folder() is None:
+        raise UsageError("Isaac Gym's tasks are not installed. Get https://github.com/isaac-sim/IsaacGymEnvs.")
+    if "isaacgymenvs" not in sys.modules:
+        for name in RESOLVERS:  # it registers the same ones, and fails if they exist
+            OmegaConf.clear_resolver(name)
+        importlib.import_module("isaacgymenvs")
+    _offer_amp()
+
+
+def _offer_amp() -> None:
+    """IsaacGymEnvs registers these in its train.py. They are imported only for a run that names them."""
+    from rl_games.algos_torch import model_builder
+
+    if "amp" not in model_builder.NETWORK_REGISTRY:
+        model_builder.register_network("amp", lambda **_: learning("amp_network_builder").AMPBuilder())
+        model_builder.register_model("continuous_amp", lambda net: learning("amp_models").ModelAMPContinuous(net))
+
+
+def learning(module: str) -> Any:
+    return importlib.import_module(f"isaacgymenvs.learning.{module}")

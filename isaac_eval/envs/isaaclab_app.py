@@ -1,0 +1,49 @@
+"""Starts what Isaac Lab runs in, once, for the life of the process: closing Omniverse would end that process."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+from typing import Any
+
+from isaac_eval.errors import UsageError
+
+_NEEDS_ISAAC_SIM = "needs Isaac Sim, which is not installed: https://docs.isaacsim.omniverse.nvidia.com."
+_running: list[Any] = []
+
+
+def is_version_2() -> bool:
+    try:
+        import isaaclab.app
+    except ImportError as error:
+        raise UsageError(f"Isaac Lab does not load ({error}). Before 3.0 it {_NEEDS_ISAAC_SIM}") from error
+    return not hasattr(isaaclab.app, "launch_simulation")
+
+
+def start_version_2(window: bool) -> None:
+    """Before 3.0, no task can be imported until Omniverse runs."""
+    if not _running and is_version_2():
+        from isaaclab.app import AppLauncher
+
+        _running.append(AppLauncher(headless=not window))
+
+
+def start(settings: Any, device: str, window: bool) -> None:
+    """From 3.0 on, the task's settings decide whether Omniverse is needed."""
+    has_isaac_sim = importlib.util.find_spec("isaacsim") is not None
+    if window and not has_isaac_sim:
+        raise UsageError(f"viewer.native=True {_NEEDS_ISAAC_SIM} The browser viewer does not.")
+    if _running:
+        return
+    from isaaclab.app import launch_simulation
+
+    physics = type(settings.sim.physics).__name__
+    if physics == "PhysxCfg" and not has_isaac_sim:
+        raise UsageError(f"This run was trained in PhysX, and so {_NEEDS_ISAAC_SIM}")
+    stack = contextlib.ExitStack()
+    options = {"device": device, "visualizer": ["kit"] if window else [], "livestream": 0}
+    try:
+        stack.enter_context(launch_simulation(settings, options))
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"Isaac Lab cannot start this task with {physics}: {error}") from error
+    _running.append(stack)

@@ -1,0 +1,101 @@
+"""Writes a run's saved values into the registered task's own settings.
+
+Isaac Lab's `from_dict` would import every function that the file names. Here only plain values are taken over, and
+wherever the file names code, the task must already name the same.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import os
+import re
+from typing import Any, Iterator, Mapping
+
+# Where training ran, what it showed, and what it wrote.
+_INCIDENTAL = re.compile(
+    r"seed|scene\.num_envs|sim\.device|viewer|xr|teleop_devices|ui_window_class_type|(video_)?recorders"
+    r"|export_io_descriptors|sim\.(default_)?visualizer_cfgs?|(.*\.)?\w*_dir"
+)
+_FILE = re.compile(r".*[/\\].*\.[A-Za-z]\w*")
+_MODEL_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz", ".urdf", ".xml")  # unlike a policy's file, these hold no code
+_PLAIN = (bool, int, float, str, type(None))
+
+
+def apply_saved(settings: Any, saved: Mapping[str, Any]) -> list[str]:
+    """Changes `settings` in place. Returns what could not be applied, as phrases."""
+    return list(_apply(settings, saved, ""))
+
+
+def _apply(node: Any, saved: Mapping[Any, Any], prefix: str) -> Iterator[str]:
+    own = node if isinstance(node, dict) else vars(node)
+    for key in [key for key in own if key not in saved and not _INCIDENTAL.fullmatch(f"{prefix}{key}")]:
+        if isinstance(node, dict):
+            del node[key]
+        elif dataclasses.is_dataclass(own[key]):
+            yield f"{prefix}{key} is not in the run"
+    for key, value in saved.items():
+        path = f"{prefix}{key}"
+        if _INCIDENTAL.fullmatch(path):
+            continue
+        if key not in own and not isinstance(node, dict):
+            yield f"{path} is not in the task"
+            continue
+        faults: list[str] = []
+        own[key] = _merged(own.get(key), value, path, faults)
+        yield from faults
+
+
+def _merged(own: Any, saved: Any, path: str, faults: list[str]) -> Any:
+    def keep(fault: str = "") -> Any:
+        faults.extend([f"{path} {fault}"] if fault else [])
+        return own
+
+    if saved is None:
+        return None
+    if callable(own):
+        name = _name_of(own)
+        same = saved == name or (name.endswith(":<lambda>") and str(saved).startswith("lambda"))
+        return keep("" if same else f"names other code ({saved})")
+    if dataclasses.is_dataclass(own) or isinstance(own, dict):
+        if not isinstance(saved, Mapping):
+            return keep("must be a group of settings")
+        faults.extend(_apply(own, saved, f"{path}."))
+        return own
+    if isinstance(own, enum.Enum):
+        return next((member for member in type(own) if member.value == saved), own)
+    if isinstance(own, slice):
+        if saved == [own.start, own.stop, own.step]:
+            return own
+        own = None
+    if not isinstance(own, (*_PLAIN, list, tuple)):  # a tensor or a space, which YAML does not hold as plain data
+        return own
+    if isinstance(saved, Mapping):
+        # In place of None this may be a table of numbers, or else a class's settings, which only code could build.
+        if own is None and all(isinstance(value, (int, float, list)) for value in saved.values()):
+            return _merged({}, saved, path, faults)
+        return keep("is a group of settings in the run only")
+    if isinstance(saved, list):
+        parts = list(own) if isinstance(own, (list, tuple)) and len(own) == len(saved) else [None] * len(saved)
+        merged = [
+            _merged(part, value, f"{path}.{index}", faults) for index, (part, value) in enumerate(zip(parts, saved))
+        ]
+        return tuple(merged) if isinstance(own, tuple) else merged
+    if not isinstance(saved, str) or saved == own:
+        return saved
+    if _FILE.fullmatch(saved):
+        if saved.endswith(_MODEL_SUFFIXES) and os.path.isfile(saved):
+            return saved
+        # The same file, under another machine's asset root.
+        same = isinstance(own, str) and os.path.basename(own) == os.path.basename(saved)
+        return keep("" if same else f"names a file that is missing or is no model ({saved})")
+    if ":" in saved:
+        return keep(f"names other code ({saved})")
+    return keep(f"must be a number, not {saved!r}") if isinstance(own, (int, float)) else saved
+
+
+def _name_of(function: Any) -> str:
+    """From 3.0 on, a callable may be a string that imports what it names when it is called."""
+    if isinstance(function, str):
+        return str(function)
+    return f"{function.__module__}:{getattr(function, '__name__', '')}"

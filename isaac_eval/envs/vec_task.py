@@ -1,0 +1,66 @@
+"""The episode clock of Isaac Gym's VecTask, whose `reset()` resets nothing. This imports no Isaac Gym."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.conversion import layers_of
+from isaac_eval.errors import UsageError
+
+# A new episode's observation can hold sensor readings from the physics step before it. After two restarts, those too
+# depend on the seed alone.
+_RESTARTS = 2
+
+
+class VecTaskClock:
+    """Most tasks reset an env in the step after its episode's last. Some, like AnymalTerrain, do so at once."""
+
+    def __init__(self, task: Any) -> None:
+        self.task = task
+        self.resets_late = True
+        # OmniIsaacGymEnvs' tasks spell it with an underscore.
+        self._limit = int(getattr(task, "max_episode_length", None) or getattr(task, "_max_episode_length", 0))
+
+    @classmethod
+    def inside(cls, env: Any) -> VecTaskClock | None:
+        for layer in layers_of(env):
+            if all(name in getattr(layer, "__dict__", {}) for name in ("reset_buf", "progress_buf")):
+                return cls(layer)
+        return None
+
+    def timing(self) -> dict[str, Any]:
+        """Fields of an EnvSpec."""
+        task, timing = self.task, {}
+        # The hand tasks wind their clock back at each goal, so the limit does not bound an episode.
+        if self._limit and not getattr(task, "max_consecutive_successes", 0):
+            timing["episode_length"] = self._limit
+        if hasattr(task, "sim_params"):
+            steps = getattr(task, "control_freq_inv", 1) + getattr(task, "decimation", 0)
+            timing["step_time"] = task.sim_params.dt * steps
+        return timing
+
+    def restart(self, env: Any) -> Any:
+        """Start a new episode everywhere by stepping `env`, which wraps the task. Returns its observation."""
+        task = self.task
+        still = torch.zeros(len(task.reset_buf), task.num_actions, device=getattr(task, "rl_device", task.device))
+        for _ in range(_RESTARTS):
+            # A task that works out `reset_buf` afresh in each step heeds only its clock.
+            task.reset_buf[:] = 1
+            task.progress_buf[:] = self._limit
+            observation, _, done, _ = env.step(still)
+        if self._limit and task.progress_buf.max() >= max(self._limit, 2):
+            raise UsageError(
+                f"{type(task).__name__} did not start new episodes when its reset_buf was set, so it cannot be scored. "
+                "Its step must reset those envs, and set their progress_buf to 0."
+            )
+        self.resets_late = not bool(done.all())
+        return observation
+
+    def runs_out(self) -> Tensor:
+        """Which envs reach the limit in the coming step. One that resets within the step never reports a time-out."""
+        if self.resets_late or not self._limit:
+            return torch.zeros_like(self.task.progress_buf, dtype=torch.bool)
+        return self.task.progress_buf >= self._limit - 2
