@@ -37,7 +37,7 @@ def build_rig(job: Job) -> Rig:
     except UsageError as error:
         begun = not isinstance(error, NoConfig) or run.checkpoints()
         raise NotYet(str(error) if begun else f"Waiting for a run to appear in {run.root}.") from None
-    plan = Plan.of(job, config)
+    plan = Plan.of(job, config, job.viewer.native)
 
     import torch  # only now: the plan has seen to the order of imports
 
