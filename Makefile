@@ -26,6 +26,7 @@ lint: $(TEST_READY)
 	$(BIN)/lint-imports
 
 test: lint
+	tools/install_system_packages.sh
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-gpu: $(TEST_READY)
