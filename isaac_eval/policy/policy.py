@@ -60,7 +60,7 @@ class Policy:
         self.digest = ""
         self.uses_masks = bool(params["config"].get("use_action_masks"))
         self._sigma = sigma
-        self._clip = min(spec.clip_observations, float(lookup(params, "env.clip_observations", math.inf)))
+        self.clip = min(spec.clip_observations, float(lookup(params, "env.clip_observations", math.inf)))
         self._clamps = False
         self._rescaling: tuple[Tensor, Tensor] | None = None
         space = spec.action_space
@@ -116,4 +116,4 @@ class Policy:
     def _prepare(self, values: Tensor) -> Tensor:
         if values.dtype == torch.uint8:
             return values.float() / 255.0
-        return values if self._clip == math.inf else values.clamp(-self._clip, self._clip)
+        return values if self.clip == math.inf else values.clamp(-self.clip, self.clip)

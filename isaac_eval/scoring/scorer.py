@@ -12,6 +12,7 @@ from isaac_eval.reporting.protocol import Reporter
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.run_folder.results import Result, is_first_score
 from isaac_eval.run_folder.watcher import Arrival, Miss, Watcher
+from isaac_eval.scoring.diagnosis import CollapseWatch, ObservationCheck
 from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
@@ -61,6 +62,7 @@ class Scorer:
         self._watcher = Watcher(run, settings, evaluator.verify, follow, done, pace.alive)
         self._counts = {"ok": 0, "rejected": 0, "skipped": 0}
         self._any_scored = not run.only and ledger.scored > 0
+        self._collapses = CollapseWatch(() if run.only else ledger.results())
         self._status: dict[str, Any] = {}
         self._best: dict[str, Any] | None = None
 
@@ -128,8 +130,13 @@ class Scorer:
         for scenario in ledger.missing(weights.digest):
             self._announce("scoring", checkpoint=checkpoint.name)
             recorder = self._evaluator.recorder() if scenario == NOMINAL else None
-            seed = self._settings.seed
-            played = self._play(weights, scenario, self._settings.episodes, seed, [recorder] if recorder else [])
+            # A scenario differs from training on purpose.
+            check = ObservationCheck(checkpoint, self._evaluator.stepper()) if scenario == NOMINAL else None
+            witnesses: list[Witness] = [witness for witness in (recorder, check) if witness]
+            played = self._play(weights, scenario, self._settings.episodes, self._settings.seed, witnesses)
+            if check:
+                check.annotate(played)
+                self._collapses.annotate({**identity, **played})
             ledger.keep(weights.digest, checkpoint, recorder.replays() if recorder else None)
             played["cost"]["lag_seconds"] = round(max(0.0, time.time() - arrival.signature.modified_ns / 1e9), 3)
             self._publish({"kind": "score", "status": "ok", **identity, **played})
@@ -176,7 +183,12 @@ class Scorer:
         return {
             "scenario": scenario,
             **figures(played),
-            "settings": {**self._measured, "num_envs": spec.num_envs, "device": spec.device},
+            "settings": {
+                **self._measured,
+                "num_envs": spec.num_envs,
+                "num_agents": spec.num_agents,
+                "device": spec.device,
+            },
             "scenario_settings": self._ledger.scenarios[scenario],
             "episode_seed": seed,
             "cost": self._pace.cost(),

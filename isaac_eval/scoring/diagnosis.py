@@ -1,0 +1,183 @@
+"""Why does it play worse than it trained? Observations unlike training's, and scores that collapse.
+
+docs/diagnosis.md has the runs that the thresholds were set on, and what they cannot see.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from isaac_eval.run_folder.results import Result, is_nominal_score
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from isaac_eval.run_folder.checkpoint import Checkpoint
+    from isaac_eval.scoring.statistics import Episodes
+    from isaac_eval.scoring.stepper import Stepper
+
+OBSERVATIONS, COLLAPSE = "observations", "collapse"  # the kinds of warning
+
+_EPSILON = 1e-5  # rl_games adds it to the variance
+_STRIDE = 8  # steps
+_MAX_ROWS, _MAX_LOOKS, _MIN_SAMPLES = 64, 256, 32
+_STEPS_AN_EPOCH = 16  # a short horizon
+_FAR = 3.5  # training's standard deviations, as a root mean square
+_OUTLIER = 10.0  # no sample counts for more, so that a rare spike decides nothing
+_FAINT, _FAINT_GROUP, _LIVELY = 0.25, 6, 0.7
+_NAMED, _RECORDED = 4, 12
+
+
+class Normaliser(NamedTuple):
+    mean: np.ndarray
+    std: np.ndarray
+
+
+def normaliser_of(checkpoint: Checkpoint) -> Normaliser | None:
+    """None unless it has one for flat observations, which has seen some."""
+    arrays = {
+        f"{group}.{key}".replace("_orig_mod.", "").replace("module.", ""): array
+        for group, entries in checkpoint.groups.items()
+        for key, array in entries.items()
+    }
+    for prefix in ("running_mean_std.", "model.running_mean_std."):
+        mean, variance = arrays.get(prefix + "running_mean"), arrays.get(prefix + "running_var")
+        if mean is not None and variance is not None and mean.ndim == 1 and (mean.any() or (variance != 1).any()):
+            return Normaliser(mean.astype(np.float32), np.sqrt(variance.astype(np.float32) + _EPSILON))
+    return None
+
+
+class ObservationCheck:
+    """A Witness. It copies a few rows on the device now and then, and reads them back only after the play."""
+
+    def __init__(self, checkpoint: Checkpoint, stepper: Stepper) -> None:
+        self._normaliser = normaliser_of(checkpoint)
+        self._names = stepper.env.spec.observation_names
+        self._clip = stepper.policy.clip
+        # A young normaliser has never seen the later part of an episode.
+        self._last_step = (_STEPS_AN_EPOCH * checkpoint.epoch or math.inf) if self._normaliser else -1
+        self._observations: list[Tensor] = []
+        self._alive: list[Tensor] = []
+
+    def see(self, stepper: Stepper, step: int) -> None:
+        if step % _STRIDE or step > self._last_step or len(self._alive) >= _MAX_LOOKS:
+            return
+        observation, alive = stepper.observation, stepper.tally.alive
+        if not isinstance(observation, dict):
+            if alive.shape[0] > _MAX_ROWS:
+                observation, alive = observation[:_MAX_ROWS], alive[:_MAX_ROWS]
+            self._observations.append(observation.clone())
+            self._alive.append(alive.clone())
+
+    def round_ended(self, episodes: Episodes) -> None:
+        pass
+
+    def annotate(self, played: dict[str, Any]) -> None:
+        """Add `observations` and perhaps a warning to a line, if there was enough to compare."""
+        if not self._normaliser or not self._alive:
+            return
+        import torch
+
+        seen = torch.cat(self._observations)[torch.cat(self._alive)]
+        if len(seen) < _MIN_SAMPLES or not seen.is_floating_point():
+            return
+        found = far_off(seen.clamp_(-self._clip, self._clip).cpu().numpy(), self._normaliser, self._names)
+        played[OBSERVATIONS] = {"of": seen.shape[1], "count": len(found), "far_off": found[:_RECORDED]}
+        if found:
+            played["warnings"][OBSERVATIONS] = _sentence(found)
+
+
+def far_off(seen: np.ndarray, trained: Normaliser, names: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """Of (samples, width) observations, those unlike training's, the furthest first."""
+    columns = np.ascontiguousarray(seen.T)
+    with np.errstate(over="ignore"):
+        scores = ((columns - trained.mean[:, None]) / trained.std[:, None]).clip(-_OUTLIER, _OUTLIER)
+    distance = np.sqrt(np.square(scores).mean(axis=1))
+    suspects = [index for index in np.argsort(-distance, kind="stable") if distance[index] > _FAR]
+
+    # A good policy makes some observations small, and a resting one all of them. So a scale that is too small shows
+    # only as a whole group that is faint while the rest moves as it did in training.
+    if len(columns) >= 2 * _FAINT_GROUP and np.median(scores.std(axis=1)) > _LIVELY:
+        size = np.sqrt(np.square(columns, dtype=np.float64).mean(axis=1) + _EPSILON)
+        faint = np.flatnonzero(size < _FAINT * np.hypot(trained.mean, trained.std))
+        if len(faint) >= _FAINT_GROUP:
+            suspects += [index for index in faint if index not in suspects]
+
+    def entry(index: int) -> dict[str, Any]:
+        values = columns[index].astype(np.float64)
+        figures = (values.mean(), values.std(), trained.mean[index], trained.std[index])
+        rounded = zip(("mean", "std", "trained_mean", "trained_std"), (float(f"{value:.3g}") for value in figures))
+        return {"index": index, "name": names[index] if names else f"observation {index}", **dict(rounded)}
+
+    return [entry(int(index)) for index in suspects]
+
+
+def _sentence(found: Sequence[dict[str, Any]]) -> str:
+    named = "; ".join(
+        "{name} is {mean:g} +- {std:g}, and was {trained_mean:g} +- {trained_std:g}".format(**entry)
+        for entry in found[:_NAMED]
+    )
+    more = f"; and {len(found) - _NAMED} more" if len(found) > _NAMED else ""
+    return (
+        f"Observations are far from those of training: {named}{more}. "
+        "Check their order, units and scale, and the task's settings."
+    )
+
+
+class _Point(NamedTuple):
+    frame: int
+    epoch: int
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, score: Result) -> _Point:
+        returns = score["return"]
+        return cls(score["frame"], score["epoch"], returns["mean"], *(returns["ci95"] or (-math.inf, math.inf)))
+
+
+def _falls(points: Iterable[_Point]) -> Iterator[tuple[_Point, _Point]]:
+    """(peak, point) for each point that lost over half of the best before it, and of the climb to that.
+
+    The untrained policy is no peak: standing still often earns more than the first attempts to walk.
+    """
+    peak, lowest, climb = None, math.inf, 0.0
+    for point in points:
+        if peak and peak[:2] < point[:2] and point.high < peak.low and peak.mean - point.mean > climb / 2:
+            yield peak, point
+        lowest = min(lowest, point.mean)
+        if point[:2] != (0, 0) and (not peak or point.mean > peak.mean):
+            peak, climb = point, max(abs(point.mean), point.mean - lowest)
+
+
+def _collapsed(peak: _Point, point: _Point) -> str:
+    return (
+        f"The return collapsed, from {peak.mean:.4g} at epoch {peak.epoch} to {point.mean:.4g} at epoch {point.epoch}. "
+        "If it does not recover, resume from best.pth, perhaps with a lower learning rate."
+    )
+
+
+def collapses(scores: Sequence[Result]) -> list[tuple[Result, str]]:
+    """Of these nominal first scores, those that collapsed, each with its warning."""
+    by_point = {_Point.of(score): score for score in scores}
+    return [(by_point[point], _collapsed(peak, point)) for peak, point in _falls(sorted(by_point))]
+
+
+class CollapseWatch:
+    """Scores come newest first, so a collapse often shows only when an older checkpoint is filled in."""
+
+    def __init__(self, results: Iterable[Result]) -> None:
+        self._points = sorted(map(_Point.of, filter(is_nominal_score, results)))
+
+    def annotate(self, score: Result) -> None:
+        """Take in a nominal first score. Add to its warnings if it collapsed, or shows that a later one did."""
+        new = _Point.of(score)
+        bisect.insort(self._points, new)
+        falls = [fall for fall in _falls(self._points) if new in fall]
+        if falls:
+            score["warnings"][COLLAPSE] = _collapsed(*falls[-1])
