@@ -28,6 +28,7 @@ setup(
         "psutil>=5.9",
         "filelock>=3.10",
         "rich>=13",
+        "jinja2>=3",
         "viser==1.1.1",  # its hotkeys are experimental
         "pillow>=10.1",
         "trimesh>=3.23",  # IsaacGymEnvs pins 3.23.5

@@ -132,7 +132,7 @@ def _convert(actor: _Actor, metadata: Mapping[str, str]) -> bytes:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they say that a trace may be wrong, which `_compare` finds out
         torch.onnx.export(
-            actor,
+            torch.jit.trace(actor, example, check_trace=False) if actor.models else actor,
             example,
             file,
             input_names=actor.inputs,

@@ -25,6 +25,12 @@ def is_nominal_score(result: Result) -> bool:
     return is_first_score(result) and result["scenario"] == NOMINAL
 
 
+def trainer_step(result: Result, algorithm: str = "") -> int:
+    """Where a score lies on the trainer's charts. PPO divides its frames by the agents in an env; SAC does not."""
+    agents = 1 if algorithm == "sac" else result["settings"].get("num_agents", 1)
+    return result["frame"] // agents or result["epoch"]
+
+
 def read_results(out: OutFolder) -> Iterator[Result]:
     return JsonLines(out.results).read_new()
 
