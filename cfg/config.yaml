@@ -37,10 +37,11 @@ force_render: False  # accepted from IsaacGymEnvs' commands, and has no effect
 usd: False
 wandb_activate: False
 wandb_project: isaac-eval
-wandb_name: ${train.params.config.name}
+wandb_name: ''  # empty takes the run folder's
 wandb_group: ''
 wandb_entity: ''
 wandb_tags: []
+wandb_logcode_dir: ''
 
 # Filled from the command line; isaac_eval/settings.py has their defaults.
 eval: {}

@@ -156,7 +156,6 @@ class Job:
     capture_video: bool = False
     video: VideoSettings = field(default_factory=VideoSettings)
     usd: bool = False
-    wandb: Dict[str, str] = field(default_factory=dict)  # arguments of wandb.init; empty is off
 
 
 Settings = TypeVar("Settings")

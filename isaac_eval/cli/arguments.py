@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 
 from isaac_eval.errors import UsageError
 
-_PATHS = ("checkpoint", "dir_to_monitor", "run_config", "eval.out")
+_PATHS = ("checkpoint", "dir_to_monitor", "run_config", "eval.out", "wandb_logcode_dir")
 _NAMES = ("experiment", "wandb_name", "wandb_group", "wandb_project", "wandb_entity", "viewer.host", "eval.rank_by")
 GROUPS = ("eval", "viewer", "video")
 

@@ -19,6 +19,7 @@ from isaac_eval.cli.simulators import compose_for, own_simulator, simulator_of, 
 from isaac_eval.cli.sweep import is_sweep, score_many
 from isaac_eval.errors import UsageError
 from isaac_eval.reporting.console import ScoreTable
+from isaac_eval.reporting.protocol import Reporter, Reporters
 from isaac_eval.run_folder.config import stamped
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.run_folder.presence import FolderTaken
@@ -44,7 +45,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     job = dataclasses.replace(job, isaaclab_task=isaaclab_task)
     if job.follow and job.eval.idle_priority:
         _move_to_own_session()
-    return _play(job, config["headless"], terminal)
+    return _play(job, config, terminal)
 
 
 def _job(arguments: Arguments, config: Mapping[str, Any], simulator_of_task: str) -> Job:
@@ -94,16 +95,27 @@ def _job(arguments: Arguments, config: Mapping[str, Any], simulator_of_task: str
     return job
 
 
-def _play(job: Job, headless: bool, terminal: Terminal) -> int:
+def _play(job: Job, config: Mapping[str, Any], terminal: Terminal) -> int:
     viewers: list[Supervised] = []
-    status = 0
+    reporters: list[Reporter] = [ScoreTable(terminal)]
+    headless, status, outputs = config["headless"], 0, contextlib.ExitStack()
+
+    def ready() -> None:
+        if not headless:
+            viewers.append(start_viewer(job))
+        if config["wandb_activate"]:
+            from isaac_eval.reporting.wandb import wandb_run
+
+            reporters.append(outputs.enter_context(wandb_run(config, RunFolder.of(job), training=False)))
+
     try:
         if is_sweep(job):
+            if config["wandb_activate"]:
+                log.warning("Nothing is sent to W&B from a folder of runs, or from Ray. Play one run for that.")
             return score_many(job, headless, terminal)
         try:
-            summary = score(
-                job, ScoreTable(terminal), Pace(), lambda: None if headless else viewers.append(start_viewer(job))
-            )
+            with outputs:
+                summary = score(job, Reporters(reporters), Pace(), ready)
             status = 0 if summary["succeeded"] else 1
         except FolderTaken as taken:
             if headless:

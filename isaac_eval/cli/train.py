@@ -20,6 +20,7 @@ from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.config import config_from, stamped
+from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.settings import Job
 from isaac_eval.terminal import Terminal
 from isaac_eval.training.new_run import claimed, timed_name
@@ -64,11 +65,15 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
             job = dataclasses.replace(job, target=str(run.absolute()))
         else:  # rl_games makes a run's folders on every rank, though only the first writes to them
             params["config"]["train_dir"] = stack.enter_context(tempfile.TemporaryDirectory())
-        worker = None
+        worker, reporters = None, []
+        if config["wandb_activate"] and is_first_rank():
+            from isaac_eval.reporting.wandb import wandb_run
+
+            reporters.append(stack.enter_context(wandb_run(config, RunFolder.of(job), training=True)))
         if config["eval_worker"] and is_first_rank():
             from isaac_eval.training.worker import Worker
 
-            worker = stack.enter_context(Worker(job, terminal, viewer=not config["headless"]))
+            worker = stack.enter_context(Worker(job, terminal, not config["headless"], reporters))
         _train(config, job, worker, terminal, onlookers)
         terminal.end_progress()
         if is_first_rank():
@@ -150,7 +155,6 @@ def _train(
     if is_first_rank():
         onlookers.append(Progress(terminal, worker.headline if worker else str))
     if worker:
-        from isaac_eval.run_folder.layout import RunFolder
         from isaac_eval.training.snapshots import Snapshots
 
         onlookers.append(Snapshots(RunFolder.of(job).out.snapshots, job.eval))

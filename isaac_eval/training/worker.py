@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from types import TracebackType
+from typing import Sequence
 
 from isaac_eval.reporting.console import ScoreTable, with_interval
-from isaac_eval.reporting.protocol import Reporters
+from isaac_eval.reporting.protocol import Reporter, Reporters
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.run_folder.presence import announce_trainer
 from isaac_eval.settings import Job
@@ -24,7 +25,7 @@ class Worker:
     As a context manager it finishes the backlog at a normal end, and stops at once after an exception.
     """
 
-    def __init__(self, job: Job, terminal: Terminal, viewer: bool) -> None:
+    def __init__(self, job: Job, terminal: Terminal, viewer: bool, reporters: Sequence[Reporter] = ()) -> None:
         self._out = RunFolder.of(job).out
         self._table = ScoreTable(terminal, shows_progress=False)
         self._scorer: Supervised | None = None
@@ -32,7 +33,7 @@ class Worker:
         if not is_first_rank():
             return
         announce_trainer(self._out, "training")
-        receive, settings = Reporters([self._table]).send, job.eval
+        receive, settings = Reporters([self._table, *reporters]).send, job.eval
         self._scorer = Supervised(
             "eval worker", "isaac_eval.cli.worker", job, receive, settings.max_restarts, settings.hang_seconds
         )
