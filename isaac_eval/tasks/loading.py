@@ -26,7 +26,8 @@ def load_model(task: type[Task], settings: Mapping[str, Any]) -> tuple[mujoco.Mj
         raise UsageError(f"{path} gives a policy nothing to move. Add a joint, and an <actuator> for each action.")
 
     env, sim = settings["env"], settings["sim"]
-    substeps = int(sim["substeps"] or math.ceil(sim["dt"] / model.opt.timestep - 1e-9))
+    substeps = int(sim["substeps"] or 1)
+    substeps *= math.ceil(sim["dt"] / substeps / model.opt.timestep * (1 - 1e-9))  # none longer than the model's own
     model.opt.timestep = sim["dt"] / substeps
     if sim["gravity"] is not None:
         model.opt.gravity[:] = sim["gravity"]

@@ -38,7 +38,7 @@ def plain_runner(name, task, data, action):
     model, ant = task.model, name == "Ant"
     distance = np.linalg.norm((TARGET - data.qpos[:3])[:2])
     data.ctrl = action
-    mujoco.mj_step(model, data, 2)
+    mujoco.mj_step(model, data, 4 if ant else 2)
     forces = foot_wrenches(model, data, task.feet)
 
     rotation = Rotation.from_quat(np.roll(data.qpos[3:7], -1))

@@ -1,14 +1,15 @@
 <mujoco model="ant">
-  <!-- At this step, explicit Coriolis forces feed energy to the light legs. Looking for islands only costs time. -->
-  <option timestep="0.0083" integrator="implicit">
+  <!-- At twice this step the light legs gain energy. The implicit integrator cures that, but it loses track of momentum,
+       and PPO learns to fly by spinning. Looking for islands only costs time. -->
+  <option timestep="0.00415">
     <flag island="disable"/>
   </option>
 
   <default>
     <!-- PhysX slows a joint as it nears its limit. A stiff MuJoCo limit would let it pass, then throw it back. -->
-    <joint armature="0.01" damping="0.1" solreflimit="0.0166 1.2" solimplimit="0.8 0.8 0.001"/>
+    <joint armature="0.01" damping="0.1" solreflimit="0.0083 1.3" solimplimit="0.7 0.7 0.001"/>
     <!-- The robot touches the ground and never itself. -->
-    <geom type="capsule" size="0.08" density="5" contype="1" conaffinity="0" solref="0.0166 1.5" rgba="0.95 0.55 0.15 1"/>
+    <geom type="capsule" size="0.08" density="5" contype="1" conaffinity="0" solref="0.0083 1.5" rgba="0.95 0.55 0.15 1"/>
     <motor gear="15"/>
   </default>
 

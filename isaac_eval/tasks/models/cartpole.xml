@@ -1,5 +1,5 @@
 <mujoco model="cartpole">
-  <option>
+  <option timestep="0.0083">
     <flag contact="disable"/>
   </option>
 

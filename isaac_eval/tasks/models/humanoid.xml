@@ -1,6 +1,6 @@
 <!-- Proportions, joint ranges and gears follow the figures of IsaacGymEnvs' Humanoid. -->
 <mujoco model="humanoid">
-  <option timestep="0.0083" integrator="implicit">
+  <option timestep="0.0083">
     <flag island="disable"/>
   </option>
 
