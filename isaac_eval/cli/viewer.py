@@ -16,7 +16,7 @@ from isaac_eval.run_folder.config import NoConfig
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.settings import Job
 from isaac_eval.training.link import Link
-from isaac_eval.viewer.loop import Loop, NotYet
+from isaac_eval.viewer.loop import Loop, NotYet, cause_of
 from isaac_eval.viewer.page import Page
 from isaac_eval.viewer.server import Server
 from isaac_eval.viewer.session import Rig, Session
@@ -24,7 +24,7 @@ from isaac_eval.viewer.session import Rig, Session
 if TYPE_CHECKING:
     from isaac_eval.envs.protocol import Env
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("isaac_eval.cli.viewer")  # as a child process, __name__ is __main__
 
 _ON_THE_CPU = ("mujoco", "gymnasium")  # a few of their envs are no reason to take a share of the training GPU
 
@@ -59,8 +59,8 @@ def build_rig(job: Job) -> Rig:
         try:
             simulation.twin = Twin(_second_env(plan, make_env, simulation.env), simulation.env)
             simulation.reset()
-        except UsageError as refusal:
-            simulation.twin, warning = None, f"No second env: {refusal}"
+        except Exception as error:  # the user's own code, or a simulator that allows no second one
+            simulation.twin, warning = None, f"No second env: {cause_of(error)}"
             log.warning("%s", warning)
     agents = 1 if config.params["algo"]["name"] == "sac" else simulation.env.spec.num_agents
     return Rig(simulation, config.task_name, plan.settings_id, config_check(plan), agents, warning)
@@ -96,13 +96,13 @@ def check_twin_task(plan: Plan) -> None:
 
 
 @contextlib.contextmanager
-def open_viewer(job: Job, build: Callable[[Job], Rig] = build_rig) -> Iterator[tuple[Server, Loop]]:
+def open_viewer(job: Job) -> Iterator[tuple[Server, Loop]]:
     """The page is served while the block runs, and comes alive with the loop's `run`."""
     with contextlib.ExitStack() as stack:
         server = Server(job.viewer.host, job.viewer.port)
         stack.callback(server.stop)
         session = stack.enter_context(contextlib.closing(Session(job)))
-        yield server, Loop(session, Page(server, session), lambda: build(job))
+        yield server, Loop(session, Page(server, session), lambda: build_rig(job))
 
 
 def view(job: Job) -> None:

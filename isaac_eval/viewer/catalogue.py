@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ class Offer:
     name: str  # a kept copy goes by the name of the file that it was made from
     frame: int = 0
     epoch: int = 0
+    original_written: float = 0.0  # of a kept copy
+
+    @property
+    def written(self) -> float:
+        return self.original_written or self.signature.modified_ns / 1e9
 
     @property
     def label(self) -> str:
@@ -80,6 +86,13 @@ class Catalogue:
         reason = f"unreadable: {error.strerror}" if isinstance(error, OSError) else str(error)
         self._faults[offer] = (reason, time.monotonic())
 
+    def adopt_rejections(self, standing: Standing) -> None:
+        """The scorer reads every file whole, and we only those that go on show."""
+        for offer in self._files.values():
+            reason = standing.rejected.get((offer.name, offer.signature.size, offer.written))
+            if reason:
+                self._faults[offer] = (reason, -math.inf)
+
     def forget_faults(self) -> None:
         """What did not fit one network may fit the next."""
         self._files = {path: offer for path, offer in self._files.items() if offer not in self._faults}
@@ -106,10 +119,18 @@ class Catalogue:
         if not {"settings_id", "weights", "checkpoint", "frame", "epoch"} <= record.keys():
             return None
         copy = Kept(self._run.out, str(record["settings_id"])).checkpoint(record["weights"])
+        score = standing.scores.get(NOMINAL, {}).get(record["weights"])
         for path in (copy, self._run.out.best_checkpoint):
             signature = signature_of(path)
             if signature:
-                return Offer(path, signature, str(record["checkpoint"]), record["frame"], record["epoch"])
+                return Offer(
+                    path,
+                    signature,
+                    str(record["checkpoint"]),
+                    record["frame"],
+                    record["epoch"],
+                    score.written if score else 0.0,
+                )
         return None
 
     def offers(self, standing: Standing) -> dict[str, Offer]:
@@ -130,11 +151,10 @@ class Catalogue:
             path, score = kept.checkpoint(weights), scores[weights]
             signature = signature_of(path)
             if signature:
-                yield Offer(path, signature, score.checkpoint, score.frame, score.epoch)
+                yield Offer(path, signature, score.checkpoint, score.frame, score.epoch, score.written)
 
     def _age(self, offer: Offer) -> tuple[object, ...]:
-        written = offer.signature.modified_ns
-        return self._recency.key(written / 1e9, offer.frame, offer.epoch), written
+        return self._recency.key(offer.written, offer.frame, offer.epoch), offer.written
 
     def close(self) -> None:
         self._changes.close()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Iterator
 from isaac_eval.settings import NOMINAL
 from isaac_eval.terminal import number
 from isaac_eval.viewer.catalogue import label_of
-from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY
+from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY, UNREAD
 from isaac_eval.viewer.replay import Replay
 from isaac_eval.viewer.session import Session
 from isaac_eval.viewer.text import age, escaped
@@ -67,6 +67,8 @@ def _live(session: Session, simulation: Simulation) -> str:
     figures["return"] = f"{_return_of(simulation, env):.1f}"
     if simulation.racing:
         figures["ghost"] = f"{_return_of(simulation, env + simulation.shown):.1f}"
+    elif simulation.gaps and "observation" in simulation.gaps[-1]:
+        figures["difference"] = number(simulation.gaps[-1]["observation"])
     elif not math.isnan(episodes.last_returns[env]):
         figures["last return"] = f"{episodes.last_returns[env]:.1f}"
     return _body(playing.name if playing else "", figures)
@@ -93,6 +95,8 @@ def _chips(session: Session) -> Iterator[tuple[str, str]]:
     standing, simulation = session.news.standing, session.simulation
     if standing.trainer in _TRAINER:
         yield _TRAINER[standing.trainer]
+    if session.news is UNREAD:
+        return
     if standing.scorer in _SCORER:
         yield _SCORER[standing.scorer]
     elif standing.scorer != "waiting":
@@ -136,6 +140,11 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
         yield "wait", "Waiting for the scorer to name a best checkpoint."
     elif MAIN not in session.playing:
         yield "wait", f"Waiting for a checkpoint in {session.run.root}."
+    for role, choice in session.choices.items():
+        if choice not in (NEWEST, BEST, NOBODY) and (
+            role not in session.playing or session.playing[role].choice != choice
+        ):
+            yield "wait", f"Not loaded: {choice}."
     if not simulation.is_drawable:
         yield "warn", "This env gives neither poses nor pictures, so only its rewards are shown."
     ghost = session.playing.get(GHOST)

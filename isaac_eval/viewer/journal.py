@@ -27,6 +27,7 @@ class Score(NamedTuple):
     mean: float
     low: float  # the 95% interval; the mean itself where there is none
     high: float
+    written: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Standing:
     scores: dict[str, dict[str, Score]] = field(default_factory=dict)  # by scenario, then by weights
     scenarios: dict[str, Scenario] = field(default_factory=dict)
     training: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+    rejected: dict[tuple[str, int, float], str] = field(default_factory=dict)  # name, size and time -> why
     best: dict[str, Any] = field(default_factory=dict)
     trainer: str = ""  # training, finished, stopped or died; empty if it never announced itself
     scorer: str = ""  # a state of status.json, or died; empty if there never was one
@@ -53,8 +55,9 @@ class Journal:
 
     def _start_over(self) -> None:
         self._lines = JsonLines(self._out.results)
-        self._scores: dict[str, dict[str, dict[str, Score]]] = {}  # by settings first, as is the next
+        self._scores: dict[str, dict[str, dict[str, Score]]] = {}  # by settings first, as are the next two
         self._scenarios: dict[str, dict[str, Scenario]] = {}
+        self._rejected: dict[str, dict[tuple[str, int, float], str]] = {}
         self._last_settings = ""
 
     def read(self, own_settings: str = "") -> Standing:
@@ -68,6 +71,7 @@ class Journal:
             settings_id=chosen,
             scores=self._scores.get(chosen, {}),
             scenarios=self._scenarios.get(chosen, {}),
+            rejected=self._rejected.get(chosen, {}),
             training=self._training,
             best=best,
             trainer=_state(read_json(self._out.trainer)),
@@ -89,13 +93,18 @@ class Journal:
         # Copies, since an earlier Standing holds the originals.
         self._scores = {key: {name: dict(by) for name, by in of.items()} for key, of in self._scores.items()}
         self._scenarios = {key: dict(of) for key, of in self._scenarios.items()}
-        for result in filter(is_first_score, self._lines.read_new()):
+        self._rejected = {key: dict(of) for key, of in self._rejected.items()}
+        for result in self._lines.read_new():
             with contextlib.suppress(LookupError, TypeError, ValueError, UsageError):
-                self._take(result)
+                if is_first_score(result):
+                    self._take(result)
+                elif result["status"] == "rejected":
+                    version = (result["checkpoint"], result["bytes"], result["written"])
+                    self._rejected.setdefault(result["settings_id"], {})[version] = result["reason"]
 
     def _take(self, result: dict[str, Any]) -> None:
         settings, name, returns = result["settings_id"], str(result["scenario"]), result["return"]
-        figures = map(float, (returns["mean"], *(returns["ci95"] or [returns["mean"]] * 2)))
+        figures = map(float, (returns["mean"], *(returns["ci95"] or [returns["mean"]] * 2), result["written"]))
         score = Score(int(result["frame"]), int(result["epoch"]), result["checkpoint"], result["weights"], *figures)
         scenario = from_plain(Scenario, result["scenario_settings"])
         scores, scenarios = self._scores.setdefault(settings, {}), self._scenarios.setdefault(settings, {})

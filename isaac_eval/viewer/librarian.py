@@ -36,6 +36,9 @@ class News:
     trouble: str = ""  # why the folder could not be read
 
 
+UNREAD = News()
+
+
 @dataclass(frozen=True, eq=False)
 class Delivery:
     """Weights that are ready to load, and the order that they answer."""
@@ -46,7 +49,6 @@ class Delivery:
     weights: StagedWeights
     name: str
     epoch: int
-    frame: int
     written: float
 
 
@@ -54,7 +56,7 @@ class Librarian:
     """Reads only while `watched` is set. `deliver` is called on its thread; the rest may be called on any other."""
 
     def __init__(self, run: RunFolder, settings: EvalSettings, deliver: Callable[[Delivery], None]) -> None:
-        self.news = News()
+        self.news = UNREAD
         self.watched = threading.Event()
         self._settings = settings
         self._deliver = deliver
@@ -113,6 +115,7 @@ class Librarian:
         if time.monotonic() >= self._next_news:
             self._next_news = time.monotonic() + self._settings.poll_seconds
             standing = self._journal.read(self._own_settings)
+            catalogue.adopt_rejections(standing)
             self._offers = catalogue.offers(standing)
             self.news = News(standing, tuple(self._offers), catalogue.replays(standing), tuple(catalogue.rejections()))
 
@@ -134,6 +137,5 @@ class Librarian:
             catalogue.reject(offer, error)
             return False
         self._served[role] = (choice, offer)
-        written = offer.signature.modified_ns / 1e9
-        self._deliver(Delivery(role, choice, verify, weights, offer.name, checkpoint.epoch, checkpoint.frame, written))
+        self._deliver(Delivery(role, choice, verify, weights, offer.name, checkpoint.epoch, offer.written))
         return True

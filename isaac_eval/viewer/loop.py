@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 import math
 import time
+import traceback
 from typing import Callable, Protocol
 
 from isaac_eval.errors import UsageError
+from isaac_eval.viewer.librarian import UNREAD
 from isaac_eval.viewer.session import Rig, Session
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,10 @@ _MAX_LAG_SECONDS = 0.25  # time lost beyond this is not made up for
 
 class NotYet(Exception):
     """The run cannot be simulated yet. The message says what it waits for."""
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
 
 
 class Display(Protocol):
@@ -73,10 +79,11 @@ class Loop:
             self._display.draw()
         if requested or now >= self._next_text:
             self._next_text = now + _TEXT_SECONDS
+            informed = session.news is not UNREAD  # a simulator can take minutes to start, so the curves go first
             self._display.describe()
-        if now >= self._next_check:
-            self._check_rig()
-            self._next_check = time.monotonic() + session.job.eval.poll_seconds
+            if informed and now >= self._next_check:
+                self._check_rig()
+                self._next_check = time.monotonic() + session.job.eval.poll_seconds
 
     def _check_rig(self) -> None:
         session = self._session
@@ -93,12 +100,13 @@ class Loop:
         session = self._session
         if session.failure and not session.replay:
             raise error  # nothing is left that could have caused it but the viewer itself
-        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        cause = cause_of(error)
         if session.replay:
             session.end_replay()
             session.say(f"Cannot replay that episode. {cause}")
             return
         session.failure = f"Cannot simulate this run. {cause}"
-        log.error("%s The viewer still shows curves and replays.", session.failure)
+        trace = "" if isinstance(error, UsageError) else "\n" + traceback.format_exc()
+        log.error("The viewer shows only curves and replays. %s%s", session.failure, trace)
         session.use_rig(None)
         self._display.draw()

@@ -120,7 +120,7 @@ class Simulation:
                 part[self.shown : 2 * self.shown] = part[: self.shown]
             self._observation = self.stateful.set_state(state)
         if self.active_twin:
-            self.active_twin.reset(self._seed)
+            self.active_twin.env.reset(self._seed)
             self.active_twin.take_state(self.env)
         self._seed += 1
         for policy in self._policies.values():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
+from functools import partial
 from typing import Any, Callable
 
 import numpy as np
@@ -15,12 +16,12 @@ from isaac_eval.viewer.frame import Figures, Frame
 from isaac_eval.viewer.placement import Grid, Skeleton
 
 SKY = (226, 234, 246)
-_TILES = ((186, 198, 216), (166, 180, 202))
+_TILES = ((190, 206, 232), (170, 188, 218))
 _TILES_EACH_WAY = 30
 _GHOST = (150, 90, 235)
 _MARKER = (20, 170, 140)
 _FIELD_OF_VIEW = 0.62  # radians, top to bottom
-_VIEW_FROM = np.array((0.42, -0.82, 0.39))
+_VIEW_FROM = np.array((0.36, -0.8, 0.48))
 _SMOOTH = ("sphere", "capsule", "ellipsoid")
 _PICTURE_PIXELS = 360  # a smaller picture is enlarged before it is sent, since the browser would blur it
 _names = itertools.count()
@@ -43,6 +44,8 @@ class _Crowd:
         self.batches = []
         for (kind, _, alpha), indices in forms.items():
             colours = np.array([_GHOST if ghostly else np.multiply(scene.shapes[i].rgba[:3], 255) for i in indices])
+            # Capsules of two colours that meet at a joint share a surface, where they would flicker.
+            scales = np.where((colours == colours[0]).all(1) & (kind == "capsule"), 1.025, 1.0)
             opacity = 0.42 if ghostly else alpha
             mesh = api.add_batched_meshes_simple(
                 f"/{'ghosts' if ghostly else 'robots'}/{next(_names)}",
@@ -50,6 +53,7 @@ class _Crowd:
                 batched_wxyzs=np.tile((1.0, 0.0, 0.0, 0.0), (count * len(indices), 1)),
                 batched_positions=np.zeros((count * len(indices), 3)),
                 batched_colors=np.tile(_linear(colours), (count, 1)),
+                batched_scales=np.tile(scales, count),
                 opacity=opacity if opacity < 1 else None,
                 flat_shading=kind not in _SMOOTH,
                 cast_shadow=not ghostly,
@@ -78,19 +82,19 @@ class _Arena:
         self._robots = _Crowd(api, robots.scene, count, ghostly=False)
         self._ghosts = _Crowd(api, frame.ghosts.scene, count, ghostly=True) if frame.ghosts else None
         for mesh, indices in self._robots.batches:
-            mesh.on_click(lambda event, each=len(indices): on_pick((event.instance_index or 0) // each))  # type: ignore[misc]
+            mesh.on_click(partial(_pick, on_pick, len(indices)))
 
         low, high = self._robots.skeleton.bounds(np.nan_to_num(robots.poses[0]))
         extent = np.maximum(high - low, 0.05)
         size = float(np.median(extent) + min(extent.max(), 3 * np.median(extent))) / 2
-        spacing = extent[:2] + 0.55 * size
+        spacing = extent[:2] + 0.7 * size
         self._aside = np.zeros(2)
         if frame.ghosts and frame.beside:
             axis = int(spacing[1] < 1.3 * spacing[0])
             self._aside[axis] = spacing[axis]
         self._grid = Grid(count, spacing, all(shape.body != FIXED for shape in robots.scene.shapes))
-        self.distance = size * (6.5 if frame.ghosts else 3.2 + 1.2 * min(count, 36) ** 0.5)
-        self.height = float(low[2] + high[2]) / 2
+        self.distance = size * (6.5 if frame.ghosts else 3.6 + 1.35 * min(count, 36) ** 0.5)
+        self.height = float(low[2] + high[2]) / 2 + self.distance / 12  # leaves room for the header
         self._tile = 2.0 ** round(np.log2(self.distance / 10))
         self._floor = [_tiles(api, self._tile, parity, colour) for parity, colour in enumerate(_TILES)]
         self._marker = _ring(api, 0.62 * float(np.median(extent)), size / 40) if count > 1 else None
@@ -105,7 +109,7 @@ class _Arena:
             shadow_opacity=0.3,
             position=(0, 0, self._tile / 100),
         )
-        api.configure_fog(0.45 * reach, 1.05 * reach, color=tuple(_linear(SKY).tolist()))
+        api.configure_fog(0.5 * reach, 1.1 * reach, color=tuple(_linear(SKY).tolist()))
 
     def draw(self, robots: Figures, frame: Frame, follow: bool) -> None:
         poses = np.nan_to_num(robots.poses, posinf=0.0, neginf=0.0)
@@ -129,6 +133,10 @@ class _Arena:
         for part in (self._robots, self._ghosts, self._marker, self._shadows, *self._floor):
             if part:
                 part.remove()
+
+
+def _pick(on_pick: Callable[[int], None], per_env: int, event: viser.SceneNodePointerEvent[Any]) -> None:
+    on_pick((event.instance_index or 0) // per_env)
 
 
 def _flat_mesh(api: viser.SceneApi, name: str, quads: np.ndarray, colour: tuple[int, ...]) -> viser.BatchedMeshHandle:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from isaac_eval.envs.protocol import Env, Observation, Stateful, Step, Visible, ability
 from isaac_eval.errors import UsageError
-from isaac_eval.viewer.episodes import Episodes
 from isaac_eval.viewer.frame import Figures
 
 
@@ -21,13 +20,8 @@ class Twin:
             if ours != theirs:
                 raise UsageError(f"Its {name} is {theirs}, and the first env's is {ours}. Make them equal.")
         self.env = env
-        self.episodes = Episodes(env.spec)
         self._visible = ability(env, Visible)
         self._scene = self._visible.scene() if self._visible else None
-
-    def reset(self, seed: int) -> None:
-        self.env.reset(seed)
-        self.episodes = Episodes(self.env.spec)
 
     def take_state(self, first: Env) -> bool:
         """False where the first env cannot give a state, or this one cannot take it."""
@@ -37,9 +31,7 @@ class Twin:
         return bool(source and target)
 
     def step(self, actions: Tensor) -> Step:
-        step = self.env.step(actions.to(self.env.spec.device))
-        self.episodes.add(step)
-        return step
+        return self.env.step(actions.to(self.env.spec.device))
 
     def figure(self, env: int) -> Figures | None:
         if not self._visible or not self._scene:
