@@ -30,8 +30,9 @@ class Framing:
         moving = [shape for shape in scene.shapes if shape.body != FIXED]
         centres = np.array([_centre(shape, pose) for shape in moving] or [pose[scene.focus, :3]])
         reaches = np.array([_reach(shape) for shape in moving] or [0.5])
-        self._middle = float((centres[:, 2] + reaches).max() + (centres[:, 2] - reaches).min()) / 2
-        gaps = np.linalg.norm(centres - (*pose[scene.focus, :2], self._middle), axis=1)
+        middle = float((centres[:, 2] + reaches).max() + (centres[:, 2] - reaches).min()) / 2
+        gaps = np.linalg.norm(centres - (*pose[scene.focus, :2], middle), axis=1)
+        self._rise = middle - float(pose[scene.focus, 2])  # from the focus to the robot's middle
         self.radius = max(0.05, float((gaps + reaches).max()))
         fixed = [_half_extents(shape) for shape in scene.shapes if shape.body == FIXED]
         self._fixed = np.max(fixed or [np.zeros(3)], axis=0)[:2]
@@ -56,7 +57,7 @@ class Framing:
 
     def view(self, camera: str, offsets: np.ndarray) -> View:
         spread = float(np.linalg.norm(np.ptp(offsets, axis=0))) / 2
-        distance = (1.2 * self.radius + 0.6 * spread) / math.tan(math.radians(FIELD_OF_VIEW / 2))
+        distance = (1.35 * self.radius + 0.6 * spread) / math.tan(math.radians(FIELD_OF_VIEW / 2))
         azimuth = 180.0 if self._runs_along_y else 90.0
         if camera == "top":
             return View(azimuth, -89.9, 1.6 * distance)
@@ -69,7 +70,7 @@ class Framing:
         jumps = np.linalg.norm(np.diff(path, axis=0), axis=1) > max(2 * self.radius, 30 * frame_time)
         pieces = [_steadied(piece, frame_time) for piece in np.split(path, np.flatnonzero(jumps) + 1)]
         path = np.concatenate(pieces) + (offsets.max(axis=0) + offsets.min(axis=0)) / 2
-        path[:, 2] = np.clip(self._middle, path[:, 2] - self.radius, path[:, 2] + self.radius)
+        path[:, 2] += self._rise
         return path
 
 

@@ -108,7 +108,10 @@ def _add_episode(
         body = UsdGeom.Xform.Define(stage, root.GetPath().AppendChild(name))
         parents[index] = body.GetPath()
         _animate(body.AddTranslateOp(UsdGeom.XformOp.PrecisionFloat), Gf.Vec3f, poses[:, index, :3])
-        _animate(body.AddOrientOp(), Gf.Quatf, poses[:, index, 3:])
+        # USD takes the angle from the arc cosine of w, which in float32 loses small turns.
+        turns = poses[:, index, 3:].astype(np.float64)
+        turns /= np.linalg.norm(turns, axis=1, keepdims=True)
+        _animate(body.AddOrientOp(UsdGeom.XformOp.PrecisionDouble), Gf.Quatd, turns)
     for index, shape in enumerate(scene.shapes):
         tick()
         paints.apply(_add_shape(stage, parents[shape.body].AppendChild(f"{shape.kind}_{index}"), shape), shape.rgba)

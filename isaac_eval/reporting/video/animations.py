@@ -80,7 +80,7 @@ class Animations:
         write_bytes(self._held / f"{step:020d}.{self._settings_id}", event.SerializeToString())
         held = sorted(path for path in self._held.iterdir() if path.stem.isdigit())
         current = [path for path in held if path.suffix[1:] == self._settings_id]
-        kept = sorted(current[index] for index in spread([int(path.stem) for path in current], MAX_ANIMATIONS))
+        kept = [current[index] for index in spread([int(path.stem) for path in current], MAX_ANIMATIONS)]
         self._rewrite(kept)
         for path in set(held) - set(kept):
             path.unlink()

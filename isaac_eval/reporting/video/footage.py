@@ -60,21 +60,16 @@ def _cut(replays: Replays, seconds: float) -> Replays:
     for episode in map(replays.episode, _ORDER):
         repeated = any(episode.total_return == shown.total_return for shown in episodes)
         if left > 0 and not repeated:
-            episodes.append(dataclasses.replace(episode, poses=episode.poses[:left]))
-            left -= len(episode.poses) + _held(episode.frame_time)
+            held = np.repeat(episode.poses[-1:], round(_HOLD_SECONDS / episode.frame_time), axis=0)
+            episodes.append(dataclasses.replace(episode, poses=np.concatenate([episode.poses, held])[:left]))
+            left -= len(episodes[-1].poses)
     return Replays(replays.scene, tuple(episodes))
-
-
-def _held(frame_time: float) -> int:
-    return round(_HOLD_SECONDS / frame_time)
 
 
 def _pictures(renderer: Renderer, replays: Replays) -> Iterator[tuple[np.ndarray, Episode]]:
     for episode in replays.episodes:
         for pixels in renderer.frames(episode.poses[:, None], episode.frame_time):
             yield pixels, episode
-        if episode is not replays.episodes[-1]:
-            yield from [(pixels, episode)] * _held(episode.frame_time)
 
 
 class PoseFootage:

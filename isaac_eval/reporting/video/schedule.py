@@ -6,18 +6,15 @@ import time
 from typing import Callable
 
 _FIRST_GAP_SECONDS = 60.0  # it doubles up to the full period, as a run changes most at its start
-_REST = 3.0  # times as long as the last video took
+REST = 3.0  # times as long as the last video took
 
 
 class Schedule:
     """A video every `minutes`, or every so many `frames` of training if that is given."""
 
-    def __init__(
-        self, minutes: float, frames: int = 0, rest: float = _REST, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, minutes: float, frames: int = 0, clock: Callable[[], float] = time.monotonic) -> None:
         self._period = 60 * minutes
         self._frames = frames
-        self._rest = rest
         self._clock = clock
         self._gap = _FIRST_GAP_SECONDS
         self._began = self._rested_at = self._newest_at = self._best_at = clock()
@@ -48,4 +45,4 @@ class Schedule:
     def end(self) -> None:
         """The busier the machine, the longer a video takes, and the longer scoring then has it to itself."""
         now = self._clock()
-        self._rested_at = now + self._rest * (now - self._began)
+        self._rested_at = now + REST * (now - self._began)

@@ -54,9 +54,9 @@ class Shelf:
         epochs = {self.folder / match[0]: int(match[1]) for match in matches if match}
         sizes = {path: path.stat().st_size for path in (*epochs, self.best, self.timelapse) if path.exists()}
         excess, paths = sum(sizes.values()) - self._max_bytes, list(epochs)
-        if excess <= 0:
-            return
-        for path in (paths[index] for index in spread(list(epochs.values()), len(paths))[:0:-1]):
-            if excess > 0 and path != spared:
+        while excess > 0 and len(paths) > 1:
+            staying = set(spread([epochs[path] for path in paths], len(paths) - 1))
+            path = paths.pop(next(index for index in range(len(paths)) if index not in staying))
+            if path != spared:
                 path.unlink()
                 excess -= sizes[path]

@@ -1,4 +1,7 @@
-"""Which few of a run's checkpoints tell its story."""
+"""Which few of a run's checkpoints tell its story.
+
+Distance is in the square root of the frame or epoch, since most of the learning comes early.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +9,21 @@ from typing import Sequence
 
 import numpy as np
 
+_SHORTLIST = 4  # times as many as are wanted
+
 
 def spread(progress: Sequence[float], count: int) -> list[int]:
-    """Up to `count` indices, the most needed first: the last, the first, then ever the one farthest from any chosen.
+    """The indices of up to `count`, in order of progress: the first, the last, and others evenly between.
 
-    Distance is in the square root of the frame or epoch, since most of the learning comes early.
+    It stays even when applied to its own choice after each new arrival.
     """
-    if not len(progress):
-        return []
     positions = np.sqrt(np.maximum(np.asarray(progress, float), 0))
-    chosen = [len(positions) - 1 - int(positions[::-1].argmax())]
-    gaps = np.full(len(positions), np.inf)
-    while len(chosen) < min(count, len(positions)):
-        gaps = np.minimum(gaps, np.abs(positions - positions[chosen[-1]]))
-        gaps[chosen[-1]] = -1
-        chosen.append(int(gaps.argmax()))
-    return chosen
+    chosen = np.argsort(positions, kind="stable")
+    if len(chosen) > _SHORTLIST * count:
+        marks = np.linspace(positions.min(), positions.max(), _SHORTLIST * count)
+        by_rank = np.linspace(0, len(chosen) - 1, count).round().astype(int)  # enough, however they bunch
+        chosen = chosen[np.union1d(np.searchsorted(positions[chosen], marks), by_rank)]
+    while len(chosen) > max(count, 2):
+        gaps_if_gone = positions[chosen[2:]] - positions[chosen[:-2]]
+        chosen = np.delete(chosen, 1 + gaps_if_gone.argmin())
+    return chosen[-count:].tolist()

@@ -53,7 +53,7 @@ class Timelapse:
         for score in chosen:
             self._save(score, tick)
         self._retain({self.path(score) for score in chosen})
-        return sorted((score for score in chosen if self.path(score).exists()), key=_progress)
+        return [score for score in chosen if self.path(score).exists()]
 
     def pictures(
         self, chapters: Sequence[Result], scores: Sequence[Result], task: str, size: tuple[int, int], tick: Tick

@@ -1,0 +1,71 @@
+"""Makes the README's clip from a run: a few of its checkpoints, drawn as the time-lapse draws them.
+
+python player.py dir_to_monitor=runs/Ant_... headless=True
+python tools/make_clip.py runs/Ant_...
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from isaac_eval.cli.plan import Plan
+from isaac_eval.cli.scoring import make_evaluator
+from isaac_eval.errors import UsageError
+from isaac_eval.reporting.takes import Takes
+from isaac_eval.reporting.video.footage import PoseFootage
+from isaac_eval.reporting.video.timelapse import Timelapse
+from isaac_eval.run_folder.presence import ScorerLock
+from isaac_eval.run_folder.results import current_results, is_nominal_score
+from isaac_eval.scoring.ledger import Ledger
+from isaac_eval.scoring.pacing import Pace
+from isaac_eval.settings import EvalSettings, Job, VideoSettings
+
+MAX_BYTES = 2_000_000
+QUALITIES = (80, 65, 50, 35)
+
+
+def make_clip(run: Path, out: Path, epochs: list[int], seconds: float) -> None:
+    scores = list(filter(is_nominal_score, current_results(Plan.of(Job(str(run))).run.out)))
+    if not scores:
+        raise UsageError(f"{run} has no scores. First run: python player.py dir_to_monitor={run} headless=True")
+    measured = scores[0]["settings"]
+    settings = EvalSettings(
+        **{key: measured[key] for key in ("num_envs", "episodes", "max_steps", "seed", "deterministic", "device")}
+    )
+    plan = Plan.of(Job(str(run), eval=settings))
+    if plan.settings_id != scores[0]["settings_id"]:
+        raise UsageError(f"{run} was scored with changes to its task. Score it without them.")
+    evaluator, lock, video = make_evaluator(plan), ScorerLock(plan.run.out), VideoSettings()
+    ledger = Ledger(plan.run, settings, plan.settings_id, evaluator.scenarios, lambda one: evaluator.verify(one).digest)
+    takes = Takes(evaluator, ledger, Pace(), settings)
+    footage = PoseFootage(takes, video, evaluator.spec.step_time)
+    wanted = {score["weights"] for score in scores if not epochs or score["epoch"] in epochs}
+    with tempfile.TemporaryDirectory() as folder:
+        timelapse = Timelapse(Path(folder), plan.settings_id, footage, seconds)
+        chapters = timelapse.complete(scores, takes.available(wanted), lambda: None)
+        pictures = list(timelapse.pictures(chapters, scores, plan.config.task_name, video.size, lambda: None))
+    lock.release()
+    if not pictures:
+        raise UsageError(f"{run} no longer has a checkpoint of those epochs. Leave --epochs out.")
+    for quality in QUALITIES:
+        duration = round(1000 * footage.frame_time)
+        pictures[0].save(out, save_all=True, append_images=pictures[1:], duration=duration, loop=0, quality=quality)
+        if out.stat().st_size < MAX_BYTES:
+            print(f"{out}: epochs {[score['epoch'] for score in chapters]}, {out.stat().st_size / 1e6:.2f} MB")
+            return
+    raise UsageError(f"{out} is over 2 MB. Give fewer --epochs or --seconds.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("docs/images/clip.webp"))
+    parser.add_argument("--epochs", type=int, nargs="*", default=[], help="by default, a spread over the run")
+    parser.add_argument("--seconds", type=float, default=2.5, help="for each checkpoint")
+    try:
+        make_clip(**vars(parser.parse_args()))
+    except UsageError as error:
+        sys.exit(str(error))
