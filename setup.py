@@ -15,7 +15,7 @@ setup(
     python_requires=">=3.8",
     packages=[*find_packages(include=["isaac_eval*"]), "isaac_eval.cfg"],
     package_dir={"isaac_eval.cfg": "cfg"},
-    package_data={"": ["*.yaml", "*/*.yaml", "*.xml", "*.html", "*.css", "*.js", "py.typed"]},
+    package_data={"": ["*.yaml", "*/*.yaml", "*/*.xml", "*.html", "*.css", "*.js", "py.typed"]},
     install_requires=[
         "torch>=2.2.2",
         "rl-games>=1.6.5,<2",

@@ -9,6 +9,7 @@ from typing import Any, Mapping, Sequence
 
 import torch
 from rl_games.algos_torch import model_builder
+from rl_games.algos_torch.running_mean_std import RunningMeanStdObs
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Observation
@@ -28,6 +29,13 @@ def check_registered(params: Mapping[str, Any]) -> None:
             )
 
 
+class _DictNormaliser(RunningMeanStdObs):
+    """rl_games 1.6.5 fails to script its own, which earlier versions trained with. Forks leave some keys as they are."""
+
+    def forward(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {**observation, **{key: part(observation[key]) for key, part in self.running_mean_std.items()}}
+
+
 class StockNetwork:
     capturable = False
 
@@ -39,21 +47,24 @@ class StockNetwork:
             count: Any = len(actions.low)
         else:
             count = actions.choices if isinstance(actions, Discrete) else list(actions.choices)
+        normalises = params["config"].get("normalize_input", False)
         build = {
             "actions_num": count,
             "input_shape": shape,
             "num_seqs": 1,
             "value_size": params["config"].get("value_size", 1),
             "normalize_value": False,
-            "normalize_input": params["config"].get("normalize_input", False),
+            "normalize_input": normalises and not isinstance(shape, dict),
         }
-        if "normalize_input_keys" in params["config"]:
-            build["normalize_input_keys"] = params["config"]["normalize_input_keys"]
         if self._is_sac and not isinstance(shape, dict):
             build.update(obs_dim=shape[0], action_dim=count)
         # Building prints each layer, and draws initial weights from the caller's random stream.
         with contextlib.redirect_stdout(io.StringIO()), torch.random.fork_rng(devices=[]):
             self._model = model_builder.ModelBuilder().load(copy.deepcopy(dict(params))).build(build)
+            if normalises and isinstance(shape, dict):
+                keys = params["config"].get("normalize_input_keys") or shape
+                self._model.running_mean_std = _DictNormaliser({key: shape[key] for key in keys})
+                self._model.normalize_input = True
         self._model.to(device).eval().requires_grad_(False)
         state = acting_state(self._model, params)
         self.buffers = list(state.values())

@@ -22,6 +22,7 @@ from isaac_eval.settings import NOMINAL
 
 _PREFIX = "events.out.tfevents."
 _SUFFIX = ".scores"
+_EMPTY_FILE_SECONDS = 600.0
 _REWRITE_SHARE = 0.05  # of the time, while a backlog is being filled in
 
 
@@ -96,8 +97,11 @@ class TensorBoard(Reporter):
         finally:
             with contextlib.suppress(FileNotFoundError):
                 draft.unlink()
-        for path in earlier:
-            path.unlink()
+        for path in earlier:  # its Python loader never moves on from a file that has vanished
+            if path.stat().st_size:
+                path.write_bytes(b"")
+            elif time.time() - path.stat().st_mtime > _EMPTY_FILE_SECONDS:
+                path.unlink()
         self._note_written()
         self._next_rewrite = started + (time.monotonic() - started) / _REWRITE_SHARE
 

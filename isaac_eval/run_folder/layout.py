@@ -95,6 +95,8 @@ def _run_root(folder: Path) -> Path:
     if folder.name == "nn":
         return folder.parent
     for inside in (("eval",), ("eval", "snapshots"), ("eval", "kept", folder.name)):
-        if folder.parts[-len(inside) :] == inside and (folder.parents[len(inside) - 1] / "nn").is_dir():
-            return folder.parents[len(inside) - 1]
+        if folder.parts[-len(inside) :] == inside:
+            root = folder.parents[len(inside) - 1]
+            if (root / "nn").is_dir() or OutFolder(root / "eval").results.exists():
+                return root
     return folder

@@ -91,6 +91,7 @@ class Watcher(Generic[Verified]):
         self._misses: deque[Miss] = deque()
         self._second_looks: dict[str, float] = {}
         self._last_path = ""
+        self._reporting_misses = False
         self.recency = Recency(run)
 
     @property
@@ -104,7 +105,9 @@ class Watcher(Generic[Verified]):
 
     def pull(self) -> Arrival[Verified] | Miss | None:
         """The next thing to deal with, or None if nothing is ready. Never blocks."""
-        self.refresh()
+        if not self._reporting_misses:  # or a file that is overwritten without end would give nothing but skips
+            self.refresh()
+        self._reporting_misses = False
         while not self._misses:
             ready = [path for path, waiting in self._waiting.items() if not waiting.fault]
             if not ready:
@@ -112,6 +115,7 @@ class Watcher(Generic[Verified]):
             arrival = self._read(max(ready, key=self._priority))
             if arrival:
                 return arrival
+        self._reporting_misses = True
         return self._misses.popleft()
 
     def wait(self, seconds: float) -> None:

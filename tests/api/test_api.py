@@ -1,0 +1,98 @@
+import logging
+import random
+
+import numpy as np
+import pytest
+import torch
+from rl_games.torch_runner import Runner
+
+import isaac_eval
+from isaac_eval.trees import merge
+from tests import toys
+from tests.support import REPO, run_program, scores
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging():
+    yield
+    logging.getLogger("isaac_eval").handlers.clear()
+    logging.getLogger("isaac_eval").propagate = True
+
+
+def runner(env_name="toy", **player):
+    made = isaac_eval.use_player(Runner())
+    made.load({"params": merge(toys.PPO, {"config": {"player": player, "env_name": env_name}})})
+    return made
+
+
+def test_importing_the_package_loads_no_torch_and_no_simulator(tmp_path):
+    script = "import sys, isaac_eval; isaac_eval.start_worker, isaac_eval.evaluate; print(*sys.modules)"
+    assert not {"torch", "mujoco", "rl_games"} & set(run_program("-c", script, cwd=tmp_path).split())
+
+
+def test_the_docs_list_the_whole_api():
+    page = (REPO / "docs" / "api.md").read_text()
+    assert [name for name in isaac_eval.__all__ if f"`{name}" not in page or not getattr(isaac_eval, name)] == []
+
+
+def test_weights_in_memory_score_as_their_file_does_and_disturb_nothing(tmp_path):
+    agent, checkpoint = toys.train_with_rl_games(tmp_path / "run", toys.PPO)
+    files = sorted(tmp_path.rglob("*"))
+    streams = lambda: (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())  # noqa: E731
+    before = streams()
+    results = [
+        isaac_eval.evaluate(checkpoint, deterministic=False),
+        isaac_eval.evaluate(agent.get_full_state_weights(), {"params": toys.PPO}, deterministic=False),
+        isaac_eval.evaluate(agent.model.state_dict(), tmp_path / "run" / "toy.yaml", deterministic=False),
+    ]
+    assert len({(result["weights"], result["return"]["mean"]) for result in results}) == 1
+    assert (streams(), sorted(tmp_path.rglob("*"))) == (before, files)
+
+
+def test_wrong_arguments_raise_usage_errors():
+    with pytest.raises(isaac_eval.UsageError, match="run_config="):
+        isaac_eval.evaluate(toys.constant_state(0.0))
+    with pytest.raises(isaac_eval.UsageError, match="Did you mean episodes"):
+        isaac_eval.evaluate(toys.constant_state(0.0), toys.PPO, episode=3)
+    with pytest.raises(isaac_eval.UsageError, match=r"shape \(3,\)"):
+        isaac_eval.load_policy(toys.constant_state(0.0), toys.PPO).act(np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("vecenv", [False, True])
+def test_the_drop_in_plays_games_num_games(vecenv, tmp_path):
+    checkpoint = str(toys.save_constant(toys.toy_run(tmp_path / "run"), 1, 0.5))
+    results = {}
+    for deterministic in (True, False):
+        player = runner(games_num=10, deterministic=deterministic, use_vecenv=vecenv).create_player()
+        player.restore(checkpoint)
+        results[deterministic] = player.run()
+    assert results[True]["episodes"] == 10
+    assert results[True]["return"]["mean"] == pytest.approx(2.5, abs=0.2)
+    assert results[False]["return"]["std"] > 3 * results[True]["return"]["std"]
+    player.has_batch_dimension = True
+    assert player.get_action(torch.zeros(2, 3), True).tolist() == [[0.5], [0.5]]
+
+
+def test_the_drop_in_plays_a_lone_gym_env(tmp_path):
+    made = runner("MountainCarContinuous-v0", games_num=1)
+    result = made.create_player().run()
+    assert (result["episodes"], result["metrics"]["timeout_rate"] + result["metrics"]["fall_rate"]) == (1, 1)
+
+
+def test_the_drop_in_follows_a_folder_and_swaps_within_update_checkpoint_freq(tmp_path, monkeypatch):
+    run, played, step = toys.toy_run(tmp_path / "run"), [], toys.Toy.step
+    toys.save_constant(run, 1, 0.25)
+
+    def watched(env, actions):
+        played.append(float(actions[0, 0]))
+        if len(played) == 100:  # the first score takes 80 steps
+            toys.save_constant(run, 2, 0.75)
+        return step(env, actions)
+
+    monkeypatch.setattr(toys.Toy, "step", watched)
+    monkeypatch.setattr("isaac_eval.run_folder.changes.Changes.scan_is_due", lambda _: True)
+    options = {"evaluation": True, "dir_to_monitor": str(run / "nn"), "games_num": 200, "update_checkpoint_freq": 7}
+    runner(**options).run({"train": False, "play": True})
+    assert [(line["epoch"], line["episodes"]) for line in scores(run)] == [(1, 64), (2, 64)]
+    assert played.index(0.75) == 80 + 21
+    assert 200 <= len(played) * 4 / 5 < 210

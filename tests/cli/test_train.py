@@ -1,0 +1,95 @@
+import json
+import re
+import signal
+
+import psutil
+import pytest
+import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import isaac_eval
+from isaac_eval.run_folder.files import read_json
+from isaac_eval.run_folder.presence import is_alive
+from tests.support import REPO, Program, run_cli, run_program, scores, wait_until
+
+TINY = ("task=Cartpole", "num_envs=16", "headless=True", "train.params.torch_threads=1")
+WORKER = ("eval_worker=True", "eval.episodes=8", "eval.retest_episodes=0", "eval.idle_priority=False")
+
+
+def test_cartpole_learns_beside_its_worker_and_all_ends_by_itself(tmp_path):
+    """Also C9 for the child processes, and F10's normal end."""
+    home = tmp_path / "josé lr=3e-4 (a,b) [1]"
+    home.mkdir()
+    flags = ("task=Cartpole", "eval_worker=True", "headless=True", "experiment=2024_01", "max_iterations=40")
+    snapshots = ("eval.snapshot_frames=50000", "eval.keep_snapshots=2", "eval.retest_episodes=64")
+    output = run_program("train.py", *flags, *snapshots, "train.params.torch_threads=1", cwd=home)
+    run = home / "runs" / "2024_01"
+    best = json.loads((run / "eval" / "best.json").read_text())
+    assert best["return"]["mean"] >= 450
+    assert "Best: runs/2024_01/eval/best.pth" in output
+    assert re.search(r"epoch 1/40 \| [\d,]+ steps/s \| reward .* \| eval .* left", output)
+    remaining = [*(run / "nn").iterdir(), *(run / "eval" / "snapshots").iterdir()]
+    assert len(list((run / "eval" / "snapshots").iterdir())) == 2
+    weights = {isaac_eval.evaluate(path, episodes=1, max_steps=1)["weights"] for path in remaining}
+    assert weights <= {line["weights"] for line in scores(run)}
+    assert not is_alive(read_json(run / "eval" / "status.json"))
+    assert "${" not in (run / "config.yaml").read_text()
+    for folder in (run / "summaries", run / "eval" / "summaries"):
+        assert EventAccumulator(str(folder)).Reload().Scalars("rewards/step")[-1].step in range(39 * 8192, 41 * 8192)
+
+
+def test_without_the_flag_nothing_of_the_worker_is_imported(tmp_path):
+    script = f"import sys; from isaac_eval.cli.main import main; main(['train', *{TINY}, 'max_iterations=1']); print(*sys.modules)"
+    modules = run_program("-c", script, cwd=tmp_path).splitlines()[-1].split()
+    assert "rl_games.torch_runner" in modules
+    assert not [
+        name
+        for name in modules
+        if re.search(
+            r"^(watchdog|viser)|^isaac_eval.*(scoring|reporting|viewer|policy|worker|supervisor|watcher)", name
+        )
+    ]
+    (run,) = (tmp_path / "runs").iterdir()
+    assert re.fullmatch(r"Cartpole_\d\d-\d\d-\d\d-\d\d", run.name)
+    assert not (run / "eval").exists()
+
+
+def test_a_run_is_resumed_and_never_mixed_with_another(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train = ("train", *TINY, "experiment=x")
+    assert run_cli(*train, "max_iterations=2")[0] == 0
+    (last,) = (tmp_path / "runs" / "x" / "nn").iterdir()
+    saved = (tmp_path / "runs" / "x" / "config.yaml").read_text()
+    assert "already holds a run" in run_cli(*train)[1]
+    assert "task.env.episodeLength=500" in run_cli(*train, f"checkpoint={last}", "task.env.episodeLength=9")[1]
+    assert (tmp_path / "runs" / "x" / "config.yaml").read_text() == saved
+    assert "wrong network" in run_cli("train", *TINY, f"checkpoint={last}", "train.params.network.mlp.units=[3]")[1]
+    status, output = run_cli(*train, f"checkpoint={last}", "max_iterations=4")
+    assert (status, "epoch 3/4" in output) == (0, True)
+    assert yaml.safe_load(saved)["isaac_eval"] == {"version": 1}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_f10_ctrl_c_or_a_kill_leaves_no_orphan(ending, tmp_path):
+    with Program("train.py", *TINY, *WORKER, "experiment=x", "max_iterations=1000000", cwd=tmp_path) as trainer:
+        trainer.wait_for(lambda: scores(tmp_path / "runs" / "x", epoch=0))
+        status = read_json(tmp_path / "runs" / "x" / "eval" / "status.json")
+        assert status["pid"] in [child.pid for child in psutil.Process(trainer.process.pid).children()]
+        trainer.process.send_signal(ending)
+        assert trainer.wait() == (130 if ending == signal.SIGINT else -9)
+        wait_until(lambda: not is_alive(status), "the worker's end")
+        assert "Traceback" not in trainer.output
+
+
+def test_f11_two_ranks_have_one_worker(tmp_path):
+    launcher = (
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    )
+    output = run_program("-m", *launcher, REPO / "train.py", *TINY, *WORKER, "max_iterations=2", cwd=tmp_path)
+    (run,) = (tmp_path / "runs").iterdir()
+    assert output.count("Scoring Cartpole") == 1
+    assert sorted(line["epoch"] for line in scores(run)) == [0, 2]

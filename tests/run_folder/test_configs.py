@@ -1,0 +1,195 @@
+import contextlib
+import sys
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
+
+from isaac_eval import UsageError
+from isaac_eval.run_folder.config import find_config, read_config
+from isaac_eval.run_folder.interpolation import RESOLVERS, resolve
+from isaac_eval.run_folder.yaml_data import Budget
+from isaac_eval.settings import Limits
+from tests.support import SHARED_RUNS, needs_shared_runs
+
+CLEAN = """\
+experiment: ''
+pipeline: GPU
+task:
+  name: Ant  # café
+  env:
+    numEnvs: ${resolve_default:4096,${...experiment}}
+    cost: 0.0003
+    fast: ${if:${eq:${pipeline},"gpu"},True,False}
+train:
+  params:
+    algo: {name: a2c_continuous}
+    model: {name: continuous_a2c_logstd}
+    network: {name: actor_critic}
+    config:
+      name: ${resolve_default:Ant,${....experiment}}_${task.env.numEnvs}
+      normalize_input: true
+"""
+
+
+def found(folder, content, name="config.yaml", limits=Limits()):  # noqa: B008
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    config = find_config(folder, "", limits)
+    return config.origin, config.task, config.params
+
+
+def test_an_unresolved_isaacgymenvs_config_is_resolved(tmp_path):
+    origin, task, params = found(tmp_path, CLEAN)
+    assert (origin, task["env"]) == ("isaacgym", {"numEnvs": 4096, "cost": 0.0003, "fast": True})
+    assert params["config"] == {"name": "Ant_4096", "normalize_input": True}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("0.0003", "3e-4"),
+        CLEAN.replace(": true", ": True"),
+        CLEAN.replace(": true", ": yes"),
+        f"---\n{CLEAN}---\n",
+    ],
+    ids=["BOM", "UTF-16", "Windows-1252", "CRLF", "3e-4", "True", "yes", "markers"],
+)
+def test_c10_a_config_reads_the_same_however_it_was_saved(content, tmp_path):
+    assert found(tmp_path, content) == found(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("  name: Ant", "\tname: Ant"), "line 4"),
+        (CLEAN.replace(": true", ": 'false'"), "normalize_input is 'false'"),
+        (CLEAN + "      normalize_input: false\n", "given twice"),
+        (CLEAN + "---\n" + CLEAN, "2 YAML documents"),
+        (CLEAN.replace("{name: actor_critic}", "{name: actor_critic, units: '${nowhere}'}"), "cannot resolve"),
+        ("", "no rl_games config"),
+        ("a: &a [*a]", "contains itself"),
+        ("[" * 5000, "nested too deeply"),
+    ],
+    ids=range(8),
+)
+def test_c10_an_unusable_config_names_the_cause_and_the_remedy(content, cause, tmp_path):
+    with pytest.raises(UsageError, match=f"{cause}.*run_config="):
+        found(tmp_path, content)
+
+
+def test_c10_no_config_or_two_name_the_remedy(tmp_path):
+    with pytest.raises(UsageError, match=r"no config.*run_config="):
+        find_config(tmp_path, "", Limits())
+    (tmp_path / "notes.yaml").write_text("a: 1")
+    assert found(tmp_path, CLEAN, "a.yml")[0] == "isaacgym"
+    with pytest.raises(UsageError, match=r"a\.yml and .*b\.yaml.*run_config="):
+        found(tmp_path, CLEAN, "b.yaml")
+    assert find_config(tmp_path, str(tmp_path / "b.yaml"), Limits()).task_name == "Ant"
+
+
+def test_a_config_that_isaacgymenvs_put_in_a_sibling_folder_is_found(tmp_path):
+    (tmp_path / "Ant_03-11-00-01" / "nn").mkdir(parents=True)
+    for other in ("Ant_03-10-59-58", "Ant_03-12-00-00", "Bug_03-11-00-00", "Ant_03-11-00-09"):
+        found(tmp_path / other, CLEAN)
+    (tmp_path / "Ant_03-11-00-09" / "nn").mkdir()  # another run's own
+    assert find_config(tmp_path / "Ant_03-11-00-01", "", Limits()).path.parent.name == "Ant_03-10-59-58"
+
+
+def test_c5_tags_and_resolvers_run_nothing(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "planted.py").write_text("")
+    OmegaConf.register_new_resolver("eval", lambda code: pytest.fail("a resolver ran"), replace=True)
+    hostile = f"""\
+    a: !!python/object/apply:os.mkdir ["{tmp_path}/ran"]
+    b: !!python/module:planted
+    c: !!python/tuple [1, 2]
+    d: ${{eval:'1 + 1'}}
+    e: ${{oc.env:HOME}}
+train:"""
+    env = found(tmp_path, CLEAN.replace("train:", hostile))[1]["env"]
+    assert (env["c"], env["d"], env["e"]) == ([1, 2], "${eval:'1 + 1'}", "${oc.env:HOME}")
+    assert not (tmp_path / "ran").exists()
+    assert "planted" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "bomb",
+    [
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+        "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)),
+        "a0: x\n" + "".join(f"a{n + 1}: ${{a{n}}}${{a{n}}}\n" for n in range(40)),
+        "#" * 200_000,
+    ],
+    ids=["aliases", "merges", "interpolations", "size"],
+)
+def test_c11_a_config_past_the_limit_is_refused(bomb, tmp_path):
+    with pytest.raises(UsageError, match=r"limit of 0\.1 MB.*eval\.limits\.config_mb="):
+        found(tmp_path, CLEAN + bomb, limits=Limits(config_mb=0.1))
+
+
+def test_a_config_of_a_later_format_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="Upgrade"):
+        found(tmp_path, CLEAN + "isaac_eval: {version: 2}")
+
+
+PIECES = [
+    "${",
+    "}",
+    "[",
+    "]",
+    ":",
+    ",",
+    "\n",
+    "  ",
+    "&a ",
+    "*a",
+    "!!python/name:x ",
+    "!!int ",
+    "'",
+    '"',
+    "..",
+    "? ",
+    "- ",
+]
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 12), st.sampled_from(PIECES) | st.text(max_size=2)))
+)
+def test_a_mangled_config_is_read_or_refused_with_a_message(tmp_path_factory, edits):
+    text, path = CLEAN, tmp_path_factory.getbasetemp() / "mangled.yaml"
+    for start, length, piece in edits[:3]:
+        text = text[:start] + piece + text[start + length :]
+    path.write_text(text, encoding="utf-8")
+    with contextlib.suppress(UsageError):
+        assert isinstance(read_config(path, Limits()).params["network"]["name"], str)
+
+
+@needs_shared_runs
+@pytest.mark.parametrize("run", ["isaacgym_ant", "omniisaacgym_cartpole"])
+def test_real_configs_resolve_as_omegaconf_resolves_them(run):
+    path = SHARED_RUNS / run / "config.yaml"
+    for name, resolver in RESOLVERS.items():
+        OmegaConf.register_new_resolver(name, resolver, replace=True)
+    expected = OmegaConf.to_container(OmegaConf.load(path), resolve=True)
+    assert resolve(yaml.safe_load(path.read_text()), Budget(path, Limits())) == expected
+
+
+@needs_shared_runs
+def test_each_real_run_is_recognised():
+    configs = {run.name: find_config(run, "", Limits()) for run in SHARED_RUNS.iterdir()}
+    assert configs["isaaclab_cartpole"].params["config"]["learning_rate"] == 5e-4
+    assert {name: (config.origin, config.task_name) for name, config in configs.items()}.items() >= {
+        "custom_network": ("rl_games", "rlgpu"),
+        "isaacgym_ant": ("isaacgym", "Ant"),
+        "isaaclab_cartpole": ("isaaclab", "Isaac-Cartpole-Direct"),
+        "omniisaacgym_cartpole": ("omniisaacgym", "Cartpole"),
+    }.items()

@@ -1,0 +1,28 @@
+import pytest
+
+from isaac_eval.scoring import pacing
+
+
+def test_bursts_on_a_gpu_keep_to_their_share_until_training_ends(monkeypatch):
+    now, beats = [100.0], []
+    monkeypatch.setattr(pacing.time, "monotonic", lambda: now[0])
+    pace = pacing.Pace(beat=lambda: beats.append(now[0]))
+    monkeypatch.setattr(
+        pace.finishing, "wait", lambda seconds: pace.finishing.is_set() or now.__setitem__(0, now[0] + seconds)
+    )
+    pace.on_gpu = True
+    pace.begin(gpu_share=0.02, idle_priority=False)
+
+    def elapsed_over_bursts():
+        start = now[0]
+        pace.start_burst()
+        for _ in range(10):
+            now[0] += 0.1
+            pace.pause()
+        return now[0] - start
+
+    assert elapsed_over_bursts() == pytest.approx(50)
+    assert max(later - earlier for earlier, later in zip(beats, beats[1:])) < 1, "a rest must not look like a hang"
+    pace.finish()
+    assert elapsed_over_bursts() == pytest.approx(1)
+    assert pace.gpu_seconds == pytest.approx(2)

@@ -1,0 +1,73 @@
+import json
+
+import numpy as np
+import pytest
+
+from isaac_eval.scoring.statistics import Episodes, cautions
+from tests import toys
+from tests.support import results, run_cli, scores
+from tools import simulate_race
+from tools.simulate_race import compare, one_leader
+
+
+@pytest.mark.parametrize("fall_rate", [0, 0.2, 0.5, 0.8])
+def test_intervals_cover_the_truth(fall_rate):
+    assert 0.92 <= simulate_race.coverage(fall_rate, 4000) <= 0.98
+
+
+@pytest.mark.parametrize(
+    ("falls", "warning"), [(0, "few_falls"), (3, "few_falls"), (20, None), (61, "few_survivors"), (64, None)]
+)
+def test_a_warning_says_when_falls_are_too_few_to_judge(falls, warning):
+    episodes = Episodes(np.arange(64.0), np.ones(64), (np.arange(64) >= falls).astype(int), {})
+    assert list(cautions(episodes)) == ([warning] if warning else [])
+
+
+def test_racing_halves_the_regret_of_spreading_episodes_evenly():
+    outcome = compare(one_leader(300), 80)
+    assert outcome["regret"] <= outcome["even regret"] / 2
+    assert outcome["even regret"] > 50
+
+
+def test_among_thirty_equals_the_winner_is_unbiased_and_all_are_rivals():
+    outcome = compare(one_leader(0), 80)
+    assert abs(outcome["bias"]) < 3 * outcome["bias error"] < 40  # the luckiest first score is 350 too high
+    assert outcome["all rivals"] >= 0.95
+
+
+def close_field(tmp_path):
+    run = toys.toy_run(tmp_path / "run", noise=1.0)
+    for epoch, action in enumerate((0.5, 0.52, 0.5001, -0.9), 1):
+        toys.save_constant(run, epoch, action)
+    return run, ("play", f"dir_to_monitor={run}", "headless=True")
+
+
+def test_retests_go_to_contenders_and_the_report_comes_from_fresh_episodes(tmp_path):
+    run, play = close_field(tmp_path)
+    assert "cannot be told from" in run_cli(*play)[1]
+    races, (confirmation,) = results(run, purpose="race"), results(run, purpose="confirm")
+    best = json.loads((run / "eval" / "best.json").read_text())
+    assert sum(line["episodes"] for line in races) == 2048
+    assert {line["epoch"] for line in races} == {1, 2, 3}
+    assert (best["return"], best["weights"], best["episodes"]) == (confirmation["return"], confirmation["weights"], 256)
+    assert len({line["episode_seed"] for line in (*races, confirmation, scores(run)[0])}) == len(races) + 2
+    assert {rival["epoch"] for rival in best["rivals"]} == {1, 2, 3} - {best["epoch"]}
+
+    before = results(run)
+    assert run_cli(*play)[0] == 0
+    assert results(run) == before
+
+
+def test_a_lone_checkpoint_gets_no_retest(tmp_path):
+    run = toys.toy_run(tmp_path / "run")
+    toys.save_constant(run, 1)
+    run_cli("play", f"dir_to_monitor={run}", "headless=True")
+    assert [line["kind"] for line in results(run)] == ["score"]
+
+
+def test_any_metric_can_rank_and_an_unknown_one_is_refused(tmp_path):
+    run, play = close_field(tmp_path)
+    assert run_cli(*play, "eval.rank_by=-return")[0] == 0
+    assert json.loads((run / "eval" / "best.json").read_text())["epoch"] == 4
+    status, output = run_cli(*play, "eval.rank_by=fallrate")
+    assert (status, "Did you mean fall_rate?" in output) == (2, True)
