@@ -1,6 +1,6 @@
 """Force sensors that read as Isaac Gym's do, which MuJoCo's do not.
 
-One gives the net force and torque that contacts and joint limits cause on its site's body in the last substep: the
+One gives the net force and torque that contacts and joint limits cause on its site's body as a step ends: the
 body's mass and inertia, times the part of its acceleration that is due to constraints, in the site's frame. A model
 lists the sites in `<custom><tuple name="reaction_sensors">`, each at its body's centre of mass.
 """
@@ -12,6 +12,7 @@ from typing import Callable, NamedTuple
 import mujoco
 import numpy as np
 
+WINDOW = 0.0083  # seconds over which a reading is averaged: one substep of PhysX
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
@@ -36,6 +37,10 @@ def reaction_sensors(model: mujoco.MjModel) -> ReactionSensors:
             moved_by[sensor, model.dof_bodyid == body] = 1
             body = model.body_parentid[body]
     return ReactionSensors(sites, model.body_rootid[bodies], moved_by, inertia)
+
+
+def window_steps(model: mujoco.MjModel, substeps: int) -> int:
+    return min(max(round(WINDOW / model.opt.timestep), 1), substeps)
 
 
 def reader(sensors: ReactionSensors, bind: Callable[[str], np.ndarray]) -> Callable[[], np.ndarray]:

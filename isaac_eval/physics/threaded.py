@@ -12,7 +12,7 @@ from mjbatch import Batch
 from torch import Tensor
 
 from isaac_eval.physics.protocol import MAX_SPEED, MUJOCO_FIELDS, State
-from isaac_eval.physics.reactions import reaction_sensors, reader
+from isaac_eval.physics.reactions import reaction_sensors, reader, window_steps
 
 # MuJoCo writes to stderr and to MUJOCO_LOG.TXT when a warning's count is 0, and its auto-reset leaves counts of 0 or 1.
 # Counts that rest at 2 keep it quiet, and any other value shows that something went wrong.
@@ -47,15 +47,23 @@ class ThreadedPhysics:
     def step(self, active: Tensor | None = None) -> None:
         for double, single in zip(self._doubles, self._floats):
             double[:] = single
-        self._batch.step(None if active is None else active.numpy(), self._substeps)
         with np.errstate(over="ignore", invalid="ignore"):
+            self._advance(None if active is None else active.numpy())
             for double, single in zip(self._doubles, self._floats):
                 single[:] = double
-            if self._read_reactions is not None:
-                self._floats[-1][:] = self._read_reactions()
         self._diverged[:] = False
         if not (np.abs(self._qvel).max() < MAX_SPEED and (self._warnings == RESTING_COUNT).all()):
             self._clear_diverged()
+
+    def _advance(self, active: np.ndarray | None) -> None:
+        if self._read_reactions is None:
+            self._batch.step(active, self._substeps)
+            return
+        window, reactions = window_steps(self._model, self._substeps), self._floats[-1]
+        reactions[:] = 0
+        for count in (self._substeps - window + 1, *(1,) * (window - 1)):
+            self._batch.step(active, count)
+            reactions += self._read_reactions() / window
 
     def _clear_diverged(self) -> None:
         self._diverged[:] = ~(np.abs(self._qvel) < MAX_SPEED).all(1) | (self._warnings != RESTING_COUNT).any(1)

@@ -12,8 +12,8 @@ from torch import Tensor
 from isaac_eval.errors import UsageError
 from isaac_eval.physics.model import SCALED_FIELDS
 from isaac_eval.physics.protocol import MUJOCO_FIELDS, State
-from isaac_eval.physics.reactions import reaction_sensors
-from isaac_eval.physics.warp_kernels import clear_diverged, read_reactions, upload
+from isaac_eval.physics.reactions import reaction_sensors, window_steps
+from isaac_eval.physics.warp_kernels import add_reactions, clear_diverged, upload
 from isaac_eval.physics.warp_replay import Replay
 
 SPARE_CONTACTS = 8
@@ -23,7 +23,7 @@ class WarpPhysics:
     def __init__(self, model: mujoco.MjModel, num_envs: int, substeps: int, device: str, graph: bool = True) -> None:
         if wp.config.log_level == wp.LOG_INFO:
             wp.config.log_level = wp.LOG_WARNING  # else a banner, and a line for each module loaded
-        self._substeps = substeps
+        self._substeps, self._window = substeps, window_steps(model, substeps)
         self._device = _warp_device(device)
         contacts, constraints = capacity(model)
         with wp.ScopedDevice(self._device):
@@ -73,11 +73,13 @@ class WarpPhysics:
 
     def _advance(self) -> None:
         self._diverged.zero_()
-        for _ in range(self._substeps):
+        self._reactions.zero_()
+        for remaining in range(self._substeps, 0, -1):
             # Before every substep, since a wild world's contacts would use up the buffer that all worlds share.
             clear_diverged(self._model, self._data, self._reactions, self._diverged)
             mjw.step(self._model, self._data)
-        read_reactions(self._sensors, self._data, self._reactions)
+            if remaining <= self._window:
+                add_reactions(self._sensors, self._data, 1 / self._window, self._reactions)
         clear_diverged(self._model, self._data, self._reactions, self._diverged)
         mjw.kinematics(self._model, self._data)
 

@@ -65,7 +65,7 @@ def clear_diverged(model: mjw.Model, data: mjw.Data, reactions: wp.array, diverg
 
 
 @wp.kernel
-def _read_reactions(
+def _add_reactions(
     sites: wp.array[int],
     roots: wp.array[int],
     moved_by: wp.array2d[float],
@@ -76,6 +76,7 @@ def _read_reactions(
     positions: wp.array2d[wp.vec3],
     frames: wp.array2d[wp.mat33],
     centres: wp.array2d[wp.vec3],
+    share: float,
     reactions: wp.array2d[float],
 ) -> None:
     world, sensor = wp.tid()
@@ -88,15 +89,15 @@ def _read_reactions(
     force = wp.cw_mul(to_site @ (wp.spatial_bottom(motion) + wp.cross(angular, arm)), inertia[sensor, 0])
     torque = wp.cw_mul(to_site @ angular, inertia[sensor, 1])
     for axis in range(3):
-        reactions[world, 6 * sensor + axis] = force[axis]
-        reactions[world, 6 * sensor + 3 + axis] = torque[axis]
+        reactions[world, 6 * sensor + axis] += share * force[axis]
+        reactions[world, 6 * sensor + 3 + axis] += share * torque[axis]
 
 
 def upload(sensors: ReactionSensors) -> list[wp.array]:
     return [wp.array(part, dtype=kind) for part, kind in zip(sensors, (int, int, float, wp.vec3))]
 
 
-def read_reactions(sensors: list[wp.array], data: mjw.Data, reactions: wp.array) -> None:
-    """As `reactions.reader`. Run it straight after a step, while the kinematics are still that step's."""
+def add_reactions(sensors: list[wp.array], data: mjw.Data, share: float, reactions: wp.array) -> None:
+    """Add a share of what `reactions.reader` gives. Run it straight after a step, before new kinematics."""
     fields = [data.qacc, data.qacc_smooth, data.cdof, data.site_xpos, data.site_xmat, data.subtree_com]
-    wp.launch(_read_reactions, dim=(data.nworld, len(sensors[0])), inputs=[*sensors, *fields, reactions])
+    wp.launch(_add_reactions, dim=(data.nworld, len(sensors[0])), inputs=[*sensors, *fields, share, reactions])

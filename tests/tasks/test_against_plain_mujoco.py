@@ -38,8 +38,11 @@ def plain_runner(name, task, data, action):
     model, ant = task.model, name == "Ant"
     distance = np.linalg.norm((TARGET - data.qpos[:3])[:2])
     data.ctrl = action
-    mujoco.mj_step(model, data, 4 if ant else 2)
-    forces = foot_wrenches(model, data, task.feet)
+    readings = []
+    for _ in range(4 if ant else 2):
+        mujoco.mj_step(model, data)
+        readings.append(foot_wrenches(model, data, task.feet))
+    forces = np.mean(readings[len(readings) // 2 :], axis=0)  # over the second of PhysX's two substeps
 
     rotation = Rotation.from_quat(np.roll(data.qpos[3:7], -1))
     yaw, _, roll = rotation.as_euler("ZYX") % (2 * math.pi)

@@ -48,7 +48,7 @@ def test_every_setting_has_an_effect(name):
 
     defaults = {section: default_settings(name)[section] for section in ("env", "sim")}
     if name == "Ant":
-        defaults["env"]["terminationHeight"] = 0.42  # so that some fall
+        defaults["env"]["terminationHeight"] = 0.44  # the start height, so that some fall
     nominal = outcome(defaults)
     for (*sections, key), value in leaves(defaults):
         settings = branch = copy.deepcopy(defaults)
