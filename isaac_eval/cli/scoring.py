@@ -118,7 +118,7 @@ def open_scorer(
             ) from None
         reporter = Reporters([front, StatusFile(run.out), *outputs(plan, evaluator, ledger, pace)])
         stack.callback(reporter.close)
-        same_config = _config_check(plan)
+        same_config = config_check(plan)
 
         def is_current() -> bool:
             return lock.is_held() and same_config()
@@ -129,7 +129,7 @@ def open_scorer(
         yield scorer, reporter
 
 
-def _config_check(plan: Plan) -> Callable[[], bool]:
+def config_check(plan: Plan) -> Callable[[], bool]:
     """A run that is deleted and trained again may have another network, which the old config would misread."""
     path = plan.config.path
     signature = signature_of(path) if path else None

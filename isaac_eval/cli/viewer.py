@@ -10,7 +10,7 @@ import sys
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from isaac_eval.cli.plan import Plan, import_modules, load_config
-from isaac_eval.cli.scoring import _config_check as config_check
+from isaac_eval.cli.scoring import config_check
 from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.config import NoConfig
 from isaac_eval.run_folder.layout import RunFolder
