@@ -1,0 +1,245 @@
+"""The page in real headless Chromium. The tests share one viewer and one tab, since drawing in software is slow."""
+
+import base64
+import contextlib
+import io
+import shutil
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import make_run, save_untrained, scores, wait_until
+from tests.viewer.viewing import pixel_run, score, serving
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium: tools/install_system_packages.sh")
+
+FLAGS = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
+FLAGS += ["--disable-sync", "--enable-unsafe-swiftshader"]
+PATIENCE_MS = 90_000
+TWO_FRAMES_A_SECOND = """
+window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 500 - performance.now() % 500);
+window.cancelAnimationFrame = clearTimeout;
+"""
+MARKUP = "<img src=x onerror=window.ran=1>.pth"
+
+
+class Tab:
+    def __init__(self, context, url):
+        self.problems, self.requests = [], []
+        self.page = page = context.new_page()
+        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("request", lambda request: self.requests.append(request.url))
+        page.goto(url + "?fixedDpr=0.5")
+        page.add_style_tag(content=".mantine-Notifications-root { display: none }")  # about drawing in software
+
+    def says(self, text):
+        expect(self.page.locator("#ie-header")).to_contain_text(text, timeout=PATIENCE_MS)
+
+    def shows(self, figure, value):
+        expect(self.page.locator(f'[data-figure="{figure}"] b')).to_have_text(str(value), timeout=PATIENCE_MS)
+
+    def figure(self, name):
+        return float(self.page.locator(f'[data-figure="{name}"] b').inner_text())
+
+    def click(self, name, role="button"):
+        self.page.get_by_role(role, name=name, exact=True).click()
+
+    def choose(self, tab, label, option):
+        self.click(tab, "tab")
+        self.page.get_by_label(label, exact=True).first.click()
+        self.click(option, "option")
+        self.page.wait_for_function("document.activeElement === document.body", polling=50)
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def picture(self):
+        url = self.page.locator("canvas[data-engine]").evaluate("canvas => canvas.toDataURL()")
+        return np.array(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB"), int)
+
+    def wait_for_picture(self, condition):
+        def look():
+            self.page.wait_for_timeout(250)
+            return condition(self.picture())
+
+        return wait_until(look, "that picture")
+
+
+def orange(picture):
+    """Where the poles are."""
+    red, green, blue = picture.transpose(2, 0, 1)
+    return (red > green + 15) & (green > blue + 25)
+
+
+def violet(picture):
+    """Where the ghost is."""
+    red, green, blue = picture.transpose(2, 0, 1)
+    return (red > green + 8) & (blue > green + 20)
+
+
+@pytest.fixture(scope="module")
+def context():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        context = browser.new_context(viewport={"width": 900, "height": 640})
+        context.set_default_timeout(PATIENCE_MS)
+        context.add_init_script(TWO_FRAMES_A_SECOND)
+        yield context
+        browser.close()
+
+
+class Site:
+    """A viewer on a run that does not exist until `begin`."""
+
+    def __init__(self, context, run, url):
+        self.context, self.run, self.url = context, run, url
+        self.tab = Tab(context, url)
+
+    def begin(self):
+        if not self.run.exists():
+            make_run(self.run)
+        if not scores(self.run):
+            save_untrained(self.run, 1)
+            save_untrained(self.run, 2)
+            score(self.run)
+        self.tab.says("±")
+
+
+@pytest.fixture(scope="class")
+def site(context, tmp_path_factory):
+    run = tmp_path_factory.mktemp("site") / "run"
+    with serving(run, viewer={"num_envs": 2, "fps": 5}, eval={"poll_seconds": 0.25}) as server:
+        site = Site(context, run, server.url)
+        yield site
+        site.tab.page.close()
+
+
+@contextlib.contextmanager
+def paused(tab):
+    """From a fresh start."""
+    tab.press("Space")
+    tab.says("paused")
+    tab.press("r")
+    tab.shows("step", 0)
+    yield
+    tab.click("Resume")
+    expect(tab.page.locator("#ie-header")).not_to_contain_text("paused", timeout=PATIENCE_MS)
+
+
+class TestOneTab:
+    @pytest.fixture
+    def tab(self, site):
+        if not scores(site.run):
+            site.begin()
+        yield site.tab
+        assert not site.tab.problems
+
+    def test_it_waits_in_sight_for_the_run_and_then_for_a_checkpoint(self, site):
+        site.tab.says("Waiting for a run to appear")
+        expect(site.tab.page.locator("#ie-learning")).to_contain_text("No score", timeout=PATIENCE_MS)
+        make_run(site.run)
+        site.tab.says("Waiting for a checkpoint")
+
+    def test_the_robots_are_drawn_and_move(self, tab):
+        tab.wait_for_picture(lambda picture: orange(picture).sum() > 20)
+        first = orange(tab.picture())
+        tab.wait_for_picture(lambda picture: (orange(picture) & ~first).sum() > 10)
+
+    def test_the_curves_are_drawn(self, tab):
+        expect(tab.page.locator("#ie-learning polygon")).to_have_count(1, timeout=PATIENCE_MS)
+        expect(tab.page.locator("#ie-terms")).to_contain_text("pole_angle", timeout=PATIENCE_MS)
+
+    def test_choosing_a_checkpoint(self, tab):
+        tab.choose("Policy", "Checkpoint", "epoch 1 · last_ep_1.pth")
+        tab.shows("epoch", 1)
+        tab.choose("Policy", "Checkpoint", "Newest")
+        tab.says("following the newest")
+
+    def test_a_new_checkpoint_changes_the_header_with_no_click_and_its_name_stays_text(self, site, tab):
+        path = save_untrained(site.run, 30, MARKUP)
+        tab.shows("epoch", 30)
+        tab.says(MARKUP)
+        assert tab.page.evaluate("window.ran") is None
+        path.unlink()
+        tab.shows("epoch", 2)
+
+    def test_pause_single_step_and_push(self, tab):
+        with paused(tab):
+            tab.click("Step")
+            tab.shows("step", 1)
+            calm = tab.figure("reward")
+            tab.click("Push")
+            tab.says("Pushed env 0")
+            tab.press("n")
+            tab.shows("step", 2)
+            assert tab.figure("reward") < calm - 0.005  # the cart's speed costs
+
+    def test_the_keyboard_drives_an_env_and_in_wait_mode_steps_it(self, tab):
+        tab.click("Drive", "tab")
+        tab.page.get_by_label("Wait for keys").click()
+        tab.page.wait_for_function("document.activeElement === document.body", polling=50)
+        tab.press("t")
+        tab.says("It steps on each press")
+        tab.press("r")
+        tab.shows("step", 0)
+        tab.press("l", "l", "j")
+        tab.says("J is latched")
+        tab.shows("step", 3)
+        tab.click("Hand back")
+        wait_until(lambda: tab.figure("step") != 3)
+
+    def test_a_race_draws_a_ghost(self, tab):
+        assert violet(tab.picture()).sum() < 5
+        tab.choose("Policy", "Race against", "epoch 1 · last_ep_1.pth")
+        tab.says("The ghost is epoch 1")
+        tab.wait_for_picture(lambda picture: violet(picture).sum() > 20)
+        tab.choose("Policy", "Race against", "Nobody")
+
+    def test_a_replay_says_why_it_ended(self, tab):
+        tab.click("Replay", "tab")
+        tab.click("Worst")
+        tab.shows("episode", "worst")
+        tab.shows("ending", "terminated")
+        tab.wait_for_picture(lambda picture: orange(picture).sum() > 20 and violet(picture).sum() < 5)
+        tab.click("Live")
+        tab.shows("epoch", 2)
+
+    def test_recording_saves_a_video_of_the_robots(self, tab, tmp_path):
+        tab.press("v")
+        for _ in range(3):
+            before = tab.picture()
+            tab.wait_for_picture(lambda picture, before=before: (picture != before).any())
+        with tab.page.expect_download() as download:
+            tab.click("Stop and save")
+        path = tmp_path / download.value.suggested_filename
+        download.value.save_as(path)
+        about, *frames = imageio_ffmpeg.read_frames(str(path))
+        last = np.frombuffer(frames[-1], np.uint8).reshape(*about["size"][::-1], 3).astype(int)
+        assert frames[0] != frames[-1]
+        assert orange(last).sum() > 10
+
+    def test_the_page_asks_no_other_host_and_has_no_share_button(self, site, tab):
+        assert all(url.startswith((site.url, "blob:", "data:")) for url in tab.requests)
+        assert not tab.page.locator(".tabler-icon-share").count()
+
+    def test_closing_and_reopening_the_tab(self, site, tab):
+        tab.page.close()
+        save_untrained(site.run, 40)
+        site.tab = Tab(site.context, site.url)
+        site.tab.shows("epoch", 40)
+        site.tab.wait_for_picture(lambda picture: orange(picture).sum() > 20)
+
+
+def test_a_pixel_env_is_shown_and_driven_with_the_default_keys(context, tmp_path):
+    with serving(pixel_run(tmp_path / "run"), imports=["tests.toys"], viewer={"fps": 2}) as server:
+        tab = Tab(context, server.url)
+        tab.says("Waiting for a checkpoint")
+        tab.wait_for_picture(lambda picture: orange(picture).sum() > 200 and violet(picture).sum() > 200)  # its noise
+        tab.press("t", "0")
+        tab.says("0 is latched")
+        tab.page.close()
