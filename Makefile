@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 TEST_READY := .venv/.test-ready
 
-.PHONY: setup run lint test test-gpu
+.PHONY: setup run lint test test-py38 test-slow test-isaaclab test-gpu bench
 
 setup: $(READY)
 
@@ -28,7 +28,26 @@ lint: $(TEST_READY)
 test: lint
 	tools/install_system_packages.sh
 	$(BIN)/pytest -n 2 --dist loadfile
+	tools/test_py38.sh
+
+test-py38:
+	tools/test_py38.sh
+
+test-slow: $(TEST_READY)
+	tools/test_slow.sh
+
+test-isaaclab:
+	tools/test_isaaclab.sh -rP
 
 test-gpu: $(TEST_READY)
 	$(BIN)/python -c 'import torch, sys; sys.exit(0 if torch.cuda.is_available() else "make test-gpu needs a CUDA device.")'
 	$(BIN)/pytest -m gpu tests/gpu -rs
+
+# rl_games' own evaluation mode, the peer, starts only with an older watchdog.
+.venv/peer: | $(READY)
+	$(BIN)/pip install --no-deps --target $@ watchdog==4.0.2
+
+bench: $(TEST_READY) .venv/peer
+	$(BIN)/python -m tools.bench
+	if $(BIN)/python -c 'import torch, sys; sys.exit(not torch.cuda.is_available())'; \
+	then $(BIN)/python -m tools.bench --device cuda:0; else $(BIN)/python -m tools.bench --rehearse; fi
