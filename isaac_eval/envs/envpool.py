@@ -8,7 +8,7 @@ from typing import Any, Callable, Mapping
 import numpy as np
 
 from isaac_eval.envs.conversion import is_pool, layers_of
-from isaac_eval.envs.protocol import Env
+from isaac_eval.envs.protocol import Env, Pixels
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.envs.vectorised import VectorisedEnv
 from isaac_eval.errors import UsageError, suggest
@@ -16,7 +16,7 @@ from isaac_eval.errors import UsageError, suggest
 _SEEDS = 2**31 - 2**20  # a seed is an int32, with room for the env's index
 
 
-class Rebuilt:
+class _Rebuilt:
     """A vec env over a pool, built anew for each seed."""
 
     def __init__(self, build: Callable[[int], Any], seed: int) -> None:
@@ -57,14 +57,27 @@ class _ResetAtOnce:
         return {"observation_space": self.pool.observation_space, "action_space": self.pool.action_space}
 
 
-def reseedable(build: Callable[[int], Any], request: EnvRequest) -> Env:
-    """`build` takes a seed, and returns a vec env of rl_games' kind."""
-    rebuilt = Rebuilt(build, request.seed)
-    env = VectorisedEnv(rebuilt, rebuilt.env.get_env_info(), request.device, request.pixels)
-    pools = (getattr(layer, "pool", layer) for layer in layers_of(rebuilt))
-    limit = next(filter(is_pool, pools)).config["max_episode_steps"]
-    env.spec = dataclasses.replace(env.spec, episode_length=limit if limit < _SEEDS else None)
-    return env
+class PoolEnv(VectorisedEnv):
+    """`build` takes arguments for `envpool.make`, and returns a vec env of rl_games' kind."""
+
+    def __init__(self, build: Callable[..., Any], request: EnvRequest) -> None:
+        from envpool.python.envpool import EnvPoolMixin
+
+        self._renders = request.pixels and hasattr(EnvPoolMixin, "render")  # its older versions do not
+        ours: dict[str, Any] = {"render_mode": "rgb_array"} if self._renders else {}
+        ours["num_threads"] = min(request.threads, request.num_envs)
+        rebuilt = _Rebuilt(lambda seed: build(seed=seed, **ours), request.seed)
+        super().__init__(rebuilt, rebuilt.env.get_env_info(), request.device, request.pixels)
+        limit = self._pool().config["max_episode_steps"]
+        self.spec = dataclasses.replace(self.spec, episode_length=limit if limit < _SEEDS else None)
+        if self._renders:
+            self.lacks = tuple(kind for kind in self.lacks if kind is not Pixels)
+
+    def _pool(self) -> Any:
+        return next(filter(is_pool, (getattr(layer, "pool", layer) for layer in layers_of(self._env))))
+
+    def pixels(self, index: int) -> np.ndarray:
+        return self._pool().render(index)[0] if self._renders else super().pixels(index)
 
 
 def make_pool(name: str, arguments: Mapping[str, Any], request: EnvRequest) -> Env:
@@ -75,15 +88,15 @@ def make_pool(name: str, arguments: Mapping[str, Any], request: EnvRequest) -> E
     if name not in envpool.list_all_envs():
         hint = suggest(name, envpool.list_all_envs())
         raise UsageError(f"EnvPool has no env {name}. {hint if hint.startswith('Did') else 'Check task.env.id.'}")
-    settings = {"num_threads": min(request.threads, request.num_envs), **arguments, "num_envs": request.num_envs}
+    sizes = {"num_envs": request.num_envs, "batch_size": request.num_envs}
 
-    def build(seed: int) -> _ResetAtOnce:
+    def build(**ours: Any) -> _ResetAtOnce:
         try:
-            pool = envpool.make(name, "gymnasium", **{**settings, "batch_size": request.num_envs, "seed": seed})
+            pool = envpool.make(name, "gymnasium", **{**arguments, **sizes, **ours})
         except (TypeError, ValueError, AssertionError) as error:
             raise UsageError(f"EnvPool cannot build {name}: {error}. Check task.env.kwargs.") from error
         if not hasattr(pool.observation_space, "low"):
             raise UsageError(f"EnvPool's {name} does not observe a Box. Use task.env.backend=gymnasium.")
         return _ResetAtOnce(pool)
 
-    return reseedable(build, request)
+    return PoolEnv(build, request)

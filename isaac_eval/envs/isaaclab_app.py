@@ -33,13 +33,15 @@ def start(settings: Any, device: str, window: bool) -> None:
     has_isaac_sim = importlib.util.find_spec("isaacsim") is not None
     if window and not has_isaac_sim:
         raise UsageError(f"viewer.native=True {_NEEDS_ISAAC_SIM} The browser viewer does not.")
+    if is_version_2():
+        return
+    physics = type(settings.sim.physics).__name__
+    if physics == "PhysxCfg" and not has_isaac_sim:
+        raise UsageError(f"This run was trained in PhysX, and so {_NEEDS_ISAAC_SIM}")
     if _running:
         return
     from isaaclab.app import launch_simulation
 
-    physics = type(settings.sim.physics).__name__
-    if physics == "PhysxCfg" and not has_isaac_sim:
-        raise UsageError(f"This run was trained in PhysX, and so {_NEEDS_ISAAC_SIM}")
     stack = contextlib.ExitStack()
     options = {"device": device, "visualizer": ["kit"] if window else [], "livestream": 0}
     try:

@@ -10,7 +10,7 @@ from rl_games.common import env_configurations, vecenv
 from rl_games.common.gym_compat import gym
 
 from isaac_eval.envs.conversion import refuse_imports
-from isaac_eval.envs.envpool import reseedable
+from isaac_eval.envs.envpool import PoolEnv
 from isaac_eval.envs.mujoco_scene import in_series
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
@@ -52,10 +52,7 @@ def _build(name: str, kind: str, arguments: dict[str, Any], request: EnvRequest)
         envs = [create(**copy.deepcopy(arguments)) for _ in range(request.num_envs)]
         return in_series(envs, request.device, request.pixels)
     if kind == "ENVPOOL":
-        arguments["num_threads"] = min(request.threads, request.num_envs)
-        return reseedable(
-            lambda seed: vecenv.create_vec_env(name, request.num_envs, **{**arguments, "seed": seed}), request
-        )
+        return PoolEnv(lambda **ours: vecenv.create_vec_env(name, request.num_envs, **{**arguments, **ours}), request)
     if "env_config" in request.params["config"]:  # as rl_games' trainer does
         arguments["seed"] = request.seed
     env = vecenv.create_vec_env(name, request.num_envs, **arguments)

@@ -109,7 +109,7 @@ class _Mjcf:
         _expand_includes(model, folder)
         compiler = {key: value for element in model.iter("compiler") for key, value in element.attrib.items()}
         self._degrees = compiler.get("angle", "degree") == "degree"
-        self._euler = compiler.get("eulerseq", "xyz").swapcase()  # SciPy's cases mean the opposite
+        self._euler = compiler.get("eulerseq", "xyz")
         self._mesh_folder = folder / compiler.get("meshdir", compiler.get("assetdir", ""))
         self._defaults: dict[str, dict[str, dict[str, str]]] = {"main": {"geom": {}, "mesh": {}}}
         for element in model.findall("default"):
@@ -169,7 +169,10 @@ class _Mjcf:
         if "quat" in values:
             rotation = from_wxyz(_numbers(values["quat"]))
         elif "euler" in values:
-            rotation = Rotation.from_euler(self._euler, _numbers(values["euler"]), self._degrees)
+            rotation = Rotation.identity()
+            for axis, angle in zip(self._euler, _numbers(values["euler"])):
+                step = Rotation.from_euler(axis.lower(), angle, self._degrees)
+                rotation = rotation * step if axis.islower() else step * rotation  # lower case turns with the frame
         elif "axisangle" in values:
             *axis, angle = _numbers(values["axisangle"])
             rotation = Rotation.from_rotvec(_unit(np.array(axis)) * angle, self._degrees)

@@ -1,0 +1,44 @@
+"""Scores checkpoints with Isaac Lab and rl_games' own player alone: `plain_loop.py RUN ENVS SECONDS CHECKPOINT...`"""
+
+import json
+import sys
+from pathlib import Path
+
+import gymnasium
+import isaaclab_tasks.utils
+import torch
+import yaml
+from isaaclab.app import launch_simulation
+from isaaclab_rl.rl_games import RlGamesVecEnvWrapper, register_rl_games_env
+from rl_games.torch_runner import Runner
+
+TASK = "Isaac-Cartpole-Direct"
+
+
+def main(run, envs, seconds, *checkpoints):
+    settings = isaaclab_tasks.utils.parse_env_cfg(TASK, "cpu", int(envs))
+    settings.episode_length_s = float(seconds)
+    agent = yaml.safe_load(Path(run, "params", "agent.yaml").read_text())
+    with launch_simulation(settings, {"device": "cpu"}):
+        env = RlGamesVecEnvWrapper.from_agent_cfg(gymnasium.make(TASK, cfg=settings), agent)
+        register_rl_games_env(env)
+        runner = Runner()
+        runner.load(agent)
+        player = runner.create_player()
+        player.has_batch_dimension = True
+        means = {}
+        for checkpoint in checkpoints:
+            player.restore(str(Path(run, "nn", checkpoint)))
+            env.seed(0)
+            observation = env.reset()
+            returns, alive = torch.zeros(env.num_envs), torch.ones(env.num_envs, dtype=torch.bool)
+            while alive.any():
+                observation, reward, done, _ = env.step(player.get_action(observation["obs"], is_deterministic=True))
+                returns += reward * alive
+                alive &= ~done
+            means[checkpoint] = returns.mean().item()
+        Path("means.json").write_text(json.dumps(means))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,2 @@
+def wrap_tensor(descriptor):
+    return descriptor.memory

@@ -1,0 +1,7 @@
+defaults:
+  - Slider
+  - _self_
+
+name: MySlider
+env:
+  episodeLength: 20
