@@ -43,12 +43,14 @@ def test_defaults_are_plain_data(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_every_setting_has_an_effect(name):
     def outcome(settings):
-        steps = play(build(name, num_envs=4, sim=settings["sim"], **settings["env"]), 70)
+        env = build(name, num_envs=4, sim=settings["sim"], **settings["env"])
+        env.push(torch.tensor([[0.0, 0.0, -3.0], *[[0.0] * 3] * 3]))
+        steps = play(env, 70)
         return torch.stack([torch.cat((flat(step.observation), step.reward[:, None]), dim=1) for step in steps])
 
     defaults = {section: default_settings(name)[section] for section in ("env", "sim")}
     if name == "Ant":
-        defaults["env"]["terminationHeight"] = 0.44  # the start height, so that some fall
+        defaults["env"]["terminationHeight"] = 0.42  # so that the one that is pushed down falls
     nominal = outcome(defaults)
     for (*sections, key), value in leaves(defaults):
         settings = branch = copy.deepcopy(defaults)
