@@ -61,6 +61,10 @@ def play(env, count, seed=0):
     return [copied(env.step(actions)) for actions in random_actions(env.spec, count, seed)]
 
 
+# pytest 9 wants a class's fixture to be a classmethod, which the last pytest for Python 3.8 cannot take.
+_on_the_class = classmethod if pytest.version_tuple >= (9,) else lambda method: method
+
+
 class EnvContract:
     seeded = True  # equal seeds give equal starts
     random_starts = True  # other seeds give other starts
@@ -76,9 +80,9 @@ class EnvContract:
         raise NotImplementedError
 
     @pytest.fixture(scope="class")
-    @classmethod
-    def env(cls):
-        env = cls().make()
+    @_on_the_class
+    def env(self, request):
+        env = request.cls().make()
         yield env
         env.close()
 
