@@ -16,6 +16,7 @@ from isaac_eval.cli.scoring import make_evaluator
 from isaac_eval.errors import UsageError
 from isaac_eval.reporting.takes import Takes
 from isaac_eval.reporting.video.footage import PoseFootage
+from isaac_eval.reporting.video.thinning import spread
 from isaac_eval.reporting.video.timelapse import Timelapse
 from isaac_eval.run_folder.presence import ScorerLock
 from isaac_eval.run_folder.results import current_results, is_nominal_score
@@ -24,6 +25,7 @@ from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import EvalSettings, Job, VideoSettings
 
 MAX_BYTES = 2_000_000
+CHECKPOINTS = 3
 QUALITIES = (80, 65, 50, 35)
 
 
@@ -42,10 +44,13 @@ def make_clip(run: Path, out: Path, epochs: list[int], seconds: float) -> None:
     ledger = Ledger(plan.run, settings, plan.settings_id, evaluator.scenarios, lambda one: evaluator.verify(one).digest)
     takes = Takes(evaluator, ledger, Pace(), settings)
     footage = PoseFootage(takes, video, evaluator.spec.step_time)
-    wanted = {score["weights"] for score in scores if not epochs or score["epoch"] in epochs}
+    available = takes.available({score["weights"] for score in scores})
+    held = [score["epoch"] for score in scores if score["weights"] in available]
+    epochs = epochs or [held[index] for index in spread(held, CHECKPOINTS)]
+    wanted = {score["weights"] for score in scores if score["epoch"] in epochs} & available
     with tempfile.TemporaryDirectory() as folder:
         timelapse = Timelapse(Path(folder), plan.settings_id, footage, seconds)
-        chapters = timelapse.complete(scores, takes.available(wanted), lambda: None)
+        chapters = timelapse.complete(scores, wanted, lambda: None)
         pictures = list(timelapse.pictures(chapters, scores, plan.config.task_name, video.size, lambda: None))
     lock.release()
     if not pictures:
@@ -63,7 +68,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", type=Path)
     parser.add_argument("--out", type=Path, default=Path("docs/images/clip.webp"))
-    parser.add_argument("--epochs", type=int, nargs="*", default=[], help="by default, a spread over the run")
+    parser.add_argument(
+        "--epochs", type=int, nargs="*", default=[], help="by default, the first, a middle one and the last"
+    )
     parser.add_argument("--seconds", type=float, default=2.5, help="for each checkpoint")
     try:
         make_clip(**vars(parser.parse_args()))

@@ -114,6 +114,8 @@ def _add_episode(
         _animate(body.AddOrientOp(UsdGeom.XformOp.PrecisionDouble), Gf.Quatd, turns)
     for index, shape in enumerate(scene.shapes):
         tick()
+        if shape.faces is not None and not len(shape.faces):
+            continue
         paints.apply(_add_shape(stage, parents[shape.body].AppendChild(f"{shape.kind}_{index}"), shape), shape.rgba)
 
 

@@ -97,9 +97,9 @@ def test_its_poses_equal_those_of_a_plain_loop_over_the_simulator(ant):
             for body, pose in zip(bodies, poses[step][env]):
                 matrix = in_env(stage, label, stage.GetPrimAtPath(f"/World/{label}/{body}"), step // stride)
                 assert matrix[3, :3] == pytest.approx(pose[:3], abs=1e-5)
-                assert pytest.approx(
-                    Rotation.from_quat(np.roll(pose[3:], -1)).as_matrix(), abs=1e-5
-                ) == matrix[:3, :3].T
+                assert (
+                    pytest.approx(Rotation.from_quat(np.roll(pose[3:], -1)).as_matrix(), abs=1e-5) == matrix[:3, :3].T
+                )
 
 
 def test_an_open_stage_sees_the_next_checkpoint(tmp_path):

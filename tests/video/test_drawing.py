@@ -64,8 +64,16 @@ def test_every_kind_of_shape_is_drawn_where_it_is():
     assert places == sorted(places)
 
 
+def test_a_mesh_without_faces_is_passed_over():
+    nothing = Shape("mesh", 0, vertices=np.zeros((0, 3), np.float32), faces=np.zeros((0, 3), int))
+    assert coloured(draw(dataclasses.replace(BALL, shapes=(nothing, *BALL.shapes)), moving(1))[0], RED).any()
+
+
 def test_the_camera_follows_over_passing_ground_under_a_sky():
-    pictures = draw(BALL, moving(8, speed=0.2) + np.float32([5000, 0, 0, 0, 0, 0, 0]))
+    poses = moving(8, speed=0.2)
+    poses[:, 0, 0] += 5000
+    poses[:, 0, 2] += 0.1 * np.arange(8)
+    pictures = draw(BALL, poses)
     for picture in pictures:
         assert middle(coloured(picture, RED)) == pytest.approx((80, 60), abs=2)
     assert np.abs(pictures[0, 100:] - pictures[4, 100:]).mean() > 3

@@ -44,7 +44,8 @@ def _model_text(scene: Scene, size: tuple[int, int], tile: float, view: View, fi
     meshes = ""
     for index, shape in enumerate(scene.shapes):
         if shape.kind == "mesh":
-            assert shape.vertices is not None
+            if shape.vertices is None or shape.faces is None or not len(shape.faces):
+                continue
             # MuJoCo weighs every mesh, and refuses one without volume. A speck gives it some.
             speck = shape.vertices[0] + 2e-3 * np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])
             sides = len(shape.vertices) + np.array([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]])
