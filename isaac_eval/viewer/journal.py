@@ -13,8 +13,8 @@ from isaac_eval.run_folder.files import JsonLines, read_json
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.run_folder.presence import is_alive
 from isaac_eval.run_folder.results import is_first_score
+from isaac_eval.run_folder.training_curve import TrainingCurve
 from isaac_eval.settings import Scenario, from_plain
-from isaac_eval.viewer.training_curve import TrainingCurve
 
 _CURVE_POINTS = 200
 

@@ -14,10 +14,10 @@ from isaac_eval.run_folder.config import RunConfig, find_config
 from isaac_eval.run_folder.files import read_json
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.run_folder.results import Result, current_results, is_first_score, read_results, trainer_step
+from isaac_eval.run_folder.training_curve import TrainingCurve
 from isaac_eval.scoring.statistics import interval
 from isaac_eval.settings import NOMINAL, Limits
 from isaac_eval.trees import lookup
-from isaac_eval.viewer.training_curve import TrainingCurve
 
 _CURVE_POINTS = 400
 
