@@ -30,7 +30,7 @@ def check_registered(params: Mapping[str, Any]) -> None:
 
 
 class _DictNormaliser(RunningMeanStdObs):
-    """rl_games 1.6.5 fails to script its own, which earlier versions trained with. Forks leave some keys as they are."""
+    """rl_games 1.6.5 cannot script its own, which earlier versions trained with. Forks normalise only some keys."""
 
     def forward(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
         return {**observation, **{key: part(observation[key]) for key, part in self.running_mean_std.items()}}

@@ -128,8 +128,11 @@ def config_from(document: Any, path: Path | None = None) -> RunConfig:
     if not isinstance(task, dict) or not isinstance(task.get("name"), str):
         raise UsageError(f"{source} has no task.name. {_REMEDY}")
     if "isaac_eval" in document:
-        if lookup(document, "isaac_eval.version") != FORMAT_VERSION:
-            raise UsageError(f"{source} was written by another version of isaac-eval. Upgrade to read it.")
+        version = lookup(document, "isaac_eval.version")
+        if not isinstance(version, int):
+            raise UsageError(f"{source}: isaac_eval.version is {version!r}. Restore the whole number that was there.")
+        if version > FORMAT_VERSION:
+            raise UsageError(f"{source} was written by a newer isaac-eval. Upgrade to read it.")
         origin, simulator = "isaac_eval", str(document.get("simulator"))
     elif "device_id" in document or "mt_timeout" in document or lookup(task, "sim.add_ground_plane") is not None:
         origin = simulator = "omniisaacgym"

@@ -31,7 +31,10 @@ def signature_of(path: str | Path) -> Signature | None:
 
 
 class SeenFiles:
-    def __init__(self, path: Path) -> None:
+    """Paths inside `root` are stored relative to it, so that a run can be moved."""
+
+    def __init__(self, path: Path, root: Path) -> None:
+        self._root = os.path.join(root, "")
         self._file = JsonLines(path)
         self._file.mend()
         self.entries: dict[str, tuple[Signature, str]] = {}  # path -> (its version, the weights in it)
@@ -39,7 +42,7 @@ class SeenFiles:
         for line in self._file.read_new():
             self._lines += 1
             with contextlib.suppress(KeyError, TypeError):
-                self.entries[line["path"]] = (Signature(*line["signature"]), line["weights"])
+                self.entries[os.path.join(self._root, line["path"])] = (Signature(*line["signature"]), line["weights"])
         self._compact_at = len(self.entries) + _SLACK_LINES
 
     def add(self, path: str, signature: Signature, weights: str) -> None:
@@ -67,4 +70,5 @@ class SeenFiles:
 
     def _line(self, path: str) -> dict[str, object]:
         signature, weights = self.entries[path]
-        return {"path": path, "signature": list(signature), "weights": weights}
+        stored = path[len(self._root) :] if path.startswith(self._root) else path
+        return {"path": stored, "signature": list(signature), "weights": weights}

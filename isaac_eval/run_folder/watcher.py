@@ -88,6 +88,8 @@ class Watcher(Generic[Verified]):
         self._changes = Changes(run, settings.poll_seconds, use_events=follow)
         self._done = dict(done or {})
         self._waiting: dict[str, _Waiting] = {}
+        self._queue: list[str] = []  # of those that wait and look sound, the newest last
+        self._unsorted = False
         self._misses: deque[Miss] = deque()
         self._second_looks: dict[str, float] = {}
         self._last_path = ""
@@ -109,10 +111,10 @@ class Watcher(Generic[Verified]):
             self.refresh()
         self._reporting_misses = False
         while not self._misses:
-            ready = [path for path, waiting in self._waiting.items() if not waiting.fault]
-            if not ready:
+            path = self._next_ready()
+            if not path:
                 return self._settled_rejection()
-            arrival = self._read(max(ready, key=self._priority))
+            arrival = self._read(path)
             if arrival:
                 return arrival
         self._reporting_misses = True
@@ -146,11 +148,20 @@ class Watcher(Generic[Verified]):
     def close(self) -> None:
         self._changes.close()
 
-    def _priority(self, path: str) -> tuple[object, ...]:
+    def _next_ready(self) -> str | None:
+        if self._unsorted:
+            self._unsorted = False
+            self._queue = sorted((path for path, waiting in self._waiting.items() if not waiting.fault), key=self._age)
+        while self._queue:
+            # A file that is overwritten all the time must not starve the others.
+            path = self._queue.pop(-2 if len(self._queue) > 1 and self._queue[-1] == self._last_path else -1)
+            if path in self._waiting and not self._waiting[path].fault:
+                return path
+        return None
+
+    def _age(self, path: str) -> tuple[object, ...]:
         waiting = self._waiting[path]
-        recency = self.recency.key(waiting.signature.modified_ns / 1e9, *waiting.progress)
-        # A file that is overwritten all the time must not starve the others.
-        return path != self._last_path, recency, path
+        return self.recency.key(waiting.signature.modified_ns / 1e9, *waiting.progress), path
 
     def _look_at(self, path: str) -> None:
         signature, waiting = signature_of(path), self._waiting.get(path)
@@ -160,6 +171,7 @@ class Watcher(Generic[Verified]):
         self._waiting.pop(path, None)
         if signature:
             self._alive()
+            self._unsorted = True
             self._waiting[path] = fresh = _Waiting(signature, time.monotonic())
             try:
                 fresh.progress = peek_progress(Path(path), self._settings.limits)
@@ -199,7 +211,7 @@ class Watcher(Generic[Verified]):
                 self._look_at(path)
                 return None
             # One last try: a read can fail for a moment, and a coarse clock can hide a write.
-            waiting.fault = ""
+            waiting.fault, self._unsorted = "", True
             try:
                 self._verify(read_checkpoint(Path(path), self._settings.limits))
             except (InvalidCheckpoint, OSError) as error:

@@ -43,7 +43,7 @@ class Ledger:
         self.scenarios = {name: scenario.changes() for name, scenario in scenarios.items()}
         self.kept = Kept(run.out, settings_id)
         self.race = Race(settings, scenarios)
-        self.seen = SeenFiles(run.out.seen)
+        self.seen = SeenFiles(run.out.seen, run.root)
         self.newest: Result | None = None
         self.best: dict[str, Any] | None = None
         self._run = run

@@ -39,7 +39,8 @@ def test_cartpole_learns_beside_its_worker_and_all_ends_by_itself(tmp_path):
 
 
 def test_without_the_flag_nothing_of_the_worker_is_imported(tmp_path):
-    script = f"import sys; from isaac_eval.cli.main import main; main(['train', *{TINY}, 'max_iterations=1']); print(*sys.modules)"
+    words = ["train", *TINY, "max_iterations=1"]
+    script = f"import sys; from isaac_eval.cli.main import main; main({words}); print(*sys.modules)"
     modules = run_program("-c", script, cwd=tmp_path).splitlines()[-1].split()
     assert "rl_games.torch_runner" in modules
     assert not [

@@ -151,7 +151,7 @@ def test_f5_a_file_overwritten_too_fast_costs_bounded_disk_and_starves_no_other(
             save_constant(run, epoch, name="toy.pth")
             follower.notice()
             if epoch % 2:
-                follower.until(lambda count=len(scores(run)): len(scores(run)) > count)
+                follower.until(lambda epoch=epoch: len(scores(run)) == epoch // 2)
         assert 1 in epochs(run)
         follower.drain()
     assert epochs(run)[-1] == 249 == checked_best(run)["epoch"]
@@ -325,3 +325,13 @@ def test_results_of_a_later_format_are_left_alone(run):
     (run / "eval" / "results.jsonl").write_text('{"version": 2}\n')
     with pytest.raises(isaac_eval.UsageError, match="newer isaac-eval"), following(run):
         pass
+
+
+def test_a_restart_reads_no_scored_file_again_even_after_a_move(run, monkeypatch):
+    save_constant(run, 1), save_constant(run, 2)
+    with following(run) as follower:
+        follower.drain()
+    monkeypatch.setattr(watcher, "peek_progress", lambda path, limits: pytest.fail(f"{path} was read"))
+    with following(run.rename(run.with_name("moved"))) as follower:
+        follower.drain()
+    assert epochs(run.with_name("moved")) == [2, 1]

@@ -29,7 +29,7 @@ class _Tape(TorchDispatchMode):
 
 
 def stand_in_capture(work):
-    """A stand-in for a CUDA graph: it replays the recorded operators on the same memory, and runs none of the Python."""
+    """A stand-in for a CUDA graph: it replays the recorded operators on the same memory, and runs no Python."""
     work()
     with _Tape() as tape:
         work()
