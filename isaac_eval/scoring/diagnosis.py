@@ -93,7 +93,7 @@ class ObservationCheck:
 
 def far_off(seen: np.ndarray, trained: Normaliser, names: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Of (samples, width) observations, those unlike training's, the furthest first."""
-    columns = np.ascontiguousarray(seen.T)
+    columns = np.ascontiguousarray(seen.T)  # NumPy sums along rows several times faster
     with np.errstate(over="ignore"):
         scores = ((columns - trained.mean[:, None]) / trained.std[:, None]).clip(-_OUTLIER, _OUTLIER)
     distance = np.sqrt(np.square(scores).mean(axis=1))

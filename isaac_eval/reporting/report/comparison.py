@@ -67,7 +67,7 @@ def rank(runs: Sequence[ScoredRun]) -> list[Ranking]:
     for group, test, overridden, task in zip(groups, differences, overrides, tasks):
         if any("task" in each for each in differences):  # then nearly every setting differs
             task = {}
-        if overridden or task or "task" in test:
+        if overridden or task or "task" in test:  # these say what the digest only shows to differ
             test.pop("task_digest", None)
         rankings.append(_ranking(group, {**test, **task, **overridden}))
     return rankings

@@ -11,6 +11,7 @@ from isaac_eval.reporting.report.runs import ScoredRun
 from isaac_eval.run_folder.results import Result, is_first_score
 from isaac_eval.scoring.diagnosis import COLLAPSE, OBSERVATIONS, collapses
 from isaac_eval.settings import NOMINAL
+from isaac_eval.terminal import number
 from isaac_eval.trees import fingerprint, flatten, lookup
 
 _SERIOUS = (OBSERVATIONS, COLLAPSE, "diverged", "identical", "capped", "rejected")
@@ -58,6 +59,14 @@ def notices(run: ScoredRun) -> list[Notice]:
         for kind, text in run.winner["warnings"].items()
         if kind not in by_kind and kind != COLLAPSE
     ]
+    newest = run.scores()[-1]
+    trained, interval = training_reward(run, newest), newest["return"]["ci95"]
+    if trained and interval and interval[1] < trained - abs(trained) / 2:
+        text = (
+            f"It scores {number(newest['return']['mean'])}, where training logged {number(trained)}. "
+            "See whether the simulator, the task or the way of choosing actions differs from training."
+        )
+        found.insert(0, Notice(f"Epoch {newest['epoch']}", text, True))
     scored = {result["checkpoint"] for result in run.scores()}
     for status in ("rejected", "skipped"):
         misses = {line["checkpoint"]: line["reason"] for line in run.results if line["status"] == status}
@@ -93,10 +102,10 @@ def differences(run: ScoredRun) -> list[Difference]:
     return found
 
 
-def training_reward(run: ScoredRun) -> float | None:
-    """What the trainer logged when it saved the best."""
+def training_reward(run: ScoredRun, result: Result) -> float | None:
+    """What the trainer logged when it saved that checkpoint."""
     steps, rewards = run.training.T
-    step = run.step(run.winner)
+    step = run.step(result)
     # The trainer logs an epoch under the frame at its start, and the curve's points are averages.
     if not len(steps) or not steps[0] <= step <= steps[-1] + 2 * np.diff(steps, prepend=steps[0]).max():
         return None
