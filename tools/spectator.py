@@ -47,7 +47,7 @@ class Spectator:
                 sock=socket.create_connection((address.hostname, address.port)),  # past any proxy
             )
         )
-        self.send(_CAMERA)  # viser counts a client from this message on
+        self.send(_CAMERA)  # until then, viser ignores its keys
         if not stalled:
             threading.Thread(target=self._read, daemon=True).start()
 

@@ -33,7 +33,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     settings = job.viewer
     if job.imports or job.simulator != "auto" or job.eval.task or settings.twin or settings.twin_task:
         with contextlib.suppress(NoConfig):
-            check_twin_task(Plan.of(job, load_config(job)))
+            check_twin_task(Plan.of(job, load_config(job), settings.native))
             if settings.twin:
                 twin_factory(settings.twin)
     with contextlib.suppress(KeyboardInterrupt):

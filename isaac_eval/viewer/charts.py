@@ -31,14 +31,14 @@ class _Axes:
             x = self._across(value)
             self._parts.append(f'<text x="{x:.1f}" y="{height - 4}" text-anchor="middle">{short(value)}</text>')
 
-    def _across(self, x: np.ndarray | float) -> np.ndarray:
+    def _across(self, x: np.ndarray | float) -> np.ndarray | float:
         return np.interp(x, self._x, (_LEFT, _WIDTH - _RIGHT))
 
-    def _down(self, y: np.ndarray | float) -> np.ndarray:
+    def _down(self, y: np.ndarray | float) -> np.ndarray | float:
         return np.interp(y, self._y, (self._height - _BOTTOM, _TOP))
 
     def _points(self, xs: np.ndarray, ys: np.ndarray) -> str:
-        pairs = np.stack((self._across(xs), self._down(ys)), axis=1)
+        pairs = np.column_stack((self._across(xs), self._down(ys)))
         return "%.1f,%.1f " * len(pairs) % tuple(pairs.ravel().tolist())
 
     def line(self, xs: np.ndarray, ys: np.ndarray, colour: str, kind: str = "") -> None:

@@ -38,7 +38,7 @@ class Episodes:
         self.lengths += running
         self._alive &= ~done
         over = ~self._alive.any(1)
-        self.began = over & first.any(1)
+        self.began[:] = over & first.any(1)
         if over.any():
             np.copyto(self.last_returns, self.returns, where=over & running)
             np.copyto(self.first_returns, self.returns, where=over & ~self.past_first)

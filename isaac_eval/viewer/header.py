@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Iterator
 from isaac_eval.settings import NOMINAL
 from isaac_eval.terminal import number
 from isaac_eval.viewer.catalogue import label_of
+from isaac_eval.viewer.journal import Standing
 from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY, UNREAD
 from isaac_eval.viewer.replay import Replay
 from isaac_eval.viewer.session import Session
@@ -59,10 +60,8 @@ def _live(session: Session, simulation: Simulation) -> str:
         return ""
     figures: dict[str, object] = {}
     if playing:
-        score = session.news.standing.scores.get(session.scenario, {}).get(playing.weights.digest)
-        spread = f" ± {number(score.high - score.mean)}" if score and score.high > score.mean else ""
         figures["epoch"], figures["age"] = playing.epoch, age(time.time() - playing.written)
-        figures["score"] = number(score.mean) + spread if score else "not yet"
+        figures["score"] = _score_of(session.news.standing, session.scenario, playing.weights.digest)
     figures["step"], figures["reward"] = episodes.lengths[env], f"{episodes.rewards[env]:.2f}"
     figures["return"] = f"{_return_of(simulation, env):.1f}"
     if simulation.racing:
@@ -72,6 +71,18 @@ def _live(session: Session, simulation: Simulation) -> str:
     elif not math.isnan(episodes.last_returns[env]):
         figures["last return"] = f"{episodes.last_returns[env]:.1f}"
     return _body(playing.name if playing else "", figures)
+
+
+def _score_of(standing: Standing, scenario: str, weights: str) -> str:
+    """The best checkpoint's first score helped to choose it and so runs high; its confirmation does not."""
+    score, best = standing.scores.get(scenario, {}).get(weights), standing.best
+    if not score:
+        return "not yet"
+    mean, high = score.mean, score.high
+    if [best.get(key) for key in ("weights", "scenario", "settings_id")] == [weights, scenario, standing.settings_id]:
+        mean = best["return"]["mean"]
+        high = (best["return"]["ci95"] or [mean])[-1]
+    return number(mean) + (f" ± {number(high - mean)}" if high > mean else "")
 
 
 def _return_of(simulation: Simulation, env: int) -> float:

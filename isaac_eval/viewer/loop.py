@@ -48,7 +48,7 @@ class Loop:
     def stop(self) -> None:
         """From any thread."""
         self._stopped = True
-        self._session.post(lambda: None)
+        self._session.wake()
 
     def run(self) -> None:
         session = self._session

@@ -43,12 +43,11 @@ class Page:
         self._gaps = gui.add_html("")
         self._terms = gui.add_html("")
         self._stage = Stage(server, lambda env: session.post(partial(session.choose_env, env)))
-        for register in (server.on_client_connect, server.on_client_disconnect):
-            register(lambda _client: session.post(lambda: None))
+        server.on_coming_or_going(session.wake)
 
     @property
     def is_watched(self) -> bool:
-        return bool(self._server.get_clients())
+        return self._server.has_visitors
 
     def draw(self) -> None:
         frame = self._session.frame()

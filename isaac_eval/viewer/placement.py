@@ -69,7 +69,7 @@ class Grid:
 
     def __init__(self, count: int, spacing: np.ndarray, roaming: bool) -> None:
         """`roaming` robots have nothing fixed about them, so nothing shows if their envs are slid along."""
-        columns = math.ceil(math.sqrt(count))
+        columns = min(count, max(1, round(math.sqrt(count * spacing[1] / spacing[0]))))  # for a square field
         rows = math.ceil(count / columns)
         cells = np.array([(x - columns // 2, y - (rows - 1) // 2) for x in range(columns) for y in range(rows)])
         self._cells = cells[np.argsort(np.hypot(*cells.T), kind="stable")[:count]] * spacing

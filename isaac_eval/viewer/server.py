@@ -7,6 +7,7 @@ import io
 import ipaddress
 import logging
 import socket
+from typing import Callable
 
 import viser
 from viser._messages import RunJavascriptMessage
@@ -36,6 +37,15 @@ class Server(viser.ViserServer):
 
     def request_share_url(self, verbose: bool = True) -> None:
         """Hiding the share button leaves its request's handler, which calls this to open a public tunnel."""
+
+    @property
+    def has_visitors(self) -> bool:
+        """`get_clients` leaves out a client until it has sent its camera."""
+        return bool(self._websock_server._live_connections)
+
+    def on_coming_or_going(self, callback: Callable[[], None]) -> None:
+        self._websock_server.on_client_connect(lambda _connection: callback())
+        self._websock_server.on_client_disconnect(lambda _connection: callback())
 
     def run_script(self, source: str) -> None:
         """In every page, now and when it opens."""

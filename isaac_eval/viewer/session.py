@@ -40,7 +40,7 @@ class Rig:
 
 
 class Session:
-    """Any thread may `post`; all else belongs to the thread that calls `serve`. What a browser sends is checked."""
+    """Any thread may `post` and `wake`; the rest is for the one that calls `serve`. Arguments may be a browser's."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -68,6 +68,9 @@ class Session:
 
     def post(self, request: Callable[[], object]) -> None:
         self._requests.put(request)
+
+    def wake(self) -> None:
+        self.post(lambda: None)
 
     def serve(self, seconds: float | None) -> bool:
         """Carry out the requests that wait, or wait this long for one. True if there was any."""

@@ -92,12 +92,16 @@ class _Arena:
         if frame.ghosts and frame.beside:
             axis = int(spacing[1] < 1.3 * spacing[0])
             self._aside[axis] = spacing[axis]
-        self._grid = Grid(count, spacing, all(shape.body != FIXED for shape in robots.scene.shapes))
-        self.distance = size * (6.5 if frame.ghosts else 3.6 + 1.35 * min(count, 36) ** 0.5)
-        self.height = float(low[2] + high[2]) / 2 + self.distance / 12  # leaves room for the header
-        self._tile = 2.0 ** round(np.log2(self.distance / 10))
+        roaming = all(shape.body != FIXED for shape in robots.scene.shapes)
+        self._grid = Grid(count, spacing, roaming)
+        distance = size * (6.5 if frame.ghosts else 3.6 + 1.35 * min(count, 36) ** 0.5)
+        across_x = extent[1] > 2 * extent[0] and extent[1] > extent[2]  # as for a cart on a rail along y
+        self.way_back = distance * (_VIEW_FROM[[1, 0, 2]] * (-1, -1, 1) if across_x else _VIEW_FROM)
+        self.height = float(low[2] + high[2]) / 2 + distance / 12  # leaves room for the header
+        self._tile = 2.0 ** round(np.log2(distance / 10))
         self._floor = [_tiles(api, self._tile, parity, colour) for parity, colour in enumerate(_TILES)]
         self._marker = _ring(api, 0.62 * float(np.median(extent)), size / 40) if count > 1 else None
+        self._marker_height = max(self._tile / 200, 0.0 if roaming else float(low[2]))
         self._drawn = time.monotonic()
         reach = self._tile * _TILES_EACH_WAY
         # A grid with no lines takes full shadows, where a mesh takes only a third.
@@ -127,7 +131,7 @@ class _Arena:
         for tiles in self._floor:
             tiles.batched_positions = np.array([(*(-self._grid.centre % (2 * self._tile)), 0.0)])
         if self._marker:
-            self._marker.batched_positions = np.array([(*(spots + shifts)[frame.chosen], self._tile / 200)])
+            self._marker.batched_positions = np.array([(*(spots + shifts)[frame.chosen], self._marker_height)])
 
     def remove(self) -> None:
         for part in (self._robots, self._ghosts, self._marker, self._shadows, *self._floor):
@@ -210,7 +214,7 @@ class Stage:
         self._arena = self._screen = None
         if frame.robots:
             self._arena = arena = _Arena(api, frame.robots, frame, self._on_pick)
-            self._look(np.array((0, 0, arena.height)), arena.distance * _VIEW_FROM)
+            self._look(np.array((0, 0, arena.height)), arena.way_back)
         elif picture is not None:
             width = picture.shape[1] / picture.shape[0]
             upright = (0.5**0.5, -(0.5**0.5), 0.0, 0.0)
@@ -218,15 +222,15 @@ class Stage:
                 "/picture", enlarged(picture), width, 1.0, wxyz=upright, format="jpeg", jpeg_quality=90
             )
             api.configure_fog(1, 2, enabled=False)
-            self._look(np.array((0, 0, 0.14)), np.array((0, -max(2.5, 1.6 * width), 0)))
+            self._look(np.array((0, 0, 0.14)), np.array((0, -max(2.4, 1.35 * width), 0)))
 
     def _look(self, target: np.ndarray, way_back: np.ndarray) -> None:
         """Moves the cameras, unless they were last sent to much the same place: a user may have moved them since."""
         view = (*target, *way_back)
         if not self._view or not np.allclose(view, self._view, rtol=0.15, atol=0.2):
             self._view = view
-            clients = self._server.get_clients().values()
-            for camera in (self._server.initial_camera, *(client.camera for client in clients)):
+            cameras: list[Any] = [client.camera for client in self._server.get_clients().values()]
+            for camera in (self._server.initial_camera, *cameras):
                 camera.position = target + way_back
                 camera.look_at = target
 

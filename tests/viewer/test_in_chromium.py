@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from isaac_eval.run_folder.replays import load_replays, save_replays
+from isaac_eval.scene import Episode, Replays, Scene, Shape
 from tests.support import make_run, save_untrained, scores, wait_until
 from tests.viewer.viewing import pixel_run, score, serving
 
@@ -208,6 +210,18 @@ class TestOneTab:
         tab.wait_for_picture(lambda picture: orange(picture).sum() > 20 and violet(picture).sum() < 5)
         tab.click("Live")
         tab.shows("epoch", 2)
+
+    def test_a_mesh_is_drawn(self, site, tab):
+        corners, faces = np.vstack((np.zeros(3), np.eye(3))), np.array(((0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)))
+        scene = Scene(("rock",), (Shape("mesh", 0, rgba=(0.6, 0.2, 0.9, 1.0), vertices=corners, faces=faces),))
+        episode = Episode("median", 1.0, 1, "capped", np.array([[[0, 0, 0.1, 1, 0, 0, 0]]], np.float32), 0.1)
+        for path in site.run.glob("eval/kept/*/*.npz"):
+            save_replays(path, Replays(scene, (episode, *load_replays(path).episodes)))
+        tab.click("Replay", "tab")
+        tab.click("Median")
+        tab.wait_for_picture(lambda picture: violet(picture).sum() > 500 and not orange(picture).any())
+        tab.click("Live")
+        tab.wait_for_picture(lambda picture: orange(picture).any())
 
     def test_recording_saves_a_video_of_the_robots(self, tab, tmp_path):
         tab.press("v")

@@ -9,9 +9,10 @@ import torch
 from isaac_eval.envs import builtin
 from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.replays import load_replays
+from isaac_eval.terminal import number
 from isaac_eval.viewer.header import header
 from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY
-from tests.support import make_run, save_untrained, scores, untrained_state
+from tests.support import make_run, results, save_untrained, scores, untrained_state
 from tests.toys import save_constant, toy_run
 from tests.viewer.viewing import advance, pixel_run, score, serve_until, session_on
 
@@ -78,6 +79,14 @@ def test_a_chosen_checkpoint_stays_until_following_is_chosen_again(run):
         assert session.playing[MAIN].epoch == 1
         assert show(session, MAIN, NEWEST).epoch == 10
         assert show(session, MAIN, BEST).weights.digest == session.news.standing.best["weights"]
+
+
+def test_the_best_is_shown_with_the_score_that_confirmed_it(run):
+    score(run, "eval.retest_episodes=16", "eval.confirm_episodes=16")
+    (confirmed,) = results(run, purpose="confirm")
+    with session_on(run) as session:
+        show(session, MAIN, BEST)
+        assert f"<b>{number(confirmed['return']['mean'])} ±" in header(session)
 
 
 def test_a_deleted_checkpoint_is_offered_from_its_kept_copy(run):
