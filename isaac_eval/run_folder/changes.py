@@ -75,7 +75,8 @@ class Changes(FileSystemEventHandler):
             except OSError:
                 inode = 0
             watched, watch = self._watches.get(folder, (0, None))
-            alive = any(emitter.watch == watch and emitter.is_alive() for emitter in self._observer.emitters)
+            emitters = self._observer.emitters if watch else ()  # watchdog 4 cannot compare a watch with None
+            alive = any(emitter.watch == watch and emitter.is_alive() for emitter in emitters)
             if inode == watched and (alive or not inode):
                 continue
             try:
