@@ -8,6 +8,7 @@ from isaac_eval.cli import isaacgym_config
 from isaac_eval.cli.arguments import Arguments
 from isaac_eval.cli.config import compose_config
 from isaac_eval.envs import registry
+from isaac_eval.envs.isaacgym_imports import config_folder
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.registry import task_names
 
@@ -42,7 +43,7 @@ def check_trainable(simulator: str, arguments: Arguments) -> None:
 
 
 def compose_for(simulator: str, arguments: Arguments, fixed: Mapping[str, Any]) -> dict[str, Any]:
-    if simulator == "isaacgym" and isaacgym_config.has_task("Ant", arguments):
+    if simulator == "isaacgym" and config_folder():
         return isaacgym_config.compose(arguments, fixed)
     config = compose_config(arguments, fixed)
     if config["task_name"] == GYMNASIUM_TASK:

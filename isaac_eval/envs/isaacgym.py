@@ -136,7 +136,7 @@ def _build(request: EnvRequest, settings: dict[str, Any], rl_device: str) -> Any
     env_configurations.register(_ENV_NAME, {"env_creator": create})
     _simulator_exists = True
     GlobalHydra.instance().clear()
-    with initialize_config_dir(str(config_folder()), version_base="1.1"):  # the Factory tasks compose more YAMLs
+    with initialize_config_dir(str(config_folder()), version_base="1.2"):  # the Factory tasks compose more YAMLs
         if getattr(isaacgym_task_map[name], "dict_obs_cls", False):
             return rlgames_utils.ComplexObsRLGPUEnv(_ENV_NAME, request.num_envs, _named_inputs(request.params))
         return rlgames_utils.RLGPUEnv(_ENV_NAME, request.num_envs)

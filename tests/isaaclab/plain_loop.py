@@ -26,6 +26,7 @@ def main(run, envs, seconds, *checkpoints):
         runner.load(agent)
         player = runner.create_player()
         player.has_batch_dimension = True
+        env.reset()  # Isaac Lab's very first reset gives other starts than any later one with the same seed
         means = {}
         for checkpoint in checkpoints:
             player.restore(str(Path(run, "nn", checkpoint)))

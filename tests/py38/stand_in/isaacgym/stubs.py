@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import re
 import sysconfig
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from pathlib import Path
 @functools.lru_cache(None)
 def signatures():
     """Each method's name -> its overloads, without `self`. An annotation is the name of a type."""
-    module = ast.parse(Path(sysconfig.get_path("purelib"), "isaacgym-stubs", "gymapi.pyi").read_text())
-    gym = next(node for node in module.body if getattr(node, "name", "") == "Gym")
+    text = Path(sysconfig.get_path("purelib"), "isaacgym-stubs", "gymapi.pyi").read_text()
+    # Other classes there have members named by keywords, so the whole file does not parse.
+    (gym,) = ast.parse(re.search(r"^class Gym\b.*?(?=^class )", text, re.MULTILINE | re.DOTALL)[0]).body
     found = {}
     for method in (node for node in gym.body if isinstance(node, ast.FunctionDef)):
         arguments = method.args.args[1:]

@@ -33,5 +33,6 @@ params:
     clip_value: True
     critic_coef: 1
     entropy_coef: 0.0
+    bounds_loss_coef: 0.0001
     grad_norm: 1.0
     save_frequency: 2
