@@ -91,7 +91,8 @@ def _export(job: Job, source: Path, target: Path, terminal: Terminal) -> None:
     check_installed()
     checkpoint = read_checkpoint(source, job.eval.limits)
     weights = actor_weights(checkpoint, config.params)
-    spec, images = _spec_on_paper(config, weights), []
+    spec = _spec_on_paper(config, weights)
+    images: list[str] = []
     if spec is None:
         spec, images = _spec_of_env(Plan.of(job, config))
     # Where the env does the clipping, the file must do it all the same: on the robot there is no env.

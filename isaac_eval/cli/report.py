@@ -8,9 +8,9 @@ from typing import Sequence
 
 from isaac_eval.cli.words import sort_words, wants_help
 from isaac_eval.errors import UsageError
-from isaac_eval.reporting.report import page, tables
-from isaac_eval.reporting.report.comparison import rank
-from isaac_eval.reporting.report.runs import ScoredRun
+from isaac_eval.report import page, tables
+from isaac_eval.report.comparison import rank
+from isaac_eval.report.runs import ScoredRun
 from isaac_eval.run_folder.discovery import find_runs
 from isaac_eval.run_folder.files import write_bytes
 from isaac_eval.run_folder.layout import OutFolder, RunFolder

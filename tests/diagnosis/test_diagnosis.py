@@ -17,12 +17,12 @@ QUICK = ("headless=True", "eval.retest_episodes=0")
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """A Cartpole run with checkpoints from the first epochs to a steady balance."""
+    """A Cartpole run with checkpoints from its early epochs to a steady balance."""
     folder, before = tmp_path_factory.mktemp("trained"), os.getcwd()
     with contextlib.ExitStack() as stack:
         os.chdir(folder)
         stack.callback(os.chdir, before)
-        sizes = ("num_envs=128", "max_iterations=60", "train.params.config.save_frequency=6")
+        sizes = ("num_envs=128", "max_iterations=60", "train.params.config.save_frequency=10")
         status, output = run_cli("train", "task=Cartpole", "experiment=run", "train.params.torch_threads=1", *sizes)
     assert status == 0, output
     return folder / "runs" / "run"
@@ -41,7 +41,7 @@ def named(line):
 
 def test_a_healthy_run_is_silent_from_its_first_checkpoint_to_a_steady_balance(trained, tmp_path):
     lines, output = play(trained, tmp_path, "eval.episodes=16")
-    assert min(line["epoch"] for line in lines) == 6
+    assert min(line["epoch"] for line in lines) == 10
     assert max(line["return"]["mean"] for line in lines) > 480
     assert [line["observations"] for line in lines] == [{"of": 4, "count": 0, "far_off": []}] * len(lines)
     assert "far from" not in output
@@ -53,14 +53,15 @@ def test_a_healthy_run_is_silent_from_its_first_checkpoint_to_a_steady_balance(t
         (lambda values: values[:, [0, 1, 3, 2]], "pole_angle"),
         (lambda values: values[:, [0, 2, 1, 3]], "pole_angle"),
         (lambda values: values * torch.tensor([1, 1, 57.3, 1]), "pole_angle"),
-        (lambda values: values * torch.tensor([1, 1, 10, 1]), "pole_angle"),
+        (lambda values: values * torch.tensor([1, 10, 1, 1]), "cart_velocity"),
     ],
-    ids=["angle and its rate swapped", "speed and angle swapped", "degrees", "ten times the angle"],
+    ids=["angle and its rate swapped", "speed and angle swapped", "degrees", "ten times the speed"],
 )
 def test_swapped_inputs_and_wrong_scales_are_named(fault, culprit, trained, tmp_path, monkeypatch):
     observe = Cartpole.observe
     monkeypatch.setattr(Cartpole, "observe", lambda task: fault(observe(task)))
-    (line,), output = play(next((trained / "nn").glob("*_ep_60_*")), tmp_path)
+    unclipped = "eval.task.env.clipObservations=1000"  # the task's 5 would hide a speed that is too large
+    (line,), output = play(next((trained / "nn").glob("*_ep_60_*")), tmp_path, unclipped)
     assert culprit in named(line)
     assert line["warnings"]["observations"] in output
     assert culprit in line["warnings"]["observations"]

@@ -16,6 +16,17 @@ from tests.support import SHARED_RUNS, make_run, needs_shared_runs, run_cli, sav
 KINDS = {**FAST, **STOCK}
 
 
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    def checkpoint_of(name):
+        with monkeypatch.context() as patched:
+            if name.startswith("dict"):  # rl_games 1.6.5 fails to script this normaliser
+                patched.setattr(torch.jit, "script", lambda module: module)
+            return toys.train_with_rl_games(tmp_path / "run", KINDS[name])[1]
+
+    return checkpoint_of
+
+
 def export(source, target, *more):
     status, output = run_cli("export", source, f"out={target}", *more)
     assert status == 0, output
@@ -26,9 +37,9 @@ def export(source, target, *more):
     "name",
     ["continuous", "lstm", "lstm first", "gru with skips", "masked", "masked multi-discrete", "cnn", "sac", *STOCK],
 )
-def test_onnx_runtime_gives_the_actors_actions(name, tmp_path):
+def test_onnx_runtime_gives_the_actors_actions(name, train, tmp_path):
     params, rows = KINDS[name], 5
-    _, checkpoint = toys.train_with_rl_games(tmp_path / "run", params)
+    checkpoint = train(name)
     session, actor = export(checkpoint, tmp_path / "policy.onnx"), isaac_eval.load_policy(checkpoint)
     memories = [entry for entry in session.get_inputs() if entry.name.startswith("state_")]
     assert bool(memories) == ("rnn" in params["network"])
@@ -100,8 +111,8 @@ def unknown_to_onnx(forward):
 
 
 @pytest.mark.parametrize(("change", "cause"), [(branching, "differ from the actor's"), (unknown_to_onnx, "lgamma")])
-def test_a_network_that_cannot_be_exported_leaves_the_earlier_file(change, cause, tmp_path, monkeypatch):
-    _, checkpoint = toys.train_with_rl_games(tmp_path / "run", STOCK["dict observations, own builder"])
+def test_a_network_that_cannot_be_exported_leaves_the_earlier_file(change, cause, train, tmp_path, monkeypatch):
+    checkpoint = train("dict observations, own builder")
     target = tmp_path / "policy.onnx"
     target.write_bytes(b"earlier")
     monkeypatch.setattr(toys.DictNetwork, "forward", change(toys.DictNetwork.forward))

@@ -13,9 +13,9 @@ import yaml
 from scipy import stats
 from tensorboardX import SummaryWriter
 
-from isaac_eval.reporting.report import comparison
-from isaac_eval.reporting.report import page as page_module
-from isaac_eval.reporting.report.comparison import bootstrap_interval, interquartile_mean
+from isaac_eval.report import comparison
+from isaac_eval.report import page as page_module
+from isaac_eval.report.comparison import bootstrap_interval, interquartile_mean
 from isaac_eval.trees import merge
 from tests import toys
 from tests.support import REPO, results, run_cli, scores

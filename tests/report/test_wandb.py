@@ -74,7 +74,7 @@ def test_training_scores_and_videos_share_one_run_which_a_later_player_joins(tmp
 
     for epoch in (50, 51, 52):  # scored newest first, so the frames go back
         save_untrained(run, epoch)
-    run_program("player.py", f"dir_to_monitor={run}", "headless=True", *scoring, "wandb_activate=True", cwd=tmp_path)
+    assert run_cli("play", f"dir_to_monitor={run}", "headless=True", *scoring, "wandb_activate=True")[0] == 0
     _, (_, joined, rows) = sessions(run)
     assert (joined.run_id, joined.project) == (named.run_id, "p")
     assert list(curve(rows).items()) == [(line["frame"], line["return"]["mean"]) for line in scores(run)[-3:]]

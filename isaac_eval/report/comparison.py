@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from isaac_eval.reporting.report.runs import ScoredRun
+from isaac_eval.report.runs import ScoredRun
 from isaac_eval.scoring.statistics import separation_needed
 from isaac_eval.trees import fingerprint, flatten
 

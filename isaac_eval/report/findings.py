@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isaac_eval.envs.registry import title
-from isaac_eval.reporting.report.runs import ScoredRun
+from isaac_eval.report.runs import ScoredRun
 from isaac_eval.run_folder.results import Result, is_first_score
 from isaac_eval.scoring.diagnosis import COLLAPSE, OBSERVATIONS, collapses
 from isaac_eval.settings import NOMINAL

@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from isaac_eval.reporting.report.runs import ScoredRun
+from isaac_eval.report.runs import ScoredRun
 from isaac_eval.run_folder.results import Result
 from isaac_eval.settings import NOMINAL
 

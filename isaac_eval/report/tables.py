@@ -6,8 +6,8 @@ import csv
 import io
 from typing import Any, Iterator, Mapping, Sequence
 
-from isaac_eval.reporting.report.comparison import Ranking
-from isaac_eval.reporting.report.runs import ScoredRun
+from isaac_eval.report.comparison import Ranking
+from isaac_eval.report.runs import ScoredRun
 from isaac_eval.terminal import printable
 
 Row = Mapping[str, Any]

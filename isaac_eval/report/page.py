@@ -13,9 +13,9 @@ import jinja2
 import markupsafe
 
 from isaac_eval.envs.registry import title
-from isaac_eval.reporting.report import charts, findings
-from isaac_eval.reporting.report.comparison import FEW_RUNS, MIN_RUNS, Ranking
-from isaac_eval.reporting.report.runs import ScoredRun
+from isaac_eval.report import charts, findings
+from isaac_eval.report.comparison import FEW_RUNS, MIN_RUNS, Ranking
+from isaac_eval.report.runs import ScoredRun
 from isaac_eval.run_folder.files import read_json
 from isaac_eval.run_folder.results import Result
 from isaac_eval.terminal import number, printable
