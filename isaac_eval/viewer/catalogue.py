@@ -95,8 +95,11 @@ class Catalogue:
 
     def forget_faults(self) -> None:
         """What did not fit one network may fit the next."""
-        self._files = {path: offer for path, offer in self._files.items() if offer not in self._faults}
+        faulty = [path for path, offer in self._files.items() if offer in self._faults]
         self._faults.clear()
+        for path in faulty:
+            del self._files[path]
+            self._look_at(path)
 
     def is_sound(self, offer: Offer) -> bool:
         return offer not in self._faults
