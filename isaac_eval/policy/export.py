@@ -38,7 +38,7 @@ class Exported:
 def check_installed() -> None:
     for package in ("onnx", "onnxruntime"):
         if importlib.util.find_spec(package) is None:
-            raise UsageError(f"Export needs {package}. Install it: pip install 'isaac-eval[onnx]'.")
+            raise UsageError(f"Export needs {package}. Install it: pip install onnx onnxruntime.")
 
 
 class _Actor(torch.nn.Module):

@@ -99,7 +99,7 @@ def _borne(what: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        log.warning("W&B %s, and all else goes on: %s. Install it: pip install 'isaac-eval[wandb]'.", what, error)
+        log.warning("W&B %s, and all else goes on: %s. Install it: pip install wandb.", what, error)
     except Exception as error:
         log.warning("W&B %s, and all else goes on: %s: %s", what, type(error).__name__, error)
 

@@ -150,7 +150,7 @@ def _connect(address: str) -> Any:
     try:
         import ray
     except ImportError:
-        raise UsageError("eval.ray needs Ray. Install it: pip install 'isaac-eval[ray]'.") from None
+        raise UsageError("eval.ray needs Ray. Install it: pip install ray.") from None
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     except (OSError, ValueError, RuntimeError) as error:

@@ -1,4 +1,4 @@
-"""A Scene and its poses, as an MP4."""
+"""The renderer, the caption and the encoder put together, with no run folder."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from isaac_eval.reporting.video.captions import Caption
 from isaac_eval.reporting.video.encoding import mp4
-from isaac_eval.reporting.video.errors import VideoFailed
 from isaac_eval.reporting.video.renderer import Renderer
 from isaac_eval.scene import Scene
 from isaac_eval.settings import VideoSettings
@@ -24,15 +23,9 @@ def record_poses(
     caption: Sequence[str] = (),
     tick: Callable[[], None] = lambda: None,
 ) -> None:
-    """`poses` is (frames, bodies, 7), or (frames, envs, bodies, 7) for a grid. Of `settings`, size and camera count.
-
-    It blocks, on any thread, and raises VideoFailed with a message fit to show. `tick` is called often, and may raise
-    to stop it. The file appears whole or not at all.
-    """
+    """`poses` is (frames, bodies, 7), or (frames, envs, bodies, 7) for a grid."""
     settings = settings or VideoSettings()
     poses = np.asarray(poses)
-    if not len(poses):
-        raise VideoFailed("Nothing was recorded. Let it play first.")
     poses = poses.reshape(len(poses), -1, *poses.shape[-2:])
     words = Caption(settings.size, caption)
     with Renderer(scene, poses[0, 0], settings.size, settings.camera, poses.shape[1], tick) as renderer:  # noqa: SIM117
@@ -49,8 +42,6 @@ def record_pixels(
     caption: Sequence[str] = (),
 ) -> None:
     """The same for an env's own pictures, each (height, width, 3) uint8."""
-    if not len(pictures):
-        raise VideoFailed("Nothing was recorded. Let it play first.")
     size = (settings or VideoSettings()).size
     words = Caption(size, caption)
     with mp4(path, size, frame_time) as write:
