@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Iterable, Mapping, NamedTuple
+from typing import Any, Iterable, Mapping, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -43,7 +43,7 @@ def _numbers(text: str) -> np.ndarray:
 def _mesh(candidates: Iterable[Path], scale: str) -> Shape | None:
     paths = list(candidates)
     try:
-        mesh = trimesh.load(next((path for path in paths if path.is_file()), paths[0]), force="mesh")
+        mesh: Any = trimesh.load(next((path for path in paths if path.is_file()), paths[0]), force="mesh")
         shape = Shape("mesh", 0, vertices=np.asarray(mesh.vertices), faces=np.asarray(mesh.faces, np.int32))
     except Exception as error:  # trimesh passes on whatever its readers raise
         log.warning("Cannot read the mesh %s (%s). For .dae files: pip install pycollada.", paths[0].name, error)
@@ -170,9 +170,9 @@ class _Mjcf:
             rotation = from_wxyz(_numbers(values["quat"]))
         elif "euler" in values:
             rotation = Rotation.identity()
-            for axis, angle in zip(self._euler, _numbers(values["euler"])):
-                step = Rotation.from_euler(axis.lower(), angle, self._degrees)
-                rotation = rotation * step if axis.islower() else step * rotation  # lower case turns with the frame
+            for letter, angle in zip(self._euler, _numbers(values["euler"])):
+                step = Rotation.from_euler(letter.lower(), angle, self._degrees)
+                rotation = rotation * step if letter.islower() else step * rotation  # lower case turns with the frame
         elif "axisangle" in values:
             *axis, angle = _numbers(values["axisangle"])
             rotation = Rotation.from_rotvec(_unit(np.array(axis)) * angle, self._degrees)

@@ -21,7 +21,8 @@ def read_scene(stage: Any, env_path: str, assets: Mapping[str, tuple[str, Sequen
     """`assets` has, in the order of the poses, each one's prim path (a pattern over all envs) and its bodies' names."""
     env = stage.GetPrimAtPath(env_path)
     prims = list(Usd.PrimRange(env, Usd.TraverseInstanceProxies()))
-    bodies, index_of = [], {}
+    bodies: list[str] = []
+    index_of = {}
     for label, (pattern, names) in assets.items():
         inside = re.compile(pattern.replace("{ENV_REGEX_NS}", env_path) + "(/.*)?")
         for prim in prims:

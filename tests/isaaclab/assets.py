@@ -7,7 +7,6 @@ from pxr import Sdf, Usd, UsdGeom, UsdPhysics
 
 ROBOTS = {
     "IsaacLab/Robots/Classic/Cartpole/cartpole.usd": ("cartpole_single_pendulum.usda", "/cartpole"),
-    "Robots/IsaacSim/Ant/ant_instanceable.usd": ("ant.usda", "/ant"),
 }
 GROUND = "IsaacLab/Environments/Grid/default_ground_plane_checker_v1/default_ground_plane.usda"
 
