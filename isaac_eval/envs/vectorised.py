@@ -76,7 +76,9 @@ class VectorisedEnv:
 
     def step(self, actions: Tensor) -> Step:
         spec = self.spec
-        native = actions.cpu().numpy().copy() if self._native_device is None else actions.to(self._native_device)
+        # A copy: the env may keep it as its last action, and a CUDA graph writes the next into the same tensor.
+        native: Any = actions.to(self._native_device or "cpu", copy=True)
+        native = native.numpy() if self._native_device is None else native
         overdue = self._clock.runs_out().to(spec.device) if self._clock else None
         observation, reward, *ends, info = self._env.step(native)
         reward, *ends = (self._required(values) for values in (reward, *ends))
