@@ -15,6 +15,11 @@ from isaac_eval.errors import UsageError
 _PATHS = ("checkpoint", "dir_to_monitor", "run_config", "eval.out", "wandb_logcode_dir")
 _NAMES = ("experiment", "wandb_name", "wandb_group", "wandb_project", "wandb_entity", "viewer.host", "eval.rank_by")
 GROUPS = ("eval", "viewer", "video")
+_SWITCHES = {
+    "eval": "To turn it on: eval_worker=True in train.py, evaluation=True in player.py.",
+    "viewer": "headless=True turns it off.",
+    "video": "capture_video=True turns it on.",
+}
 
 
 @dataclass
@@ -50,6 +55,8 @@ def sort_arguments(argv: Sequence[str], also_ours: tuple[str, ...] = ()) -> Argu
             raise UsageError(f"Cannot make sense of {word}. Settings are written key=value; --help lists them.")
         elif bare in GROUPS or bare.startswith((*(f"{group}." for group in GROUPS), *also_ours)):
             arguments.verbatim[bare] = parse_value(bare, text)
+            if bare in GROUPS and not isinstance(arguments.verbatim[bare], dict):
+                raise UsageError(f"{bare} is a group of settings, set as {bare}.KEY=VALUE. {_SWITCHES[bare]}")
         else:
             arguments.overrides.append(word)
     return arguments

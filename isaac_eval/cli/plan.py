@@ -71,7 +71,10 @@ def load_config(job: Job) -> RunConfig:
         if config.origin != "isaaclab" or config.task_name.rpartition(":")[2] not in ("", job.isaaclab_task):
             raise UsageError(f"task={job.isaaclab_task}, but {config.path} is for {config.task_name}. Leave task= out.")
         config = dataclasses.replace(config, task_name=job.isaaclab_task)
-    return dataclasses.replace(config, params=merge_strictly(config.params, job.params, "train.params."))
+    params = merge_strictly(config.params, job.params, "train.params.")
+    if config.origin == "rl_games":  # its task is part of its params
+        return config_from({"params": params}, config.path)
+    return dataclasses.replace(config, params=params)
 
 
 @dataclass(frozen=True)
@@ -103,12 +106,18 @@ class Plan:
         return plan
 
     def _known_task(self) -> dict[str, Any]:
+        """The settings that reach the env, and so can be changed."""
+        if self.simulator == "rl_games" and self.config.origin != "rl_games":
+            return {"env_config": self.config.params["config"].get("env_config") or {}}
         built_in = self.simulator == "mujoco" and self.config.task_name in task_names()
         return merge(default_settings(self.config.task_name) if built_in else {}, self.config.task)
 
     def task(self) -> dict[str, Any]:
         merge_strictly(self._known_task(), self.job.eval.task, "eval.task.")
-        return merge(self.config.task, self.job.eval.task)
+        task = self.config.task
+        if self.simulator == "rl_games" and self.config.origin != "rl_games":
+            task = {**task, **self._known_task(), "env_name": self.config.params["config"].get("env_name")}
+        return merge(task, self.job.eval.task)
 
     def make_env(self, task_changes: Mapping[str, Any] | None = None, **request: Any) -> Env:
         """`request` replaces fields of the scorer's EnvRequest."""

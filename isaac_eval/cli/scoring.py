@@ -48,6 +48,15 @@ def wait_for_config(job: Job, pace: Pace) -> RunConfig:
         time.sleep(min(job.eval.poll_seconds, 0.25))
 
 
+def wait_for_folder(run: RunFolder, pace: Pace) -> None:
+    """Making the run's folder ourselves would send a later `cp -r` or `mv` into it, where nothing looks."""
+    if run.root.is_dir() or run.root not in run.out.root.parents:
+        return
+    log.info("Waiting for a run to appear in %s.", run.root)
+    while not run.root.is_dir() and not pace.finishing.wait(0.25):
+        pace.alive()
+
+
 def make_evaluator(plan: Plan) -> Evaluator:
     from isaac_eval.scoring.evaluator import Evaluator
 
@@ -73,6 +82,8 @@ def score(job: Job, front: Reporter, pace: Pace, ready: Callable[[], None] = lam
                 evaluator, built_for = make_evaluator(plan), plan.settings_id
             ready()
             ready = lambda: None  # noqa: E731
+            if job.follow:
+                wait_for_folder(plan.run, pace)
             try:
                 with open_scorer(plan, evaluator, front, pace) as (scorer, reporter):
                     if job.follow:

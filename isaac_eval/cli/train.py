@@ -73,7 +73,8 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         if config["eval_worker"] and is_first_rank():
             from isaac_eval.training.worker import Worker
 
-            worker = stack.enter_context(Worker(job, terminal, not config["headless"], reporters))
+            scoring = dataclasses.replace(job, sigma=None)  # training only starts from it; checkpoints have their own
+            worker = stack.enter_context(Worker(scoring, terminal, not config["headless"], reporters))
         _train(config, job, worker, terminal, onlookers)
         terminal.end_progress()
         if is_first_rank():

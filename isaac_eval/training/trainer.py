@@ -97,9 +97,12 @@ class Progress(Onlooker):
 
 def check_batches(params: Mapping[str, Any], agents: int) -> None:
     config = params["config"]
+    for key in ("horizon_length", "minibatch_size"):
+        if type(config.get(key, 1)) is not int or config.get(key, 1) < 1:
+            raise UsageError(f"train.params.config.{key} must be a whole number, 1 or more, not {config[key]!r}.")
     if "horizon_length" in config and "minibatch_size" in config:
         batch = config["num_actors"] * config["horizon_length"] * agents
-        if config["minibatch_size"] < 1 or batch % config["minibatch_size"]:
+        if batch % config["minibatch_size"]:
             raise UsageError(
                 f"An epoch has {batch} steps (num_envs x horizon_length), which minibatch_size="
                 f"{config['minibatch_size']} does not divide. Change train.params.config.minibatch_size or num_envs."
@@ -125,6 +128,13 @@ def train(
         try:
             runner.load({"params": params})
             runner.run({"train": True, "play": False, "checkpoint": checkpoint, "sigma": sigma})
+        except (LookupError, TypeError, ValueError) as error:
+            if observer.agent is not None:
+                raise
+            raise UsageError(
+                f"rl_games cannot build its trainer from train.params ({error!r}). "
+                "Check the names and values that you changed there."
+            ) from error
         finally:
             if observer.agent is not None and observer.agent.writer:
                 observer.agent.writer.close()

@@ -45,6 +45,11 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has 
         pytest.param("train sim_device=cuda:0", "no CUDA device", marks=no_gpu),
         pytest.param("train rl_device=cuda:0", "rl_device=cpu", marks=no_gpu),
         pytest.param("play dir_to_monitor=run eval.device=cuda:0", "no CUDA device", marks=no_gpu),
+        ("train eval=True", "eval_worker=True"),
+        ("train task=Cartpole num_envs=8 train.params.network.mlp.activation=Relu", "ValueError('Relu')"),
+        ("train task=Cartpole num_envs=8 train.params.config.horizon_length=0", "horizon_length must be"),
+        ("train task=Cartpole num_envs=8 checkpoint=run/nn/last_ep_1.pth", "KeyError('optimizer')"),
+        ("play dir_to_monitor=run viewer=False", "headless=True"),
         ("play", "Nothing to score"),
         ("play checkpoint=gone.pth", "gone.pth does not exist"),
         ("play dir_to_monitor=gone", "evaluation=True"),
@@ -175,3 +180,29 @@ def test_policies_from_physx_do_well_here_and_the_other_physics_is_said(checkpoi
 def test_c8_the_real_custom_network_names_its_builder(tmp_path):
     status, output = run_cli("play", f"dir_to_monitor={SHARED_RUNS / 'custom_network'}", f"eval.out={tmp_path}")
     assert (status, "actor_critic_mlp_dict" in output, "imports=" in output) == (2, True, True)
+
+
+@pytest.mark.parametrize("in_hydra_config", [False, True])
+def test_a_change_to_a_registered_env_takes_effect_or_is_refused(in_hydra_config, tmp_path):
+    run = toys.toy_run(tmp_path / "run", length=5, noise=0.0)
+    toys.save_constant(run, 1, 0.5)
+    play = ("play", f"dir_to_monitor={run}", "simulator=rl_games", *SMALL)
+    if in_hydra_config:
+        task = {"name": "Toy", "env": {"episodeLength": 5}}
+        train = yaml.safe_load((run / "toy.yaml").read_text())
+        (run / "config.yaml").write_text(yaml.safe_dump({"task": task, "train": train}))
+        status, output = run_cli(*play, "eval.task.env.episodeLength=9")
+        assert (status, "is no setting" in output) == (2, True)
+    for change in ("headless=True", "train.params.config.env_config.length=8", "eval.task.env_config.length=12"):
+        assert run_cli(*play, change)[0] == 0
+    assert [line["return"]["mean"] for line in scores(run)] == [2.5, 4.0, 6.0]
+
+
+def test_f2_a_follower_does_not_make_the_run_folder_that_it_waits_for(tmp_path):
+    source, run = toys.toy_run(tmp_path / "source"), tmp_path / "run"
+    toys.save_constant(source, 1)
+    words = (f"dir_to_monitor={run}", f"run_config={source / 'toy.yaml'}", "imports=[tests.toys]", *SMALL)
+    with Program("player.py", *words, "evaluation=True", "eval.idle_priority=False", cwd=tmp_path) as player:
+        player.wait_for("Waiting for")
+        shutil.copytree(source, run)
+        player.wait_for(lambda: scores(run, epoch=1))

@@ -94,3 +94,20 @@ def test_f11_two_ranks_have_one_worker(tmp_path):
     (run,) = (tmp_path / "runs").iterdir()
     assert output.count("Scoring Cartpole") == 1
     assert sorted(line["epoch"] for line in scores(run)) == [0, 2]
+
+
+def test_the_sigma_that_training_starts_from_does_not_replace_a_checkpoints_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_cli("train", *TINY, *WORKER, "experiment=x", "max_iterations=1", "sigma=-1")[0] == 0
+    assert {line["settings"]["sigma"] for line in scores(tmp_path / "runs" / "x")} == {None}
+
+
+def test_training_resumes_from_a_checkpoint_of_a_card_that_is_not_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with monkeypatch.context() as saving:
+        saving.setattr("torch.serialization.location_tag", lambda _: "cuda:31")
+        assert run_cli("train", *TINY, "experiment=x", "max_iterations=1")[0] == 0
+    (last,) = (tmp_path / "runs" / "x" / "nn").iterdir()
+    assert b"cuda:31" in last.read_bytes()
+    status, output = run_cli("train", *TINY, f"checkpoint={last}", "max_iterations=2")
+    assert (status, "epoch 2/2" in output) == (0, True), output
