@@ -8,7 +8,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence, Union
 
-from isaac_eval.api.jobs import Config, PathLike, absolute, make_job
+from isaac_eval.api.jobs import Config, PathLike, absolute, check_env_config, make_job
 from isaac_eval.cli.plan import Plan, import_modules, load_config
 from isaac_eval.cli.scoring import make_evaluator
 from isaac_eval.errors import UsageError
@@ -38,6 +38,7 @@ def evaluate(
 
     With scenarios, `result["scenarios"]` has the figures of each. The caller's random streams are left as they were.
     """
+    check_env_config(run_config)
     job = _job(checkpoint, run_config, simulator, imports, {**settings, "retest_episodes": 0})
     plan = Plan.of(job)
     source = as_checkpoint(checkpoint, job.eval.limits)

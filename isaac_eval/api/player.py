@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import time
@@ -10,16 +11,17 @@ from typing import Any
 import torch
 from rl_games.algos_torch import players
 from rl_games.common import env_configurations
+from rl_games.common.ivecenv import IVecEnv
 
 from isaac_eval.api.jobs import make_job
 from isaac_eval.api.notebook import as_checkpoint
 from isaac_eval.cli.plan import Plan
-from isaac_eval.cli.scoring import open_scorer
+from isaac_eval.cli.scoring import open_scorer, wait_for_folder
 from isaac_eval.envs.protocol import Env, Masked, Skippable, ability
 from isaac_eval.envs.serial import SerialEnvs
 from isaac_eval.envs.vectorised import VectorisedEnv, batch_size
 from isaac_eval.errors import UsageError
-from isaac_eval.policy.weights import acting_state, actor_weights, check_shapes, shapes_of
+from isaac_eval.policy.weights import acting_state, actor_weights, check_shapes, shapes_of, unwrapped
 from isaac_eval.reporting.console import ScoreTable
 from isaac_eval.reporting.protocol import Reporter, Reporters
 from isaac_eval.run_folder.checkpoint import Checkpoint
@@ -27,6 +29,7 @@ from isaac_eval.run_folder.kept import Kept
 from isaac_eval.run_folder.results import is_first_score
 from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.pacing import Pace
+from isaac_eval.scoring.scorer import Superseded
 from isaac_eval.scoring.statistics import figures
 from isaac_eval.scoring.stepper import Stepper
 from isaac_eval.settings import NOMINAL, EvalSettings, Limits
@@ -74,10 +77,19 @@ class _Player:
         check_shapes(weights, shapes_of(state))
         for key, tensor in state.items():
             tensor.copy_(torch.tensor(weights.arrays[key]))
+        # The critic plays no part in a score, but a script may read its values or save the model again.
+        saved = {unwrapped(key): array for key, array in checkpoint.groups.get("model", {}).items()}
+        for key, tensor in self.model.state_dict().items():
+            if key not in state and key in saved and saved[key].shape == tensor.shape:
+                tensor.copy_(torch.tensor(saved[key]))
         self._restored, self._restored_from, self._saved_sigma = checkpoint, path, self._sigma()
 
+    def set_weights(self, weights: dict[str, Any]) -> None:
+        super().set_weights(weights)  # type: ignore[misc]  # the stock player's
+        self._restored, self._saved_sigma = None, self._sigma()
+
     def run(self: Any) -> dict[str, Any] | None:
-        """Without `player.evaluation`, returns the figures of the restored checkpoint."""
+        """Without `player.evaluation`, returns the figures of the weights that the model has now."""
         env, options = self._adapted_env(), self._options
         games = options.get("games_num", math.inf)
         follow = bool(options.get("evaluation"))
@@ -95,15 +107,22 @@ class _Player:
             raise UsageError("player.evaluation needs a folder to follow. Set player.dir_to_monitor.")
         sigma = self._sigma()[0] if self._sigma() != self._saved_sigma else None  # the Runner's `sigma` argument
         job = make_job(folder or ".", self._params, "rl_games", (), settings, follow=follow, sigma=sigma)
-        evaluator = Evaluator(lambda _: env, self._params, job.eval, sigma)
+        evaluator = Evaluator(lambda _: env, self._params, job.eval, sigma if follow else None)
         table = ScoreTable(Terminal().show_log())
         if follow:
-            _follow(Plan.of(job), evaluator, table, games, self)
+            plan, count = Plan.of(job), _GameCount()
+            while count.games < games:
+                wait_for_folder(plan.run, Pace())
+                with contextlib.suppress(Superseded):  # the folder was deleted
+                    _follow(plan, evaluator, Reporters([table, count]), count, games, self)
+                    break
+                time.sleep(job.eval.poll_seconds)  # whoever is deleting may not be done
             return None
-        checkpoint = self._restored or as_checkpoint(self.model.state_dict(), Limits())
+        current = as_checkpoint(self.model.state_dict(), Limits())  # a script may have changed it since `restore`
+        checkpoint = self._restored or current
         witnesses = [_Drawing(self)] if self.render_env else []
         result = figures(
-            evaluator.play(evaluator.verify(checkpoint), job.eval.episodes, job.eval.seed, witnesses=witnesses)
+            evaluator.play(evaluator.verify(current), job.eval.episodes, job.eval.seed, witnesses=witnesses)
         )
         table.recalled(
             {
@@ -119,7 +138,7 @@ class _Player:
     def _adapted_env(self: Any) -> Env:
         device = "cpu" if self.device.type == "cpu" else f"cuda:{self.device.index or 0}"
         registered = env_configurations.configurations.get(self.env_name, {})
-        if not hasattr(self.env, "get_env_info"):
+        if not isinstance(self.env, IVecEnv):
             first = self.env.reset()
             rows = batch_size(
                 first[0] if isinstance(first, tuple) else first, observation_shape_of(self.observation_space)
@@ -155,12 +174,12 @@ class _GameCount(Reporter):
         self.newest = (status["newest"] or {}).get("weights", "")
 
 
-def _follow(plan: Plan, evaluator: Evaluator, table: ScoreTable, games: float, player: Any) -> None:
+def _follow(plan: Plan, evaluator: Evaluator, front: Reporter, count: _GameCount, games: float, player: Any) -> None:
     """Score each checkpoint. In between, the newest plays on as in rl_games, if there is a reason for it to."""
-    count, stepper = _GameCount(), evaluator.stepper()
+    stepper = evaluator.stepper()
     plays_on = games < math.inf or player.render_env or getattr(player.env, "viewer", None) is not None
     kept, observation = Kept(plan.run.out, plan.settings_id), None
-    with open_scorer(plan, evaluator, Reporters([table, count]), Pace()) as (scorer, reporter):
+    with open_scorer(plan, evaluator, front, Pace()) as (scorer, reporter):
         while count.games < games:
             if scorer.step():
                 observation = None

@@ -1,9 +1,12 @@
+import itertools
 import logging
 import random
+import shutil
 
 import numpy as np
 import pytest
 import torch
+from rl_games.common import env_configurations
 from rl_games.torch_runner import Runner
 
 import isaac_eval
@@ -96,3 +99,62 @@ def test_the_drop_in_follows_a_folder_and_swaps_within_update_checkpoint_freq(tm
     assert [(line["epoch"], line["episodes"]) for line in scores(run)] == [(1, 64), (2, 64)]
     assert played.index(0.75) == 80 + 21
     assert 200 <= len(played) * 4 / 5 < 210
+
+
+def test_the_drop_in_plays_the_weights_that_the_script_gave_it_last(tmp_path):
+    player, state = runner(games_num=8).create_player(), toys.constant_state(0.5)
+    state["model"]["a2c_network.value.bias"] += 7.0
+    torch.save(state, tmp_path / "a.pth")
+    player.restore(str(tmp_path / "a.pth"))
+    assert player.model.a2c_network.value.bias.item() == 7.0
+    player.set_weights(toys.constant_state(-0.5))
+    assert player.run()["return"]["mean"] == pytest.approx(-2.5, abs=0.3)
+    player.restore(str(tmp_path / "a.pth"))
+    player.model.load_state_dict(toys.constant_state(1.0)["model"])
+    assert player.run()["return"]["mean"] == pytest.approx(5.0, abs=0.3)
+
+
+def test_f2_the_drop_in_waits_for_a_deleted_folder_and_follows_the_new_one(tmp_path, monkeypatch):
+    run, steps, step = toys.toy_run(tmp_path / "run"), itertools.count(1), toys.Toy.step
+    toys.save_constant(run, 1, 0.25)
+    toys.save_constant(toys.toy_run(tmp_path / "next"), 2, 0.75)
+
+    def deleting(env, actions):
+        if next(steps) == 10:
+            shutil.rmtree(run)
+        return step(env, actions)
+
+    def moving_in(message, *_):
+        if message.startswith("Waiting for a run"):
+            (tmp_path / "next").rename(run)
+
+    monkeypatch.setattr(toys.Toy, "step", deleting)
+    monkeypatch.setattr("isaac_eval.cli.scoring.log.info", moving_in)
+    runner(evaluation=True, dir_to_monitor=str(run / "nn"), games_num=64).run({"train": False, "play": True})
+    assert [line["epoch"] for line in scores(run)] == [2]
+
+
+@pytest.mark.parametrize("length", [np.int64(9), [np.int64(9)]])
+def test_an_env_argument_that_is_no_plain_data_is_refused_and_not_dropped(length, tmp_path):
+    params = merge(toys.PPO, {"config": {"env_config": {"length": length}}})
+    with pytest.raises(isaac_eval.UsageError, match=r"env_config\.length"):
+        isaac_eval.evaluate(toys.constant_state(0.0), params)
+    with pytest.raises(isaac_eval.UsageError, match=r"env_config\.length"):
+        isaac_eval.start_worker(tmp_path, {"params": params})
+
+
+def test_the_drop_in_plays_a_lone_env_that_has_get_env_info(monkeypatch):
+    class Lone:
+        observation_space, action_space = toys.OBSERVATIONS["flat"](), toys.ACTIONS["unit"]()
+
+        def get_env_info(self):
+            return env_configurations.get_env_info(self)
+
+        def reset(self):
+            return np.zeros(3)
+
+        def step(self, action):
+            return np.zeros(3), 2.0, True, {}
+
+    monkeypatch.setitem(env_configurations.configurations, "lone", {"vecenv_type": "RAY", "env_creator": Lone})
+    assert runner("lone", games_num=3).create_player().run()["return"]["mean"] == 2.0
