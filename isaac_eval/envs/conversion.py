@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import re
 import sys
@@ -118,11 +119,12 @@ def per_row(values: Any, spec: EnvSpec) -> Tensor | None:
 def from_info(info: Any, keys: tuple[str, ...], spec: EnvSpec) -> Tensor | None:
     """The first of these keys that a batched info, or a list of infos, has for each env."""
     for key in keys:
-        if isinstance(info, Mapping):
-            if key in info:
-                return per_row(info[key], spec)
-        elif isinstance(info, (list, tuple)) and any(isinstance(own, Mapping) and key in own for own in info):
-            width = spec.rows // len(info)
-            values = [np.asarray(own.get(key, 0) if isinstance(own, Mapping) else 0, dtype=float) for own in info]
-            return per_row(np.concatenate([np.resize(value, width) for value in values]), spec)
+        with contextlib.suppress(TypeError, ValueError):  # the env has its own use for this name
+            if isinstance(info, Mapping):
+                if key in info:
+                    return per_row(info[key], spec)
+            elif isinstance(info, (list, tuple)) and any(isinstance(own, Mapping) and key in own for own in info):
+                width = spec.rows // len(info)
+                values = [np.asarray(own.get(key, 0) if isinstance(own, Mapping) else 0, dtype=float) for own in info]
+                return per_row(np.concatenate([np.resize(value, width) for value in values]), spec)
     return None

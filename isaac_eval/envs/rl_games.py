@@ -55,5 +55,10 @@ def _build(name: str, kind: str, arguments: dict[str, Any], request: EnvRequest)
         return PoolEnv(lambda **ours: vecenv.create_vec_env(name, request.num_envs, **{**arguments, **ours}), request)
     if "env_config" in request.params["config"]:  # as rl_games' trainer does
         arguments["seed"] = request.seed
-    env = vecenv.create_vec_env(name, request.num_envs, **arguments)
+    try:
+        env = vecenv.create_vec_env(name, request.num_envs, **arguments)
+    except TypeError as error:  # its player passes no seed, nor does its trainer with `seed: 0`
+        if "'seed'" not in str(error) or arguments.pop("seed", None) is None:
+            raise
+        env = vecenv.create_vec_env(name, request.num_envs, **arguments)
     return VectorisedEnv(env, env.get_env_info(), request.device, request.pixels)
