@@ -69,8 +69,8 @@ def _job(arguments: Arguments, config: Mapping[str, Any], simulator_of_task: str
     changes = nest(arguments.verbatim)
     implied: dict[str, Any] = {"task": changes.get("task", {})}
     for key in ("rl_device", "sim_device"):
-        if config[key]:
-            implied["device"] = config[key]
+        if config[key] != "":
+            implied["device"] = str(config[key])
     if config["pipeline"] == "cpu":
         implied.setdefault("device", "cpu")
     viewer = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import time
 from typing import TYPE_CHECKING, Any, Callable, Iterator
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def wait_for_config(job: Job, pace: Pace) -> RunConfig:
+def wait_for_config(job: Job, pace: Pace, waiting: Callable[[], None]) -> RunConfig:
     """A follower waits for a run that has not begun. Checkpoints without a config are an error all the same."""
     run, announced, failing_since = RunFolder.of(job), False, None
     while True:
@@ -39,6 +40,7 @@ def wait_for_config(job: Job, pace: Pace) -> RunConfig:
                 failing_since = None
                 if not announced:
                     log.info("Waiting for a run to appear in %s.", run.root)
+                    waiting()
                 announced = True
             else:  # perhaps half written, or in the midst of being copied
                 failing_since = failing_since or time.monotonic()
@@ -64,11 +66,11 @@ def make_evaluator(plan: Plan) -> Evaluator:
 
 
 def score(job: Job, front: Reporter, pace: Pace, ready: Callable[[], None] = lambda: None) -> dict[str, Any]:
-    """Do the job, and return the summary. `ready` is called once, when the job has proved sound."""
-    evaluator, built_for = None, ""
+    """Returns the summary. `ready` is called once, when the job has proved sound or has to wait."""
+    evaluator, built_for, ready = None, "", functools.lru_cache(ready)
     try:
         while True:
-            plan = Plan.of(job, wait_for_config(job, pace))
+            plan = Plan.of(job, wait_for_config(job, pace, ready))
 
             import torch  # only now: the plan has seen to the order of imports
 
@@ -81,7 +83,6 @@ def score(job: Job, front: Reporter, pace: Pace, ready: Callable[[], None] = lam
                 plan.explain()
                 evaluator, built_for = make_evaluator(plan), plan.settings_id
             ready()
-            ready = lambda: None  # noqa: E731
             if job.follow:
                 wait_for_folder(plan.run, pace)
             try:

@@ -57,7 +57,9 @@ def actor_weights(checkpoint: Checkpoint, params: Mapping[str, Any]) -> ActorWei
             key = prefix + unwrapped(key)
             if _is_rl_games_own(params):
                 key = _BARE_RNN.sub(r"\1rnn.", key)
-            _check_values(key, array)
+            # A user's network may keep an attention mask, in which -inf is meant.
+            is_mask = not _is_rl_games_own(params) and "mask" in key.lower()
+            _check_values(key, array[array != -np.inf] if is_mask else array)
             if acts(key, params):
                 arrays[key] = array
     digest = hashlib.sha256()

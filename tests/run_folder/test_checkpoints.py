@@ -229,3 +229,16 @@ def test_a_mangled_pickle_with_a_right_crc_raises_nothing_else(edits):
 )
 def test_pickles_that_would_exhaust_pythons_unpickler_are_harmless(pickled):
     assert inert_pickle.load(pickled) == ({}, [])
+
+
+def test_minus_infinity_is_allowed_only_in_a_mask_of_a_users_network():
+    own = merge(toys.PPO, {"network": {"name": "toy_dict"}})
+
+    def weights(key, value, params):
+        content = with_model({key: torch.tensor([0.0, value])})
+        return actor_weights(parse_checkpoint("file.pth", content, Limits()), params)
+
+    assert weights("a2c_network.attention_mask", -np.inf, own).arrays["a2c_network.attention_mask"][1] == -np.inf
+    for refused in (("a2c_network.mask", np.nan, own), ("a2c_network.bias", -np.inf, own), ("mask", -np.inf, toys.PPO)):
+        with pytest.raises(InvalidCheckpoint, match="not finite"):
+            weights(*refused)

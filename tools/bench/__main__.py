@@ -1,0 +1,50 @@
+"""python -m tools.bench [--device cuda:0 | --rehearse] [--run RUN] [PART ...]"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from tools.bench import overhead, processes, speed
+from tools.bench.rig import Rig
+
+PARTS = {
+    "rate": speed.scoring_rate,
+    "policy": speed.policy_step,
+    "latency": processes.latency,
+    "memory": processes.memory,
+    "growth": processes.growth,
+    "gpu-memory": processes.gpu_memory,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", help=f"of overhead, {', '.join(PARTS)}; by default all that suit the device"
+    )
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--rehearse", action="store_true", help="run the GPU rows' code on Warp's CPU device")
+    parser.add_argument("--run", type=Path, help="an Ant run of your own to use, in place of `overhead`'s")
+    parser.add_argument("--rounds", type=int, default=40, help="times that each load is switched on")
+    options = parser.parse_args()
+    on_cpu = options.device == "cpu" and not options.rehearse
+    parts = options.parts or (["rate", "policy", "latency", "memory", "growth"] if on_cpu else ["rate", "gpu-memory"])
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # for rl_games' reload, of files that this made
+    print("Rehearsal: these figures mean nothing." if options.rehearse else f"On {options.device}:")
+    print("| Figure | Measured | Target | |\n|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(Path(folder) / "ant", options.device, options.rehearse, 1 if options.rehearse else options.rounds)
+        if options.run:
+            rig.run.symlink_to(options.run.resolve())
+        else:
+            overhead.measure(rig)
+        for part in parts:
+            if part != "overhead":
+                PARTS[part](rig)
+
+
+if __name__ == "__main__":
+    main()

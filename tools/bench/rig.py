@@ -1,0 +1,69 @@
+"""What the benchmarks share: the run that they work on, and how a figure is stated."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Sequence
+
+import numpy as np
+
+from isaac_eval.cli.plan import Plan
+from isaac_eval.run_folder.checkpoint import peek_progress
+from isaac_eval.scoring.statistics import describe
+from isaac_eval.settings import EvalSettings, Job, Limits
+from tests.support import REPO, Program
+
+
+@dataclass(frozen=True)
+class Rig:
+    run: Path
+    device: str
+    rehearsal: bool  # tiny sizes, with Warp on its CPU device: exercises the GPU rows' code, and measures nothing
+    rounds: int
+
+    @property
+    def imports(self) -> list[str]:
+        return ["tools.bench.warp_on_cpu"] if self.rehearsal else []
+
+    @property
+    def envs(self) -> int:
+        return 2 if self.rehearsal else 64
+
+    def flags(self, *imports: str) -> list[str]:
+        sizes = [f"eval.num_envs={self.envs}", f"eval.episodes={self.envs}"]
+        return [f"eval.device={self.device}", f"imports=[{','.join([*self.imports, *imports])}]", *sizes]
+
+    def plan(self, envs: int = 0) -> Plan:
+        settings = EvalSettings(num_envs=envs or self.envs, device=self.device)
+        return Plan.of(Job(str(self.run), imports=self.imports, eval=settings))
+
+    def checkpoint(self) -> Path:
+        return max((self.run / "nn").iterdir(), key=lambda path: peek_progress(path, Limits()))
+
+    def peer(self, mode: str, folder: Path, envs: int = 0) -> Program:
+        """rl_games' own player, in a process with the watchdog and the torch.load that its evaluation mode needs."""
+        path = os.pathsep.join([str(REPO / ".venv" / "peer"), str(REPO)])
+        arguments = (mode, self.run, folder, self.device, envs or self.envs, *self.imports)
+        env = {"PYTHONPATH": path, "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
+        return Program("-m", "tools.bench.peer", *arguments, cwd=self.run.parent, env=env)
+
+    def seconds(self, work: Callable[[], object], repeats: int = 1) -> float:
+        import torch
+
+        wait = torch.cuda.synchronize if self.device != "cpu" else lambda: None
+        wait()
+        started = time.perf_counter()
+        for _ in range(repeats):
+            work()
+        wait()
+        return (time.perf_counter() - started) / repeats
+
+
+def report(title: str, samples: Sequence[float], target: str = "", note: str = "") -> None:
+    """A row of the table: the mean, and its 95% interval over the samples."""
+    figures = describe(np.asarray(samples, dtype=float))
+    spread = f" +- {figures['ci95'][1] - figures['mean']:.2g}" if figures["ci95"] else ""
+    print(f"| {title} | {figures['mean']:.3g}{spread} | {target} | {note} |", flush=True)
