@@ -100,9 +100,12 @@ def _play(job: Job, config: Mapping[str, Any], terminal: Terminal) -> int:
     reporters: list[Reporter] = [ScoreTable(terminal)]
     headless, status, outputs = config["headless"], 0, contextlib.ExitStack()
 
-    def ready() -> None:
-        if not headless:
+    def show() -> None:
+        if not headless and not viewers:
             viewers.append(start_viewer(job))
+
+    def ready() -> None:
+        show()
         if config["wandb_activate"]:
             from isaac_eval.reporting.wandb import wandb_run
 
@@ -115,7 +118,7 @@ def _play(job: Job, config: Mapping[str, Any], terminal: Terminal) -> int:
             return score_many(job, headless, terminal)
         try:
             with outputs:
-                summary = score(job, Reporters(reporters), Pace(), ready)
+                summary = score(job, Reporters(reporters), Pace(), ready, waiting=show)
             status = 0 if summary["succeeded"] else 1
         except FolderTaken as taken:
             if headless:

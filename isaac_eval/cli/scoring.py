@@ -65,12 +65,18 @@ def make_evaluator(plan: Plan) -> Evaluator:
     return Evaluator(plan.make_env, plan.config.params, plan.job.eval, plan.job.sigma)
 
 
-def score(job: Job, front: Reporter, pace: Pace, ready: Callable[[], None] = lambda: None) -> dict[str, Any]:
-    """Returns the summary. `ready` is called once, when the job has proved sound or has to wait."""
+def score(
+    job: Job,
+    front: Reporter,
+    pace: Pace,
+    ready: Callable[[], None] = lambda: None,
+    waiting: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    """Returns the summary. `ready` is called once, when the job has proved sound; `waiting`, if no run is there."""
     evaluator, built_for, ready = None, "", functools.lru_cache(ready)
     try:
         while True:
-            plan = Plan.of(job, wait_for_config(job, pace, ready))
+            plan = Plan.of(job, wait_for_config(job, pace, waiting))
 
             import torch  # only now: the plan has seen to the order of imports
 
