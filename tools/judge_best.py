@@ -8,6 +8,8 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+import torch
+
 import isaac_eval
 from isaac_eval.reporting.console import with_interval
 from isaac_eval.run_folder.checkpoint import peek_progress
@@ -18,6 +20,7 @@ _SEED = 2**30  # above every seed that scores and retests derive
 
 
 def main(run: Path, episodes: int) -> None:
+    torch.set_num_threads(1)
     name = find_config(run, "", Limits()).params["config"]["name"]
     contenders = {
         "our pick": run / "eval" / "best.pth",

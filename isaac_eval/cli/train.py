@@ -38,8 +38,6 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         from isaac_eval.cli import play
 
         return play.main(argv, terminal)
-    # Left to spin between operations, torch's threads take the scorer's spare time and gain training nothing.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     config = _configure(sort_arguments(argv))
     params = config["train"]["params"]
     job = job_from(config, ".", follow=True)

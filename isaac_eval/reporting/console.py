@@ -42,11 +42,15 @@ class ScoreTable(Reporter):
         self.last_status: dict[str, Any] = {}
         self._terminal = terminal
         self._rows = 0
+        self._last_skipped = ""
         self._warned: set[str] = set()
         self._newest: Result | None = None
 
     def result(self, result: Result) -> None:
+        if result["status"] == "skipped" and result["checkpoint"] == self._last_skipped:
+            return  # rl_games overwrites its best at nearly every epoch
         if result["status"] != "ok":
+            self._last_skipped = result["checkpoint"] if result["status"] == "skipped" else self._last_skipped
             style = "yellow" if result["status"] == "rejected" else "dim"
             self._terminal.line(f"{result['status'].capitalize()} {result['checkpoint']}: {result['reason']}", style)
         elif is_first_score(result):

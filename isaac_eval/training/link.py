@@ -36,6 +36,8 @@ class Link(logging.Handler):
     def __init__(self, on_finish: Callable[[], None] = lambda: None) -> None:
         super().__init__(logging.INFO)
         die_with_parent()
+        if os.getpgrp() != os.getpid():
+            os.setpgrp()  # Ctrl-C is for the parent to act on
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         self._sending = threading.Lock()
         self._outgoing = os.fdopen(os.dup(1), "wb")

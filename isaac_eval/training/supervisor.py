@@ -60,7 +60,11 @@ class StallClock:
 
 
 class Supervised:
-    """`python -m module`, in a session of its own. Its messages reach `receive` on the supervisor's thread."""
+    """`python -m module`, in a process group of its own. Its messages reach `receive` on the supervisor's thread.
+
+    Linux lets a waking thread displace one of idle priority at once only within a session, so a child that is to give
+    way to the caller stays in the caller's.
+    """
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class Supervised:
         receive: Callable[..., None] = lambda *message: None,
         max_restarts: int = 0,
         hang_seconds: float | None = None,
+        own_session: bool = False,
     ) -> None:
         self.pid: int | None = None
         self.launched = threading.Event()
@@ -80,6 +85,7 @@ class Supervised:
         self._receive = receive
         self._max_restarts = max_restarts
         self._hang_seconds = hang_seconds
+        self._own_session = own_session
         self._finishing = threading.Event()
         self._stopping = threading.Event()
         self._ended = threading.Event()
@@ -134,7 +140,7 @@ class Supervised:
             stderr=subprocess.STDOUT,
             bufsize=0,
             env=environment,
-            start_new_session=True,
+            start_new_session=self._own_session,
         ) as child:
             self.pid = child.pid
             self.launched.set()
@@ -144,6 +150,7 @@ class Supervised:
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)  # with all that it started
+                child.kill()  # if it had no group yet
         self.succeeded = child.returncode == 0
         if hung:
             return f"hung: it made no progress for {self._hang_seconds:g} s (eval.hang_seconds), and was killed."

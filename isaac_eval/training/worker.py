@@ -16,7 +16,7 @@ from isaac_eval.training.supervisor import Supervised
 
 
 def start_viewer(job: Job) -> Supervised:
-    return Supervised("viewer", "isaac_eval.cli.viewer", job)
+    return Supervised("viewer", "isaac_eval.cli.viewer", job, own_session=True)
 
 
 class Worker:

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 
@@ -76,6 +77,7 @@ def test_f10_ctrl_c_or_a_kill_leaves_no_orphan(ending, tmp_path):
         trainer.wait_for(lambda: scores(tmp_path / "runs" / "x", epoch=0))
         status = read_json(tmp_path / "runs" / "x" / "eval" / "status.json")
         assert status["pid"] in [child.pid for child in psutil.Process(trainer.process.pid).children()]
+        assert (os.getsid(status["pid"]), os.getpgid(status["pid"])) == (trainer.process.pid, status["pid"])
         trainer.process.send_signal(ending)
         assert trainer.wait() == (130 if ending == signal.SIGINT else -9)
         wait_until(lambda: not is_alive(status), "the worker's end")
