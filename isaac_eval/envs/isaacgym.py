@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
+import math
 import os
 import sys
 from pathlib import PurePath
@@ -83,6 +84,8 @@ def make_env(request: EnvRequest) -> Env:
     task.gym = assets.gym
     if getattr(task, "curriculum", None) is True:  # or one checkpoint would move the next to other terrain
         task.curriculum = False
+    if hasattr(task, "tolerance_curriculum_interval"):  # AllegroKuka would tighten its goals as the policies improve
+        task.tolerance_curriculum_interval = math.inf
     _scoring = (request, IsaacGymEnv(vec_env, assets, request.device))
     return _scoring[1]
 

@@ -94,6 +94,8 @@ class VectorisedEnv:
         first = done
         if self._clock.resets_late if self._clock else self._mode == NEXT_STEP:
             first, self._resetting = self._resetting, done
+        elif self._clock and self._clock.resets_when_told:
+            observation, _ = self._env.reset_done()
         elif self._mode == DISABLED and done.any():
             observation, _ = self._env.reset(options={"reset_mask": done.cpu().numpy()})
         success = self._success(info)

@@ -55,6 +55,10 @@ class TestResetWithinTheStep(TestResetAfterPhysics):
     task = "PromptSlider"
 
 
+class TestResetOnlyWhenTold(TestResetAfterPhysics):
+    task = "ToldSlider"
+
+
 @pytest.mark.usefixtures("_new_process")
 class TestBuilding:
     def test_the_spec_is_the_tasks(self):
@@ -71,6 +75,22 @@ class TestBuilding:
     def test_a_task_that_does_not_reset_is_not_scored(self):
         with pytest.raises(UsageError, match="did not start new episodes"):
             isaacgym.make_env(request("StuckSlider")).reset(0)
+
+    @pytest.mark.parametrize("steps", [28, 29, 30, 31])
+    def test_a_reset_that_takes_two_steps_starts_anew_from_either(self, steps):
+        env = isaacgym.make_env(request("SlowSlider"))
+        env.reset(0)
+        for _ in range(steps):
+            env.step(torch.zeros(4, 1))
+        env.reset(0)
+        assert env._task.progress_buf.tolist() == [1] * 4
+        assert not env._clock.resets_when_told
+
+    def test_each_checkpoint_meets_the_task_as_it_was_built(self):
+        env = isaacgym.make_env(request("LearningSlider"))
+        for _ in range(3):
+            env.reset(0)
+            assert sum(env.step(torch.zeros(4, 1)).reward.clone() for _ in range(29)).tolist() == [28.0] * 4
 
     def test_an_unknown_task_points_to_imports(self):
         with pytest.raises(UsageError, match=r"Did you mean Slider\?.*imports="):

@@ -1,3 +1,3 @@
-from isaacgymenvs.tasks.sliders import Ant, EarlySlider, PromptSlider, Slider, StuckSlider
+from isaacgymenvs.tasks import sliders
 
-isaacgym_task_map = {task.__name__: task for task in (Ant, EarlySlider, PromptSlider, Slider, StuckSlider)}
+isaacgym_task_map = {task.__name__: task for task in vars(sliders).values() if hasattr(task, "create_envs")}

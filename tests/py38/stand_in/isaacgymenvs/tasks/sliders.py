@@ -66,6 +66,49 @@ class PromptSlider(Slider):
         self.observe()
 
 
+class ToldSlider(Slider):
+    """Like HumanoidAMP: no step resets, only `reset_done`."""
+
+    def post_physics_step(self):
+        self.progress_buf += 1
+        self.observe()
+        self.judge()
+
+
+class SlowSlider(EarlySlider):
+    """Like DeXtreme with ADR: one step notes that an env is to be reset, and the next resets it."""
+
+    def create_envs(self):
+        super().create_envs()
+        self.apply_reset_buf = torch.zeros(self.num_envs, dtype=torch.int64)
+
+    def reset_marked(self):
+        noted = self.reset_buf & ~self.apply_reset_buf
+        self.reset_buf[:] = self.apply_reset_buf
+        super().reset_marked()
+        self.reset_buf[:] = self.apply_reset_buf[:] = noted
+
+    def post_physics_step(self):
+        self.progress_buf += 1
+        self.observe()
+        self.judge()
+
+
+class LearningSlider(Slider):
+    """Has the state by which IndustReal, AnymalTerrain and AllegroKuka change as they are played."""
+
+    curr_max_disp, common_step_counter, tolerance_curriculum_interval, success_tolerance = 1.0, 0, 20, 1.0
+
+    def judge(self):
+        super().judge()
+        self.common_step_counter += 1
+        if self.common_step_counter >= self.tolerance_curriculum_interval:
+            self.success_tolerance *= 0.9
+        self.rew_buf[:] = self.curr_max_disp * self.success_tolerance - (self.common_step_counter % 20 == 0)
+        if self.reset_buf.any():
+            self.curr_max_disp /= 2
+
+
 class StuckSlider(Slider):
     def reset_marked(self):
         pass

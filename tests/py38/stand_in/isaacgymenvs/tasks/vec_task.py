@@ -39,6 +39,12 @@ class VecTask:
         self.obs_dict["obs"] = self.obs_buf.clamp(-self.clip_obs, self.clip_obs)
         return self.obs_dict
 
+    def reset_done(self):
+        marked = self.reset_buf.nonzero().flatten()
+        self.reset_marked()
+        self.observe()
+        return self.reset(), marked
+
     def step(self, actions):
         self.pre_physics_step(actions)
         for _ in range(self.control_freq_inv):

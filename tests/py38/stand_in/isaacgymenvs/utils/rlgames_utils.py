@@ -22,6 +22,9 @@ class RLGPUEnv(vecenv.IVecEnv):
     def reset(self):
         return self.env.reset()
 
+    def reset_done(self):
+        return self.env.reset_done()
+
     def step(self, actions):
         return self.env.step(actions)
 
