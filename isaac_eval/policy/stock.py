@@ -58,6 +58,8 @@ class StockNetwork:
         }
         if self._is_sac and not isinstance(shape, dict):
             build.update(obs_dim=shape[0], action_dim=count)
+        if params["network"]["name"] == "amp":  # any size will do for its discriminator, which is not loaded
+            build["amp_input_shape"] = (1,)
         # Building prints each layer, and draws initial weights from the caller's random stream.
         with contextlib.redirect_stdout(io.StringIO()), torch.random.fork_rng(devices=[]):
             self._model = model_builder.ModelBuilder().load(copy.deepcopy(dict(params))).build(build)

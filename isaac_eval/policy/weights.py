@@ -28,6 +28,8 @@ class ActorWeights:
 
 def acts(key: str, params: Mapping[str, Any]) -> bool:
     """Whether this entry of a model's state can change an action. In a user's network, any might."""
+    if params["network"]["name"] == "amp" and key.startswith("a2c_network._disc_"):  # IsaacGymEnvs' discriminator
+        return False
     return not (_NEVER_ACTS.match(key) or (_is_rl_games_own(params) and _STANDARD_CRITIC.match(key)))
 
 
