@@ -1,3 +1,15 @@
-from isaacgymenvs.tasks import sliders
+from isaacgymenvs.tasks.sliders import (
+    Ant,
+    EarlySlider,
+    LearningSlider,
+    PromptSlider,
+    Slider,
+    SlowSlider,
+    StuckSlider,
+    ToldSlider,
+)
 
-isaacgym_task_map = {task.__name__: task for task in vars(sliders).values() if hasattr(task, "create_envs")}
+isaacgym_task_map = {
+    task.__name__: task
+    for task in (Ant, EarlySlider, LearningSlider, PromptSlider, Slider, SlowSlider, StuckSlider, ToldSlider)
+}
