@@ -7,11 +7,11 @@ import logging
 from typing import TYPE_CHECKING
 
 from isaac_eval.errors import UsageError
-from isaac_eval.reporting.protocol import Reporter
 from isaac_eval.trees import fingerprint
 
 if TYPE_CHECKING:
     from isaac_eval.cli.plan import Plan
+    from isaac_eval.reporting.protocol import Reporter
     from isaac_eval.reporting.takes import Takes
     from isaac_eval.scoring.evaluator import Evaluator
     from isaac_eval.scoring.ledger import Ledger

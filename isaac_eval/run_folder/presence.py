@@ -75,4 +75,8 @@ class ScorerLock:
             return False
 
     def release(self) -> None:
+        status = read_json(self._out.status)
+        if self.is_held() and status.get("state") == "starting":  # or it would look like a scorer that died
+            with contextlib.suppress(OSError):
+                write_json(self._out.status, {**status, "state": "stopped"}, durable=False)
         self._lock.release()

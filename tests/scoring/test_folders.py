@@ -335,3 +335,8 @@ def test_a_restart_reads_no_scored_file_again_even_after_a_move(run, monkeypatch
     with following(run.rename(run.with_name("moved"))) as follower:
         follower.drain()
     assert epochs(run.with_name("moved")) == [2, 1]
+
+
+def test_whoever_gives_up_the_folder_unused_is_not_taken_for_dead(run):
+    presence.ScorerLock(OutFolder(run / "eval")).release()
+    assert files.read_json(run / "eval" / "status.json")["state"] == "stopped"

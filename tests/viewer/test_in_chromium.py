@@ -170,7 +170,8 @@ class TestOneTab:
         path.unlink()
         tab.shows("epoch", 2)
 
-    def test_pause_single_step_and_push(self, tab):
+    def test_pause_single_step_and_push(self, tab, monkeypatch):
+        monkeypatch.setattr("isaac_eval.viewer.session._REMARK_SECONDS", PATIENCE_MS / 1000)
         with paused(tab):
             tab.click("Step")
             tab.shows("step", 1)

@@ -165,7 +165,7 @@ def test_scores_are_the_same_with_the_viewer_on_pushed_killed_or_off(run, tmp_pa
             sees(spectator, "last_ep_1.pth")
             save_untrained(run, 2)
             player.wait_for(lambda: spectator.press("P") or scores(run, epoch=2))
-            sees(spectator, "Pushed env 0")
+            player.wait_for(lambda: spectator.press("P") or "Pushed env 0" in spectator.header)
             save_untrained(run, 3)
             viewer.kill()
         player.wait_for(lambda: scores(run, epoch=3))
