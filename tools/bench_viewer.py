@@ -73,7 +73,9 @@ def prepare(run: Path, source: Path | None) -> tuple[dict, float]:
     if source:
         (run / "nn").mkdir(parents=True)
         shutil.copy(source / "config.yaml", run)
-        newest = max((read_checkpoint(path, Limits()) for path in (source / "nn").iterdir()), key=lambda at: at.frame)
+        newest = max(
+            (read_checkpoint(path, Limits()) for path in (source / "nn").glob("*.pth")), key=lambda at: at.frame
+        )
         state = {"model": {key: torch.tensor(array) for key, array in newest.groups["model"].items()}}
     else:
         state = untrained_state(make_run(run, "Ant"), 1)

@@ -36,7 +36,16 @@ def run_race(random: np.random.Generator, fall_rates: np.ndarray, settings: Eval
         names = {"checkpoint": str(index), "weights": str(index), "epoch": index, "frame": index, "scenario": NOMINAL}
         figures = describe(episodes(random, fall_rates[index], count))
         race.add(
-            {**names, **kind, "episodes": count, "return": figures, "length": {}, "metrics": {}, "settings_id": ""}
+            {
+                **names,
+                **kind,
+                "episodes": count,
+                "return": figures,
+                "length": {},
+                "metrics": {},
+                "settings_id": "",
+                "written": 0,
+            }
         )
 
     for index in range(len(fall_rates)):

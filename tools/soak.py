@@ -47,7 +47,7 @@ class Writer:
         return actor_weights(parse_checkpoint("", content, Limits()), self._params).digest
 
     def content(self, epoch: int, poisoned: bool = False) -> bytes:
-        bias = torch.tensor([float("nan") if poisoned else self._random.uniform(-1, 1) + epoch * 1e-6])
+        bias = torch.tensor([float("nan") if poisoned else self._random.randint(-9, 9) / 8 + epoch * 2**-20])
         model = {**self._template["model"], "a2c_network.mu.bias": bias}
         file = io.BytesIO()
         torch.save({"model": model, "epoch": epoch, "frame": 1000 * epoch}, file)

@@ -122,6 +122,8 @@ class Plan:
     def make_env(self, task_changes: Mapping[str, Any] | None = None, **request: Any) -> Env:
         """`request` replaces fields of the scorer's EnvRequest."""
         settings = self.job.eval
+        beside_training = self.job.follow and settings.idle_priority
+        cores = max(1, usable_cores() // 2) if beside_training else usable_cores()
         fields = {
             "task_name": self.config.task_name,
             "task": merge(self.task(), task_changes or {}),
@@ -130,7 +132,7 @@ class Plan:
             "origin": self.config.origin,
             "params": self.config.params,
             "seed": settings.seed,
-            "threads": min(usable_cores(), _MAX_THREADS),
+            "threads": min(cores, _MAX_THREADS),
             "pixels": self.job.capture_video,
         }
         return registry.load(self.simulator).make_env(EnvRequest(**{**fields, **request}))

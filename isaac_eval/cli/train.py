@@ -38,7 +38,11 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         from isaac_eval.cli import play
 
         return play.main(argv, terminal)
-    config = _configure(sort_arguments(argv))
+    arguments = sort_arguments(argv)
+    if (arguments.given("eval_worker") or "").lower() == "true":
+        # Left to spin between operations, torch's threads take nearly all the time that the worker could have had.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    config = _configure(arguments)
     params = config["train"]["params"]
     job = job_from(config, ".", follow=True)
     resumed = Path(config["checkpoint"]) if config["checkpoint"] else None

@@ -26,7 +26,7 @@ class Reporter:
         """The content of status.json, whenever it changes."""
 
     def idle(self) -> None:
-        """No checkpoint waits: the time for work that was put off. Called several times a second."""
+        """No checkpoint waits: the time for work that was put off. Called about twice a second."""
 
     def finish(self, summary: dict[str, Any]) -> None:
         """All is scored. Not called after Ctrl-C."""

@@ -16,6 +16,9 @@ from isaac_eval.scoring.statistics import Pool, separation_needed
 from isaac_eval.settings import NOMINAL, EvalSettings
 
 _OPTIMISM = 2.0  # standard errors
+_NAMING = ("checkpoint", "epoch", "frame", "weights", "scenario")
+_REPORTED = (*_NAMING, "episodes", "return", "length", "metrics", "settings_id")
+_REMEMBERED = (*_REPORTED, "written")  # a long record is replayed at each start, and whole lines are large
 
 
 @dataclass
@@ -69,7 +72,7 @@ class Race:
         if entrant and result.get("purpose") == "confirm":
             entrant.confirmations[scenario] = result
         elif entrant and (result["kind"] == "score" or scenario in entrant.firsts):
-            entrant.firsts.setdefault(scenario, result)
+            entrant.firsts.setdefault(scenario, {key: result[key] for key in _REMEMBERED})
             entrant.pools.setdefault(scenario, Pool()).add(result["episodes"], *measured)
 
     def _measure(self, result: Result) -> tuple[float, float]:
@@ -145,9 +148,8 @@ class Race:
         if not leader:
             return None
         line = leader.confirmations.get(leader.scenario, leader.first)
-        copied = ("checkpoint", "epoch", "frame", "weights", "scenario", "episodes", "return", "length", "metrics")
         return {
-            **{key: line[key] for key in (*copied, "settings_id")},
+            **{key: line[key] for key in _REPORTED},
             "confirmed": line is not leader.first,
             "rank_by": self._settings.rank_by,
             "selection": self._standing(leader),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import logging
 import time
@@ -23,7 +24,7 @@ from isaac_eval.settings import NOMINAL, EvalSettings
 
 log = logging.getLogger(__name__)
 
-_WAIT_SECONDS = 0.25
+_WAIT_SECONDS = 0.5
 
 
 class Superseded(Exception):
@@ -62,9 +63,14 @@ class Scorer:
         self._watcher = Watcher(run, settings, evaluator.verify, follow, done, pace.alive)
         self._counts = {"ok": 0, "rejected": 0, "skipped": 0}
         self._any_scored = not run.only and ledger.scored > 0
-        self._collapses = CollapseWatch(() if run.only else ledger.results())
+        self._at_rest = False  # the last step found no work, so the race has not moved
         self._status: dict[str, Any] = {}
         self._best: dict[str, Any] | None = None
+
+    @functools.cached_property
+    def _collapses(self) -> CollapseWatch:
+        """Not built at the start, which would read a long record twice."""
+        return CollapseWatch(() if self._run.only else self._ledger.results())
 
     def run(self) -> None:
         """Until nothing is left; when following, until that holds after training has ended."""
@@ -88,6 +94,10 @@ class Scorer:
         job = None if ledger.is_overflowing else self._watcher.pull()
         if not self._is_current():
             raise Superseded
+        if self._at_rest and not job:
+            self._reporter.idle()
+            self._announce("waiting")
+            return False
         retest = None if job or self._run.only or not ledger.is_written() else ledger.race.next_retest()
         if isinstance(job, Miss):
             self._note(job)
@@ -104,6 +114,7 @@ class Scorer:
         if ledger.best and ledger.best != self._best:
             self._best = ledger.best
             self._reporter.best(ledger.best)
+        self._at_rest = not (job or retest) and ledger.is_written() and ledger.best == ledger.race.best()
         return bool(job or retest)
 
     def _note(self, miss: Miss) -> None:

@@ -41,7 +41,7 @@ class Rig:
         return Plan.of(Job(str(self.run), imports=self.imports, eval=settings))
 
     def checkpoint(self) -> Path:
-        return max((self.run / "nn").iterdir(), key=lambda path: peek_progress(path, Limits()))
+        return max((self.run / "nn").glob("*.pth"), key=lambda path: peek_progress(path, Limits()))
 
     def peer(self, mode: str, folder: Path, envs: int = 0) -> Program:
         """rl_games' own player, in a process with the watchdog and the torch.load that its evaluation mode needs."""
