@@ -1,14 +1,18 @@
-"""What each load costs training. All are switched on and off in turn, many times, inside one training run."""
+"""What a load costs training: it is switched on and off many times inside one training run."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import io
+import multiprocessing
+import os
 import re
 import signal
 import statistics
 import time
 from typing import Any, Callable
+from unittest import mock
 
 import psutil
 
@@ -19,9 +23,20 @@ from tests.support import Program, scores, wait_until
 from tools.bench.rig import Rig, report
 
 _BLOCK_SECONDS = 0.7
-_WATCH = (
-    "import sys, time; from tools.spectator import Spectator\nwith Spectator(sys.argv[1]): print('in'); time.sleep(1e6)"
-)
+_FLAGS = {
+    "worker": ["eval_worker=True", "headless=True"],
+    "viewer": ["eval_worker=True", "capture_video=True", "viewer.port=0"],
+    "terminal": [],
+}
+_WATCH = """
+import sys, time
+from tools.spectator import Spectator
+with Spectator(sys.argv[1]) as spectator:
+    while not spectator.figure("step"):
+        time.sleep(0.1)
+    print("watching")
+    time.sleep(1e6)
+"""
 
 
 class _Done(KeyboardInterrupt):
@@ -31,9 +46,9 @@ class _Done(KeyboardInterrupt):
 class Switchboard(trainer.Onlooker):
     """Stops and continues whole process trees between epochs. Each block with a load lies between two without."""
 
-    def __init__(self, rig: Rig, stack: contextlib.ExitStack) -> None:
-        self._rig = rig
-        self._stack = stack
+    def __init__(self, rounds: int, start_loads: Callable[[Any], dict[str, list[int]]]) -> None:
+        self._rounds = rounds
+        self._start_loads = start_loads
         self._loads: dict[str, list[int]] = {}
         self._turns: list[str] = []
         self.blocks: list[tuple[str, float]] = []  # the load, and training's steps a second
@@ -41,7 +56,10 @@ class Switchboard(trainer.Onlooker):
 
     def epoch_ended(self, agent: Any) -> None:
         if not self._loads:
-            self._start_loads(agent)
+            self._loads = self._start_loads(agent)
+            for name in self._loads:
+                self._send(name, signal.SIGSTOP)
+            self._turns = ["", *[turn for name in self._loads for turn in (name, "")] * self._rounds]
         elif time.monotonic() - self._start[0] < _BLOCK_SECONDS:
             return
         else:
@@ -60,35 +78,26 @@ class Switchboard(trainer.Onlooker):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.send_signal(number)
 
-    def _start_loads(self, agent: Any) -> None:
-        rig, enter = self._rig, self._stack.enter_context
 
-        def follower(name: str, *flags: str) -> Program:
-            out = rig.run.parent / name
-            words = (f"dir_to_monitor={rig.run}", "evaluation=True", f"eval.out={out}/eval", *rig.flags(), *flags)
-            program = enter(Program("player.py", *words, cwd=rig.run.parent))
-            program.wait_for(lambda: scores(out))
-            return program
-
-        wait_until(lambda: scores(rig.run), timeout=1000)
-        other = follower("other", "headless=True")
-        shown = follower("shown", "capture_video=True", "video.minutes=1", "viewer.port=0")
-        url = shown.wait_for(lambda: re.search(r"http://\S+", shown.output))[0]
-        client = enter(Program("-uc", _WATCH, url, cwd=rig.run.parent))
-        client.wait_for("in")
-        peer = enter(rig.peer("flat-out", rig.run / "nn"))
+def _loads(
+    setting: str, rig: Rig, stack: contextlib.ExitStack, console: io.StringIO, agent: Any
+) -> dict[str, list[int]]:
+    """Each load's title and processes, once they are all at work."""
+    if setting == "terminal":
+        peer = stack.enter_context(rig.peer("flat-out", rig.run / "nn"))
         peer.wait_for("ready")
         agent.save(str(rig.run / "nn" / "first"))
         peer.wait_for("acted at")
-        self._loads = {
-            "as eval_worker=True": [read_json(rig.run / "eval" / "status.json")["pid"]],
-            "from another terminal": [other.process.pid],
-            "with videos and a client watching 16 Ants": [shown.process.pid, client.process.pid],
-            "rl_games' player instead": [peer.process.pid],
-        }
-        for name in self._loads:
-            self._send(name, signal.SIGSTOP)
-        self._turns = ["", *[turn for name in self._loads for turn in (name, "")] * rig.rounds]
+        words = (f"dir_to_monitor={rig.run}", "evaluation=True", "headless=True", *rig.flags())
+        player = stack.enter_context(Program("player.py", *words, cwd=rig.run.parent))
+        player.wait_for(lambda: read_json(rig.run / "eval" / "status.json").get("state") in ("scoring", "waiting"))
+        return {"a busy player.py in another terminal": [player.process.pid], "rl_games' player": [peer.process.pid]}
+    wait_until(lambda: scores(rig.run), timeout=1000)
+    if setting == "viewer":
+        url = wait_until(lambda: re.search(r"http://\S+", console.getvalue()))[0]
+        stack.enter_context(Program("-uc", _WATCH, url, cwd=rig.run.parent)).wait_for("watching")
+    title = "a busy worker, videos and a client watching 16 Ants" if setting == "viewer" else "a busy worker"
+    return {title: [child.pid for child in psutil.Process().children()]}
 
 
 def _timed(method: Callable[..., None], seconds: list[float]) -> Callable[..., None]:
@@ -100,20 +109,31 @@ def _timed(method: Callable[..., None], seconds: list[float]) -> Callable[..., N
     return timing
 
 
-def measure(rig: Rig, *more: str) -> None:
-    """Trains the run that the other benchmarks use."""
-    words = ["train", "task=Ant", "eval_worker=True", "headless=True", f"experiment={rig.run.name}", *rig.flags()]
-    words += [f"train.params.config.train_dir={rig.run.parent}", f"sim_device={rig.device}", f"rl_device={rig.device}"]
-    # Checkpoints come faster than they can be scored, so that every scorer is always busy.
-    words += ["max_iterations=1000000", "train.params.config.save_frequency=10", *more]
+def measure(rig: Rig) -> None:
+    """Trains three times, each in a fresh process. The first makes the run that the other benchmarks use."""
+    for setting, name in (("worker", rig.run.name), ("viewer", "viewer"), ("terminal", "terminal")):
+        own = dataclasses.replace(rig, run=rig.run.with_name(name))
+        # What train.py sets for a worker. Here torch is imported before it can.
+        policy = {} if setting == "terminal" else {"OMP_WAIT_POLICY": "PASSIVE"}
+        with mock.patch.dict(os.environ, policy):
+            process = multiprocessing.get_context("spawn").Process(target=_train_and_report, args=(own, setting))
+            process.start()
+        process.join()
+        assert process.exitcode == 0
+
+
+def _train_and_report(rig: Rig, setting: str) -> None:
+    words = ["train", "task=Ant", f"experiment={rig.run.name}", f"train.params.config.train_dir={rig.run.parent}"]
+    words += [f"sim_device={rig.device}", f"rl_device={rig.device}", *rig.flags()]
+    # Checkpoints come faster than they can be scored, so that the scorer is always busy.
+    words += ["max_iterations=1000000", "train.params.config.save_frequency=5"]
     words += ["num_envs=4", "task.env.episodeLength=5"] if rig.rehearsal else []
+    words += _FLAGS[setting]
     publishing: list[float] = []
     train = trainer.train
     with contextlib.ExitStack() as stack, contextlib.redirect_stdout(io.StringIO()) as console:
-        board = Switchboard(rig, stack)
-        trainer.train = lambda params, env, terminal, onlookers, *rest: train(
-            params, env, terminal, [*onlookers, board], *rest
-        )
+        board = Switchboard(rig.rounds, lambda agent: _loads(setting, rig, stack, console, agent))
+        trainer.train = lambda params, env, terminal, seen, *rest: train(params, env, terminal, [*seen, board], *rest)
         snapshots.Snapshots._publish = _timed(snapshots.Snapshots._publish, publishing)
         isaac_eval(words)
     assert board.blocks, console.getvalue()
@@ -122,10 +142,15 @@ def measure(rig: Rig, *more: str) -> None:
     for (_, before), (load, speed), (_, after) in zip(board.blocks[::2], board.blocks[1::2], board.blocks[2::2]):
         ratios.setdefault(load, []).append(2 * speed / (before + after))
     on_cpu = rig.device == "cpu" and not rig.rehearsal
-    targets = ("0.98 or more", "0.98 or more", "0.93 or more") if on_cpu else ("0.97 or more",) * 2 + ("0.95 or more",)
-    report("Training alone, steps/s", [speed for _, speed in board.blocks[::2]], "" if on_cpu else "above 540k")
-    for (load, samples), target in zip(ratios.items(), (*targets, "")):
-        report(f"Training speed with the scorer busy: {load}", samples, target)
-    lag = statistics.median(line["cost"]["lag_seconds"] for line in scores(rig.run))
-    report("Lag of a score, s", [lag], "", "median; the worker ran in one block of eight")
-    report("Snapshots every 30 s, % of the trainer's time", [100 * spent / 30 for spent in publishing], "under 0.2")
+    target = ((0.97, 0.95), (0.98, 0.93))[on_cpu][setting == "viewer"]
+    for (load, samples), aim in zip(ratios.items(), (f"{target} or more", "")):
+        report(f"Training speed beside {load}, over without", samples, aim)
+    report(
+        f"Training alone ({setting} run), steps/s",
+        [speed for _, speed in board.blocks[::2]],
+        "" if on_cpu else "above 540k",
+    )
+    if setting == "worker":
+        lag = statistics.median(line["cost"]["lag_seconds"] for line in scores(rig.run))
+        report("Lag of a score, s", [lag], "", "median; the worker ran half of the time")
+        report("Snapshots every 30 s, % of the trainer's time", [100 * spent / 30 for spent in publishing], "under 0.2")
