@@ -75,8 +75,10 @@ class ScorerLock:
             return False
 
     def release(self) -> None:
-        status = read_json(self._out.status)
-        if self.is_held() and status.get("state") == "starting":  # or it would look like a scorer that died
-            with contextlib.suppress(OSError):
-                write_json(self._out.status, {**status, "state": "stopped"}, durable=False)
-        self._lock.release()
+        try:
+            status = read_json(self._out.status)
+            if self.is_held() and status.get("state") == "starting":  # or it would look like a scorer that died
+                with contextlib.suppress(OSError):
+                    write_json(self._out.status, {**status, "state": "stopped"}, durable=False)
+        finally:
+            self._lock.release()
