@@ -6,23 +6,21 @@ Instead a new event file is written from the results, in order, and replaces the
 
 from __future__ import annotations
 
-import contextlib
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from isaac_eval.reporting.event_files import replace_events
 from isaac_eval.reporting.protocol import Reporter
 from isaac_eval.run_folder.files import read_json, remove_drafts, write_json
 from isaac_eval.run_folder.results import Result, is_first_score
 from isaac_eval.settings import NOMINAL
 
-_PREFIX = "events.out.tfevents."
 _SUFFIX = ".scores"
-_EMPTY_FILE_SECONDS = 600.0
 _REWRITE_SHARE = 0.05  # of the time, while a backlog is being filled in
 
 
@@ -78,30 +76,9 @@ class TensorBoard(Reporter):
         self._next_rewrite = started + 1.0  # if it fails
         self._folder.mkdir(exist_ok=True)
         remove_drafts(self._folder)
-        earlier = sorted(path for path in self._folder.iterdir() if path.name.endswith(_SUFFIX))
-        # Files are read in the order of their names, whatever the clock has done.
-        stamp = max([time.time_ns() // 1000] + [int(path.name.split(".")[-2]) + 1 for path in earlier])
         self._last_steps = {}
-        draft = self._folder / "draft"  # TensorBoard would read a name with tfevents in it
-        try:
-            with draft.open("wb") as file:
-                writer = RecordWriter(file)
-                writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
-                # This makes a running TensorBoard forget what the earlier file showed.
-                restart = Event(wall_time=time.time(), step=0, session_log=SessionLog(status=SessionLog.START))
-                for _ in range(2):  # its Python loader takes the first one it meets for the run's start
-                    writer.write(restart.SerializeToString())
-                for result in sorted(filter(is_first_score, self._results()), key=self._step):
-                    writer.write(self._event(result))
-            self._file = draft.replace(self._folder / f"{_PREFIX}{stamp:016d}{_SUFFIX}")
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                draft.unlink()
-        for path in earlier:  # its Python loader never moves on from a file that has vanished
-            if path.stat().st_size:
-                path.write_bytes(b"")
-            elif time.time() - path.stat().st_mtime > _EMPTY_FILE_SECONDS:
-                path.unlink()
+        scores = sorted(filter(is_first_score, self._results()), key=self._step)
+        self._file = replace_events(self._folder, _SUFFIX, map(self._event, scores))
         self._note_written()
         self._next_rewrite = started + (time.monotonic() - started) / _REWRITE_SHARE
 

@@ -185,7 +185,8 @@ def test_over_a_hundred_videos_memory_is_flat_and_disk_use_is_capped(tmp_path):
     assert studio.epochs_on_disk()[:: len(studio.epochs_on_disk()) - 1] == [1, 110]
     assert (tmp_path / "videos/epoch_mine.txt").exists()
     assert len(animations(tmp_path / "summaries")) == MAX_ANIMATIONS
-    assert len([path for path in (tmp_path / "summaries").rglob("*") if path.is_file()]) == MAX_ANIMATIONS + 1
+    sizes = [path.stat().st_size for path in (tmp_path / "summaries").rglob("*") if path.is_file()]
+    assert sum(size > 0 for size in sizes) == MAX_ANIMATIONS + 1  # a replaced event file stays a while, empty
 
 
 def test_a_folder_that_cannot_be_written_is_said_once_and_tried_again(tmp_path, caplog):

@@ -6,17 +6,16 @@ a new event file, in order, which replaces the old.
 
 from __future__ import annotations
 
-import contextlib
 import io
 import time
 from pathlib import Path
 from typing import Sequence
 
 from PIL import Image
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
+from isaac_eval.reporting.event_files import replace_events
 from isaac_eval.reporting.video.thinning import spread
 from isaac_eval.run_folder.files import remove_drafts, write_bytes
 
@@ -81,26 +80,6 @@ class Animations:
         held = sorted(path for path in self._held.iterdir() if path.stem.isdigit())
         current = [path for path in held if path.suffix[1:] == self._settings_id]
         kept = [current[index] for index in spread([int(path.stem) for path in current], MAX_ANIMATIONS)]
-        self._rewrite(kept)
+        replace_events(self._folder, _SUFFIX, (path.read_bytes() for path in kept))
         for path in set(held) - set(kept):
-            path.unlink()
-
-    def _rewrite(self, events: Sequence[Path]) -> None:
-        earlier = [path for path in self._folder.iterdir() if path.name.endswith(_SUFFIX)]
-        # Files are read in the order of their names, whatever the clock has done.
-        stamp = max([time.time_ns() // 1000] + [int(path.name.split(".")[-2]) + 1 for path in earlier])
-        draft = self._folder / "draft"  # TensorBoard would read a name with tfevents in it
-        try:
-            with draft.open("wb") as file:
-                writer = RecordWriter(file)
-                writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
-                # This makes a running TensorBoard forget the earlier file. Its Python loader passes over the first.
-                restart = Event(wall_time=time.time(), step=0, session_log=SessionLog(status=SessionLog.START))
-                for record in (*[restart.SerializeToString()] * 2, *(path.read_bytes() for path in events)):
-                    writer.write(record)
-            draft.replace(self._folder / f"events.out.tfevents.{stamp:016d}{_SUFFIX}")
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                draft.unlink()
-        for path in earlier:
             path.unlink()
