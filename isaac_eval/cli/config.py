@@ -20,11 +20,10 @@ from isaac_eval.cli.arguments import GROUPS, Arguments, parse_value
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.run_folder.interpolation import RESOLVERS
 from isaac_eval.settings import Job, from_plain
-from isaac_eval.tasks.registry import default_settings, task_names
+from isaac_eval.tasks.registry import config_folder, default_settings, task_names
 from isaac_eval.trees import flatten, merge, nest
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONFIG_FOLDER = _PACKAGE / "cfg" if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent / "cfg"
+CONFIG_FOLDER = config_folder()
 _NUM_ENVS = "${resolve_default:${by_device:${sim_device},4096,512},${num_envs}}"
 _COUNTS = ("num_envs", "max_iterations", "capture_video_freq", "capture_video_len")
 _SWITCHES = ("eval_worker", "evaluation", "test", "headless", "multi_gpu", "wandb_activate", "torch_deterministic")

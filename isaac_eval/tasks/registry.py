@@ -54,7 +54,7 @@ def default_settings(name: str) -> dict[str, Any]:
     if name in _registered:
         return copy.deepcopy(_registered[name][1])
     _require_built_in(name)
-    settings = yaml.safe_load((_config_folder() / "task" / f"{name}.yaml").read_text(encoding="utf-8"))
+    settings = yaml.safe_load((config_folder() / "task" / f"{name}.yaml").read_text(encoding="utf-8"))
     del settings["env"]["numEnvs"]
     return settings
 
@@ -74,7 +74,7 @@ def _require_built_in(name: str) -> None:
         )
 
 
-def _config_folder() -> Path:
+def config_folder() -> Path:
     """Inside the package once installed, beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "cfg" if (package / "cfg").is_dir() else package.parent / "cfg"

@@ -9,6 +9,7 @@ from typing import Any, Callable, Mapping
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import default_settings
+from isaac_eval.trees import lookup
 
 log = logging.getLogger(__name__)
 
@@ -120,21 +121,15 @@ def _rule_like(default: Any) -> tuple[Callable[[Any], bool], str]:
 
 
 def _warn_of_changes(name: str, saved: Mapping[str, Any]) -> None:
-    if _lookup(saved, "sim.up_axis") not in (None, "z"):
+    if lookup(saved, "sim.up_axis") not in (None, "z"):
         raise UsageError("task.sim.up_axis is not z, and the built-in tasks know no other. Set it to z.")
     for switch in ("task.randomize", "domain_randomization.randomize"):
-        if _lookup(saved, switch):
+        if lookup(saved, switch):
             log.warning(
                 "task.%s is on, but the built-in %s has no domain randomisation: it runs without.", switch, name
             )
-    asset = _lookup(saved, "env.asset.assetFileName")
+    asset = lookup(saved, "env.asset.assetFileName")
     if asset and PurePosixPath(str(asset)).name != _STOCK_ASSETS.get(name):
         log.warning("The run used the asset %r, but the built-in %s keeps its own model: scores differ.", asset, name)
-    if _lookup(saved, "env.plane.restitution"):
+    if lookup(saved, "env.plane.restitution"):
         log.warning("task.env.plane.restitution is ignored: the built-in ground does not bounce.")
-
-
-def _lookup(settings: Any, path: str) -> Any:
-    for key in path.split("."):
-        settings = settings.get(key) if isinstance(settings, Mapping) else None
-    return settings
