@@ -7,6 +7,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from isaac_eval.errors import UsageError
+from isaac_eval.run_folder.results import frames_per_step
 from isaac_eval.trees import fingerprint
 
 if TYPE_CHECKING:
@@ -31,18 +32,14 @@ def outputs(plan: Plan, evaluator: Evaluator, ledger: Ledger, pace: Pace) -> lis
 
     reporters: list[Reporter] = []
     takes = Takes(evaluator, ledger, pace, plan.job.eval)
+    per_step = frames_per_step(plan.config.params["algo"]["name"], evaluator.spec.num_agents)
     if ledger.owns_folder:
-        reporters.append(TensorBoard(plan.run.out.summaries, ledger.results, ledger.tally, _agents(plan, evaluator)))
+        reporters.append(TensorBoard(plan.run.out.summaries, ledger.results, ledger.tally, per_step))
     if plan.job.usd:
         reporters += _usd(plan, evaluator, takes, pace)
     if plan.job.capture_video:
-        reporters += _videos(plan, evaluator, ledger, takes, pace)
+        reporters += _videos(plan, evaluator, ledger, takes, pace, per_step)
     return reporters
-
-
-def _agents(plan: Plan, evaluator: Evaluator) -> int:
-    """What rl_games divides a checkpoint's frame by, for TensorBoard's axis."""
-    return 1 if plan.config.params["algo"]["name"] == "sac" else evaluator.spec.num_agents
 
 
 def _usd(plan: Plan, evaluator: Evaluator, takes: Takes, pace: Pace) -> list[Reporter]:
@@ -57,7 +54,9 @@ def _usd(plan: Plan, evaluator: Evaluator, takes: Takes, pace: Pace) -> list[Rep
     return [UsdFile(plan.run.out.root / "usd", plan.config.task_name, takes, pace, single=bool(plan.run.only))]
 
 
-def _videos(plan: Plan, evaluator: Evaluator, ledger: Ledger, takes: Takes, pace: Pace) -> list[Reporter]:
+def _videos(
+    plan: Plan, evaluator: Evaluator, ledger: Ledger, takes: Takes, pace: Pace, per_step: int
+) -> list[Reporter]:
     from isaac_eval.envs.protocol import Pixels, Visible, ability
     from isaac_eval.reporting.video.animations import Animations
     from isaac_eval.reporting.video.camera import Camera
@@ -81,7 +80,7 @@ def _videos(plan: Plan, evaluator: Evaluator, ledger: Ledger, takes: Takes, pace
     seconds = settings.steps * step_time if settings.steps else settings.seconds
     look = fingerprint({"of": ledger.settings_id, "size": settings.size, "camera": settings.camera, "for": seconds})
     shelf = Shelf(out.root / "videos", look, settings.max_mb, "" if ledger.owns_folder else ledger.settings_id)
-    animations = Animations(out.summaries / "videos", ledger.settings_id, _agents(plan, evaluator))
+    animations = Animations(out.summaries / "videos", ledger.settings_id, per_step)
     camera = Camera(
         plan.config.task_name, footage, shelf, animations if ledger.owns_folder else None, settings.size, seconds
     )

@@ -14,6 +14,7 @@ from isaac_eval.cli.scoring import config_check
 from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.config import NoConfig
 from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.run_folder.results import frames_per_step
 from isaac_eval.settings import Job
 from isaac_eval.training.link import Link
 from isaac_eval.viewer.loop import Loop, NotYet, cause_of
@@ -62,8 +63,8 @@ def build_rig(job: Job) -> Rig:
         except Exception as error:  # the user's own code, or a simulator that allows no second one
             simulation.twin, warning = None, f"No second env: {cause_of(error)}"
             log.warning("%s", warning)
-    agents = 1 if config.params["algo"]["name"] == "sac" else simulation.env.spec.num_agents
-    return Rig(simulation, config.task_name, plan.settings_id, config_check(plan), agents, warning)
+    per_step = frames_per_step(config.params["algo"]["name"], simulation.env.spec.num_agents)
+    return Rig(simulation, config.task_name, plan.settings_id, config_check(plan), per_step, warning)
 
 
 def _second_env(plan: Plan, make_env: Callable[[Mapping[str, Any]], Env], first: Env) -> Env:

@@ -13,7 +13,14 @@ from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.config import RunConfig, find_config
 from isaac_eval.run_folder.files import read_json
 from isaac_eval.run_folder.layout import RunFolder
-from isaac_eval.run_folder.results import Result, current_results, is_first_score, read_results, trainer_step
+from isaac_eval.run_folder.results import (
+    Result,
+    current_results,
+    frames_per_step,
+    is_first_score,
+    read_results,
+    trainer_step,
+)
 from isaac_eval.run_folder.training_curve import TrainingCurve
 from isaac_eval.scoring.statistics import interval
 from isaac_eval.settings import NOMINAL, Limits
@@ -57,7 +64,15 @@ class ScoredRun:
         return run if best and run.of_best(best["scenario"]) else None
 
     def step(self, result: Result) -> int:
-        return trainer_step(result, self.config.params["algo"]["name"] if self.config else "")
+        return trainer_step(result["frame"], result["epoch"], self._frames_per_step)
+
+    @cached_property
+    def _frames_per_step(self) -> int:
+        """From a nominal score, since a scenario may have other agents than training had."""
+        line = (self.scores() or [self.winner])[0]
+        return frames_per_step(
+            self.config.params["algo"]["name"] if self.config else "", line["settings"]["num_agents"]
+        )
 
     def scores(self, scenario: str = NOMINAL) -> list[Result]:
         """First scores, in the order of training."""

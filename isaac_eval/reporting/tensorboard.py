@@ -17,7 +17,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from isaac_eval.reporting.event_files import replace_events
 from isaac_eval.reporting.protocol import Reporter
 from isaac_eval.run_folder.files import read_json, remove_drafts, write_json
-from isaac_eval.run_folder.results import Result, is_first_score
+from isaac_eval.run_folder.results import Result, is_first_score, trainer_step
 from isaac_eval.settings import NOMINAL
 
 _SUFFIX = ".scores"
@@ -25,15 +25,15 @@ _REWRITE_SHARE = 0.05  # of the time, while a backlog is being filled in
 
 
 class TensorBoard(Reporter):
-    """`results` reads the lines to show, and `tally` counts them without reading. `agents` divides the frame axis."""
+    """`results` reads the lines to show, and `tally` counts them without reading."""
 
     def __init__(
-        self, folder: Path, results: Callable[[], Iterable[Result]], tally: Callable[[], str], agents: int = 1
+        self, folder: Path, results: Callable[[], Iterable[Result]], tally: Callable[[], str], frames_per_step: int
     ) -> None:
         self._folder = folder
         self._results = results
         self._tally = tally
-        self._agents = agents
+        self._frames_per_step = frames_per_step
         self._next_rewrite = 0.0
         index = read_json(folder / "index.json")
         self._file = folder / Path(index.get("file", "none")).name
@@ -62,7 +62,7 @@ class TensorBoard(Reporter):
             self._rewrite()
 
     def _step(self, result: Result) -> int:
-        return result["frame"] // self._agents or result["epoch"]
+        return trainer_step(result["frame"], result["epoch"], self._frames_per_step)
 
     def _event(self, result: Result) -> bytes:
         # A resumed run can give two checkpoints one frame, and an equal step would hide the first.

@@ -18,7 +18,7 @@ from isaac_eval.reporting.tensorboard import scalars
 from isaac_eval.run_folder.files import read_json, write_json
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.run_folder.presence import is_alive, this_process
-from isaac_eval.run_folder.results import Result, is_first_score, trainer_step
+from isaac_eval.run_folder.results import Result, frames_per_step, is_first_score, trainer_step
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +34,18 @@ class WandbScores(Reporter):
         self._run = run
         self._videos = videos
         self._algorithm = algorithm
+        self._frames_per_step = 1
         self._steps: dict[str, int] = {}  # by weights
         self._sent = self._video_versions()
         for group in ("eval", "eval_scenarios", "eval_cost", "eval_videos"):
             run.define_metric(f"{group}/*", step_metric=_AXIS)
 
     def result(self, result: Result) -> None:
-        if result["status"] == "ok":
-            self._steps[result["weights"]] = trainer_step(result, self._algorithm)
+        if result["status"] != "ok":
+            return
+        if "task" not in result["scenario_settings"]:  # which may give it other agents than training had
+            self._frames_per_step = frames_per_step(self._algorithm, result["settings"]["num_agents"])
+        self._steps[result["weights"]] = trainer_step(result["frame"], result["epoch"], self._frames_per_step)
         if is_first_score(result):
             values = {tag: value for tag, value in scalars(result).items() if tag.startswith("eval")}
             self._run.log({**values, _AXIS: self._steps[result["weights"]]})

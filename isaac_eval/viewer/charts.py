@@ -7,6 +7,7 @@ from typing import Mapping, Sequence
 
 import numpy as np
 
+from isaac_eval.run_folder.results import trainer_step
 from isaac_eval.viewer.journal import Standing
 from isaac_eval.viewer.text import escaped, short
 
@@ -74,7 +75,7 @@ def learning_chart(standing: Standing, scenario: str, playing: str, frames_per_s
     training, title = standing.training, f"Return, {scenario}"
     if not scores and not len(training):
         return _figure("learning", title, "", '<p class="empty">No score and no training reward yet.</p>', {})
-    frames = np.array([score.frame / frames_per_step for score in scores])
+    frames = np.array([trainer_step(score.frame, score.epoch, frames_per_step) for score in scores])
     means, lows, highs = np.array([(score.mean, score.low, score.high) for score in scores]).reshape(-1, 3).T
     axes = _Axes(np.r_[frames, training[:, 0]], np.r_[lows, highs, training[:, 1]], height=160)
     legend = {}

@@ -18,6 +18,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from isaac_eval.reporting.event_files import replace_events
 from isaac_eval.reporting.video.thinning import spread
 from isaac_eval.run_folder.files import remove_drafts, write_bytes
+from isaac_eval.run_folder.results import trainer_step
 
 TAG = "eval/video"
 MAX_ANIMATIONS = 10  # as many as TensorBoard shows; of more it would take a random sample
@@ -62,19 +63,17 @@ def _gif(pictures: Sequence[Image.Image], frame_time: float) -> bytes:
 
 
 class Animations:
-    """`agents` divides the frame axis."""
-
-    def __init__(self, folder: Path, settings_id: str, agents: int = 1) -> None:
+    def __init__(self, folder: Path, settings_id: str, frames_per_step: int = 1) -> None:
         self._folder = folder
         self._held = folder / "held"  # each one's event by itself, to write the next file from
         self._settings_id = settings_id
-        self._agents = agents
+        self._frames_per_step = frames_per_step
 
     def add(self, frame: int, epoch: int, animation: Animation) -> None:
         for folder in (self._folder.parent, self._folder, self._held):
             folder.mkdir(exist_ok=True)
         remove_drafts(self._held)
-        step = max(0, frame // self._agents or epoch)
+        step = trainer_step(frame, epoch, self._frames_per_step)
         event = Event(wall_time=time.time(), step=step, summary=animation.summary())
         write_bytes(self._held / f"{step:020d}.{self._settings_id}", event.SerializeToString())
         held = sorted(path for path in self._held.iterdir() if path.stem.isdigit())

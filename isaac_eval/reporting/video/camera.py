@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from isaac_eval.reporting.video.animations import Animation, Animations
@@ -13,9 +11,6 @@ from isaac_eval.reporting.video.errors import VideoFailed
 from isaac_eval.reporting.video.footage import Footage, Reel, Tick
 from isaac_eval.reporting.video.shelf import Shelf
 from isaac_eval.run_folder.results import Result
-
-if TYPE_CHECKING:
-    pass
 
 
 class Camera:
