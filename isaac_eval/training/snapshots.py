@@ -22,14 +22,13 @@ class Snapshots(Onlooker):
     """Each is a full checkpoint that training can resume from. A failure to write one never stops training."""
 
     def __init__(self, folder: Path, settings: EvalSettings) -> None:
-        self.seconds_spent = 0.0
         self._folder = folder
         self._settings = settings
         self._last = (0.0, 0)  # time and frame
         self._failing = False
         remove_drafts(folder)
         self._published = sorted(
-            (folder / name for name in checkpoint_names(folder)), key=lambda path: path.stat().st_mtime
+            (folder / name for name in checkpoint_names(folder)), key=lambda path: path.lstat().st_mtime
         )
 
     def started(self, agent: Any) -> None:
@@ -44,17 +43,17 @@ class Snapshots(Onlooker):
     def _publish(self, agent: Any, epoch: int) -> None:
         self._last = (time.monotonic(), agent.frame)
         path = self._folder / f"snapshot_ep_{epoch}_frame_{agent.frame}.pth"
-        content = io.BytesIO()
-        torch.save({**agent.get_full_state_weights(), "epoch": epoch}, content)
         try:
+            content = io.BytesIO()
+            torch.save({**agent.get_full_state_weights(), "epoch": epoch}, content)
             self._folder.mkdir(parents=True, exist_ok=True)
             write_bytes(path, content.getvalue(), durable=False)  # training does not wait for the disk
             self._published = [earlier for earlier in self._published if earlier != path] + [path]
             while len(self._published) > self._settings.keep_snapshots:
                 self._published.pop(0).unlink(missing_ok=True)
             self._failing = False
-        except OSError as error:
+        except Exception as error:  # besides the disk: memory, and an env state that cannot be pickled
             if not self._failing:
-                log.warning("Cannot write a snapshot to %s: %s. Training goes on.", self._folder, error.strerror)
+                cause = getattr(error, "strerror", None) or repr(error)
+                log.warning("Cannot write a snapshot to %s: %s. Training goes on.", self._folder, cause)
             self._failing = True
-        self.seconds_spent += time.monotonic() - self._last[0]

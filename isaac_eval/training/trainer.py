@@ -21,7 +21,8 @@ from isaac_eval.trees import lookup
 # What rl_games prints that the progress line says better, or that says nothing.
 _CHATTER = re.compile(
     r"=> (sav|load)ing checkpoint|saving next best|build mlp|RunningMeanStd|self\.seed|Started to|seq_length:|conv_name"
-    r"|current training device|Exact experiment name|torch\.compile: Disabled|MAX (EPOCHS|FRAMES) NUM|\s*$"
+    r"|current training device|Exact experiment name|torch\.compile: Disabled|MAX (EPOCHS|FRAMES) NUM"
+    r"|Loading full weights|\s*$"
 )
 _SPEED_WINDOW = 20  # epochs
 
