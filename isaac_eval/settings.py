@@ -144,7 +144,7 @@ class Job:
     single: bool = False  # the target is one checkpoint
     follow: bool = False
     run_config: str = ""
-    inline_config: Dict[str, Any] = field(default_factory=dict)  # a config given as data, not as a file
+    inline_config: str = ""  # a config given as data; as YAML, since JSON has neither tuples nor keys that are numbers
     fallback_config: Dict[str, Any] = field(default_factory=dict)  # stands in where the run has none
     params: Dict[str, Any] = field(default_factory=dict)  # changes to the run's rl_games params
     simulator: str = "auto"

@@ -5,28 +5,36 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 from isaac_eval.errors import UsageError, suggest
 
 
-def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def _leaves(tree: Mapping[Any, Any], path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
+            yield from _leaves(value, (*path, key))
         else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+            yield (*path, key), value
+
+
+def _dotted(path: Sequence[Any]) -> str:
+    return ".".join(f"{key}" for key in path)
+
+
+def _branch(path: Sequence[Any], value: Any) -> Any:
+    return {path[0]: _branch(path[1:], value)} if path else value
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    return {prefix + _dotted(path): value for path, value in _leaves(tree)}
 
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     """Turn dotted keys into nested dicts."""
     tree: dict[str, Any] = {}
     for dotted, value in flat.items():
-        for key in reversed(dotted.split(".")):
-            value = {key: value}
-        tree = merge(tree, value)
+        tree = merge(tree, _branch(dotted.split("."), value))
     return tree
 
 
@@ -46,15 +54,26 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
+def override(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `merge`, but a change finds its place by its dotted name, so it reaches keys such as 1 and ".*_knee" too."""
+    places = {_dotted(path): (path, value) for path, value in _leaves(base)}
+    placed: dict[str, Any] = {}
+    for dotted, value in flatten(changes).items():
+        path, old = places.get(dotted, (dotted.split("."), None))
+        as_tuple = isinstance(old, tuple) and isinstance(value, list)  # which the command line cannot spell
+        placed = merge(placed, _branch(path, tuple(value) if as_tuple else value))
+    return merge(base, placed)
+
+
 def merge_strictly(base: Mapping[str, Any], changes: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    """Like `merge`, but each changed key must exist and keep its kind. `prefix` is how the user spelt the tree."""
+    """Like `override`, but each changed key must exist and keep its kind. `prefix` is how the user spelt the tree."""
     known = flatten(base)
     for key, value in flatten(changes).items():
         if key not in known:
             raise UsageError(f"{prefix}{key} is no setting of this run's task. {suggest(key, known)}")
         if known[key] not in (None, "") and value is not None and _kind(value) != _kind(known[key]):
             raise UsageError(f"{prefix}{key} must be {_kind(known[key])}, like {known[key]!r}, not {value!r}.")
-    return merge(base, changes)
+    return override(base, changes)
 
 
 def _kind(value: Any) -> str:
@@ -63,16 +82,27 @@ def _kind(value: Any) -> str:
 
 
 def plain(value: Any) -> Any:
-    """What JSON can hold of it. rl_games puts live objects into a config once it has loaded it."""
+    """The data in it, as built-in types. rl_games puts live objects into a config once it has loaded it."""
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items() if _is_data(item)}
-    if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
-        return [plain(item) for item in value if _is_data(item)]
-    return value
+        return {plain(key): plain(item) for key, item in value.items() if _is_scalar(key) and _is_data(item)}
+    if _is_scalar(value):
+        return json.loads(json.dumps(value))  # np.float64 and enums are subclasses
+    return (tuple if isinstance(value, tuple) else list)(plain(item) for item in value if _is_data(item))
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `plain` keeps all of it."""
+    if isinstance(value, Mapping):
+        return all(_is_scalar(key) and is_plain(item) for key, item in value.items())
+    return _is_scalar(value) or (_is_data(value) and all(map(is_plain, value)))
+
+
+def _is_scalar(value: Any) -> bool:
+    return value is None or isinstance(value, (str, int, float))
 
 
 def _is_data(value: Any) -> bool:
-    return value is None or (isinstance(value, (Mapping, Sequence, int, float)) and not isinstance(value, bytes))
+    return _is_scalar(value) or (isinstance(value, (Mapping, Sequence)) and not isinstance(value, bytes))
 
 
 def fingerprint(tree: Mapping[str, Any]) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.conversion import policy_view, to_tensor
+from isaac_eval.envs.conversion import policy_view, to_input, to_tensor
 from isaac_eval.envs.protocol import EnvSpec
 from isaac_eval.errors import UsageError
+from isaac_eval.policy.fast import FastNetwork
 from isaac_eval.policy.policy import Policy
 from isaac_eval.policy.weights import actor_weights
 from isaac_eval.run_folder.checkpoint import Checkpoint
@@ -56,9 +57,11 @@ class Actor:
         return actions if isinstance(sample, Tensor) else actions.cpu().numpy()
 
     def _batch(self, values: Any, shape: tuple[int, ...]) -> Tensor:
-        tensor = to_tensor(values, self._spec.device)
+        tensor = to_input(values, self._spec.device)
         if shape not in (tensor.shape, tensor.shape[1:]):
             raise UsageError(
                 f"This policy takes observations of shape {shape}, or a batch of them, not {tuple(tensor.shape)}."
             )
-        return (tensor if tensor.dtype == torch.uint8 else tensor.float()).reshape(-1, *shape)
+        if isinstance(self._policy.network, FastNetwork) and tensor.dtype != torch.uint8:
+            tensor = tensor.float()  # it has no use for indices
+        return tensor.reshape(-1, *shape)

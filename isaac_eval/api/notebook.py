@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import io
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence, Union
 
-from isaac_eval.api.jobs import Config, PathLike, absolute, check_env_config, make_job
+from isaac_eval.api.jobs import Config, PathLike, absolute, check_plain, make_job
 from isaac_eval.cli.plan import Plan, import_modules, load_config
 from isaac_eval.cli.scoring import make_evaluator
 from isaac_eval.errors import UsageError
@@ -38,7 +36,6 @@ def evaluate(
 
     With scenarios, `result["scenarios"]` has the figures of each. The caller's random streams are left as they were.
     """
-    check_env_config(run_config)
     job = _job(checkpoint, run_config, simulator, imports, {**settings, "retest_episodes": 0})
     plan = Plan.of(job)
     source = as_checkpoint(checkpoint, job.eval.limits)
@@ -83,11 +80,10 @@ def load_policy(
     from isaac_eval.cli.devices import resolve_device
     from isaac_eval.envs.protocol import EnvSpec
     from isaac_eval.policy.policy import check_buildable
-    from isaac_eval.policy.sizes import spaces_from_weights
+    from isaac_eval.policy.sizes import observation_clip, spaces_from_weights
     from isaac_eval.policy.weights import actor_weights
     from isaac_eval.scoring.rollout import isolated
     from isaac_eval.spaces import action_space_of, observation_shape_of
-    from isaac_eval.trees import lookup
 
     check_buildable(config.params)
     source = as_checkpoint(checkpoint, job.eval.limits)
@@ -102,13 +98,9 @@ def load_policy(
             raise UsageError(f"{error} Or pass the env's observation_space= and action_space=.") from None
         shape, actions = shape or env.spec.observation_shape, actions or env.spec.action_space
         env.close()
-    spec = EnvSpec(1, shape, actions, resolve_device(job.eval.device, "device"))
-    clip = lookup(config.task, "env.clipObservations") or math.inf
-    actor = Actor(
-        config.params,
-        dataclasses.replace(spec, clip_observations=clip),
-        lambda weights: as_checkpoint(weights, job.eval.limits),
-    )
+    device = resolve_device(job.eval.device, "device")
+    spec = EnvSpec(1, shape, actions, device, clip_observations=observation_clip(config))
+    actor = Actor(config.params, spec, lambda weights: as_checkpoint(weights, job.eval.limits))
     actor.load(source)
     return actor
 
@@ -116,6 +108,7 @@ def load_policy(
 def _job(
     checkpoint: Weights, run_config: Config, simulator: str, imports: Sequence[str], settings: Mapping[str, Any]
 ) -> Job:
+    check_plain(run_config, settings)
     if not isinstance(checkpoint, Mapping):
         if not Path(absolute(checkpoint)).is_file():
             raise UsageError(f"The checkpoint {checkpoint} does not exist. Check the path.")

@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 import time
-from typing import Any
+from typing import Any, Mapping
 
 import torch
 from rl_games.algos_torch import players
@@ -19,6 +19,7 @@ from isaac_eval.cli.plan import Plan
 from isaac_eval.cli.scoring import open_scorer, wait_for_folder
 from isaac_eval.envs.protocol import Env, Masked, Skippable, ability
 from isaac_eval.envs.serial import SerialEnvs
+from isaac_eval.envs.vec_task import VecTaskClock
 from isaac_eval.envs.vectorised import VectorisedEnv, batch_size
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.weights import acting_state, actor_weights, check_shapes, shapes_of, unwrapped
@@ -35,7 +36,7 @@ from isaac_eval.scoring.stepper import Stepper
 from isaac_eval.settings import NOMINAL, EvalSettings, Limits
 from isaac_eval.spaces import observation_shape_of
 from isaac_eval.terminal import Terminal
-from isaac_eval.trees import plain
+from isaac_eval.trees import merge, plain
 
 _STOCK_PLAYERS = {
     "a2c_continuous": players.PpoPlayerContinuous,
@@ -55,7 +56,7 @@ class _Player:
     model: Any
 
     def __init__(self, params: dict[str, Any]) -> None:
-        self._params = plain(params)
+        self._params = {**plain(params), "network": params["network"]}  # which may hold a class, such as an activation
         self._options = dict(params["config"].get("player") or {})
         self._restored: Checkpoint | None = None
         config = {**params["config"], "player": {**self._options, "evaluation": False}}  # its watcher stays off
@@ -64,6 +65,16 @@ class _Player:
         )
         super().__init__({**params, "config": config})  # type: ignore[call-arg]  # the stock player's
         self._saved_sigma = self._sigma()
+        self._config = self._with_task_settings()
+
+    def _with_task_settings(self: Any) -> dict[str, Any]:
+        """IsaacGymEnvs keeps them outside `params`. Scores under other settings must not be ranked with these."""
+        clock = VecTaskClock.inside(self.env)
+        settings = vars(clock.task).get("cfg") if clock else None
+        if not isinstance(settings, Mapping):
+            return self._params
+        env_config = plain({**self.env_config, "task": settings})
+        return merge(self._params, {"config": {"player": {"env_config": env_config}}})
 
     def _sigma(self) -> list[float]:
         sigma = self.model.state_dict().get("a2c_network.sigma")
@@ -106,7 +117,7 @@ class _Player:
         if follow and not folder:
             raise UsageError("player.evaluation needs a folder to follow. Set player.dir_to_monitor.")
         sigma = self._sigma()[0] if self._sigma() != self._saved_sigma else None  # the Runner's `sigma` argument
-        job = make_job(folder or ".", self._params, "rl_games", (), settings, follow=follow, sigma=sigma)
+        job = make_job(folder or ".", self._config, "rl_games", (), settings, follow=follow, sigma=sigma)
         evaluator = Evaluator(lambda _: env, self._params, job.eval, sigma if follow else None)
         table = ScoreTable(Terminal().show_log())
         if follow:

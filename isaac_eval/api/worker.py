@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
-from isaac_eval.api.jobs import Config, PathLike, check_env_config, make_job
+from isaac_eval.api.jobs import Config, PathLike, check_plain, make_job
 from isaac_eval.cli.plan import load_config
 from isaac_eval.terminal import Terminal
 from isaac_eval.training.worker import Worker
@@ -26,7 +26,7 @@ def start_worker(
     Use what is returned in a `with`, or call its `stop()`: both wait for the backlog. The process starts afresh, so
     the modules that register your envs and networks must be named in `imports`.
     """
-    check_env_config(run_config)
+    check_plain(run_config, settings)
     job = make_job(run_dir, run_config, simulator, imports, settings, follow=True, capture_video=capture_video, usd=usd)
     if run_config is not None:
         load_config(job)  # a mistake is raised here, where the caller can see it

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import math
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
@@ -19,9 +18,8 @@ from isaac_eval.run_folder.config import RunConfig
 from isaac_eval.run_folder.files import read_json
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.settings import Job, from_plain
-from isaac_eval.spaces import Continuous
 from isaac_eval.terminal import Terminal, printable
-from isaac_eval.trees import lookup, nest
+from isaac_eval.trees import nest
 
 if TYPE_CHECKING:
     from isaac_eval.policy.weights import ActorWeights
@@ -86,6 +84,7 @@ def _export(job: Job, source: Path, target: Path, terminal: Terminal) -> None:
     import_modules(job.imports)
 
     from isaac_eval.policy.export import check_installed, export_policy
+    from isaac_eval.policy.sizes import observation_clip
     from isaac_eval.policy.weights import actor_weights
 
     check_installed()
@@ -95,8 +94,7 @@ def _export(job: Job, source: Path, target: Path, terminal: Terminal) -> None:
     images: list[str] = []
     if spec is None:
         spec, images = _spec_of_env(Plan.of(job, config))
-    # Where the env does the clipping, the file must do it all the same: on the robot there is no env.
-    clip = min(spec.clip_observations, float(lookup(config.task, "env.clipObservations") or math.inf))
+    clip = min(spec.clip_observations, observation_clip(config))
     spec = dataclasses.replace(spec, device="cpu", clip_observations=clip)
 
     best = read_json(RunFolder.of(job).out.best_record)
@@ -119,20 +117,23 @@ def _export(job: Job, source: Path, target: Path, terminal: Terminal) -> None:
 
 def _spec_on_paper(config: RunConfig, weights: ActorWeights) -> EnvSpec | None:
     """The Isaac simulators' spaces follow from the config and the weights, so none needs to be installed or started."""
-    arrays = weights.arrays
-    mean, head = arrays.get("running_mean_std.running_mean"), arrays.get("a2c_network.mu.bias")
-    if config.origin not in ("isaacgym", "omniisaacgym", "isaaclab") or mean is None or head is None or mean.ndim != 1:
+    from isaac_eval.policy.sizes import spaces_from_weights
+
+    if config.simulator not in ("isaacgym", "omniisaacgym", "isaaclab"):
         return None
-    bound = float(lookup(config.params, "env.clip_actions", math.inf)) if config.origin == "isaaclab" else 1.0
-    return EnvSpec(1, mean.shape, Continuous.symmetric(len(head), bound), "cpu")
+    shape, actions = spaces_from_weights(weights, config)
+    # Only an env can tell whether an image is uint8.
+    return EnvSpec(1, shape, actions, "cpu") if shape and len(shape) == 1 and actions else None
 
 
 def _spec_of_env(plan: Plan) -> tuple[EnvSpec, list[str]]:
     """Also the keys of the observation's uint8 parts."""
+    import torch
+
     env = plan.make_env(num_envs=1)
     try:
         observation = env.reset(0)
         parts = observation if isinstance(observation, dict) else {"": observation}
-        return env.spec, [key for key, part in parts.items() if not part.is_floating_point()]
+        return env.spec, [key for key, part in parts.items() if part.dtype == torch.uint8]
     finally:
         env.close()

@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
+import yaml
+
 from isaac_eval.cli.devices import resolve_device, usable_cores
 from isaac_eval.cli.outputs import check_usd
 from isaac_eval.envs import registry
@@ -19,7 +21,7 @@ from isaac_eval.run_folder.config import NoConfig, RunConfig, config_from, find_
 from isaac_eval.run_folder.layout import RunFolder
 from isaac_eval.settings import Job
 from isaac_eval.tasks.registry import default_settings, task_names
-from isaac_eval.trees import fingerprint, flatten, lookup, merge, merge_strictly
+from isaac_eval.trees import fingerprint, flatten, merge, merge_strictly, override
 
 if TYPE_CHECKING:
     from isaac_eval.envs.protocol import Env
@@ -52,7 +54,7 @@ def import_modules(names: Sequence[str]) -> None:
 def load_config(job: Job) -> RunConfig:
     """Imports nothing. Raises NoConfig if there is none yet."""
     if job.inline_config:
-        config = config_from(job.inline_config)
+        config = config_from(yaml.full_load(job.inline_config))
     else:
         fallback = config_from(job.fallback_config) if job.fallback_config else None
         try:
@@ -117,7 +119,7 @@ class Plan:
         task = self.config.task
         if self.simulator == "rl_games" and self.config.origin != "rl_games":
             task = {**task, **self._known_task(), "env_name": self.config.params["config"].get("env_name")}
-        return merge(task, self.job.eval.task)
+        return override(task, self.job.eval.task)
 
     def make_env(self, task_changes: Mapping[str, Any] | None = None, **request: Any) -> Env:
         """`request` replaces fields of the scorer's EnvRequest."""
@@ -126,7 +128,7 @@ class Plan:
         cores = max(1, usable_cores() // 2) if beside_training else usable_cores()
         fields = {
             "task_name": self.config.task_name,
-            "task": merge(self.task(), task_changes or {}),
+            "task": override(self.task(), task_changes or {}),
             "num_envs": min(settings.num_envs, max(settings.episodes, settings.retest_episodes)),
             "device": self.device,
             "origin": self.config.origin,
@@ -173,7 +175,7 @@ class Plan:
                 *(registry.title(config.simulator), config.task_name),
             )
         for key, value in flatten(settings.task).items():
-            log.info("  task.%s is %s here, and was %s in training.", key, value, lookup(self._known_task(), key))
+            log.info("  task.%s is %s here, and was %s in training.", key, value, flatten(self._known_task())[key])
         if self.simulator == "mujoco" and config.task_name in task_names():
             saved, overridden = flatten(config.task), flatten(settings.task)
             for key, default in flatten(default_settings(config.task_name)).items():
@@ -185,6 +187,6 @@ class Plan:
 
 def _finite(value: Any) -> Any:
     """Results are strict JSON, and a clip can be set to inf."""
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)):
         return [_finite(item) for item in value]
     return str(value) if isinstance(value, float) and value - value != 0 else value

@@ -86,15 +86,18 @@ def policy_view(observation: Any, shape: ObservationShape) -> Any:
 
 
 def to_observation(observation: Any, spec: EnvSpec) -> Observation:
-    def rows(values: Any, shape: tuple[int, ...]) -> Tensor:
-        tensor = to_tensor(values, spec.device)
-        return (tensor if tensor.dtype == torch.uint8 else tensor.float()).reshape(spec.rows, *shape)
-
     shape = spec.observation_shape
     observation = policy_view(observation, shape)
     if isinstance(shape, dict):
-        return {key: rows(observation[key], part) for key, part in shape.items()}
-    return rows(observation, shape)
+        return {key: to_input(observation[key], spec.device).reshape(spec.rows, *own) for key, own in shape.items()}
+    return to_input(observation, spec.device).reshape(spec.rows, *shape)
+
+
+def to_input(values: Any, device: str) -> Tensor:
+    """Of the type that rl_games gives a network: float32, but for images, and for tensors of indices or flags."""
+    tensor = to_tensor(values, device)
+    stays = tensor.dtype == torch.uint8 or (isinstance(values, Tensor) and not tensor.is_floating_point())
+    return tensor if stays else tensor.float()
 
 
 def to_tensor(values: Any, device: str) -> Tensor:

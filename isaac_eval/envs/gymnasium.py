@@ -66,6 +66,8 @@ def _make_one(settings: _Settings, arguments: dict[str, Any]) -> Any:
         ) from None
     except (gymnasium.error.Error, ImportError, TypeError, ValueError, OSError) as error:
         raise UsageError(f"Gymnasium cannot build {settings.id} from these task.env settings: {error}") from error
+    if np.any(getattr(env.action_space, "start", 0)):
+        env = _CountedFromZero(env)
     if settings.fromPixels:
         return _FromPixels(env, settings.imageSize, settings.frameStack)
     space = env.observation_space
@@ -73,6 +75,13 @@ def _make_one(settings: _Settings, arguments: dict[str, Any]) -> Any:
     if isinstance(space, gymnasium.spaces.Box) and len(space.shape) in (1, 3):
         return env
     return gymnasium.wrappers.FlattenObservation(env)
+
+
+class _CountedFromZero(gymnasium.ActionWrapper):
+    """rl_games knows nothing of a discrete space's `start`."""
+
+    def action(self, action: Any) -> Any:
+        return action + self.env.action_space.start  # type: ignore[attr-defined]
 
 
 class _FromPixels(gymnasium.ObservationWrapper):

@@ -73,11 +73,9 @@ class SerialEnvs:
     def _own_action(self, actions: np.ndarray) -> Any:
         if self.spec.num_agents > 1:
             return actions
-        space = self.envs[0].action_space
         if isinstance(self.spec.action_space, Continuous):
-            return actions[0].reshape(space.shape)
-        action = actions[0] + getattr(space, "start", 0)
-        return int(action) if isinstance(self.spec.action_space, Discrete) else action
+            return actions[0].reshape(self.envs[0].action_space.shape)
+        return int(actions[0]) if isinstance(self.spec.action_space, Discrete) else actions[0]
 
     def _seen(self, observation: Any) -> Any:
         return conversion.policy_view(observation, self.spec.observation_shape)

@@ -1,7 +1,8 @@
-"""What a checkpoint's own shapes say of its observations and actions, for use where there is no env to ask."""
+"""What a checkpoint and its config say of its observations and actions, for use where there is no env to ask."""
 
 from __future__ import annotations
 
+import math
 import re
 
 from isaac_eval.policy.weights import NORMALISER, ActorWeights
@@ -14,6 +15,11 @@ def spaces_from_weights(weights: ActorWeights, config: RunConfig) -> tuple[Obser
     """Each is None where the weights and the config do not tell."""
     shapes = {key: array.shape for key, array in weights.arrays.items()}
     return _observation_shape(shapes, config), _action_space(shapes, config)
+
+
+def observation_clip(config: RunConfig) -> float:
+    """The clip that the task applies to its observations. A policy in use without that task must apply it itself."""
+    return float(lookup(config.task, "env.clipObservations") or math.inf)
 
 
 def _observation_shape(shapes: dict[str, tuple[int, ...]], config: RunConfig) -> ObservationShape | None:

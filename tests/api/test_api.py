@@ -134,7 +134,7 @@ def test_f2_the_drop_in_waits_for_a_deleted_folder_and_follows_the_new_one(tmp_p
     assert [line["epoch"] for line in scores(run)] == [2]
 
 
-@pytest.mark.parametrize("length", [np.int64(9), [np.int64(9)]])
+@pytest.mark.parametrize("length", [np.int64(9), [np.int64(9)], {np.int64(9): 1}])
 def test_an_env_argument_that_is_no_plain_data_is_refused_and_not_dropped(length, tmp_path):
     params = merge(toys.PPO, {"config": {"env_config": {"length": length}}})
     with pytest.raises(isaac_eval.UsageError, match=r"env_config\.length"):
@@ -158,3 +158,36 @@ def test_the_drop_in_plays_a_lone_env_that_has_get_env_info(monkeypatch):
 
     monkeypatch.setitem(env_configurations.configurations, "lone", {"vecenv_type": "RAY", "env_creator": Lone})
     assert runner("lone", games_num=3).create_player().run()["return"]["mean"] == 2.0
+
+
+def test_task_and_network_settings_that_are_no_plain_data_are_refused_too(tmp_path):
+    hydra = {"task": {"name": "Cartpole", "env": {"episodeLength": np.int64(9)}}, "train": {"params": toys.PPO}}
+    with pytest.raises(isaac_eval.UsageError, match=r"task\.env holds"):
+        isaac_eval.evaluate(toys.constant_state(0.0), hydra)
+    with pytest.raises(isaac_eval.UsageError, match=r"network\.gain holds"):
+        isaac_eval.load_policy(toys.constant_state(0.0), merge(toys.PPO, {"network": {"gain": np.float32(2)}}))
+    with pytest.raises(isaac_eval.UsageError, match=r"task\.env_config holds"):
+        isaac_eval.start_worker(tmp_path, toys.PPO, task={"env_config": {"length": np.int64(9)}})
+
+
+def test_the_drop_in_keeps_scores_apart_that_differ_in_an_isaac_gym_tasks_cfg(tmp_path, monkeypatch):
+    class Task(toys.Toy):
+        device, num_actions = "cpu", 1
+
+        def __init__(self, cfg):
+            super().__init__(cfg["env"]["numEnvs"], length=cfg["env"]["episodeLength"], noise=0.0)
+            self.cfg, self.reset_buf, self.progress_buf = cfg, torch.zeros(self.rows), torch.zeros(self.rows)
+
+        def step(self, actions):
+            if self.reset_buf.all():
+                self.reset_buf[:] = 0
+                return self.reset(), np.zeros(self.rows), np.zeros(self.rows), {}
+            return super().step(actions)
+
+    run = toys.toy_run(tmp_path / "run")
+    toys.save_constant(run, 1, 0.5)
+    for envs, length in ((4, 5), (2, 5), (4, 8)):
+        task = Task({"env": {"numEnvs": envs, "episodeLength": length}})
+        monkeypatch.setitem(env_configurations.configurations, "task", {"env_creator": lambda task=task: task})
+        runner("task", evaluation=True, dir_to_monitor=str(run), games_num=4).run({"train": False, "play": True})
+    assert [line["return"]["mean"] for line in scores(run)] == [2.5, 4.0]

@@ -7,8 +7,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import yaml
 
 import isaac_eval
+from isaac_eval.trees import merge
 from tests import toys
 from tests.policy.test_matches_rl_games import FAST, STOCK
 from tests.support import SHARED_RUNS, make_run, needs_shared_runs, run_cli, save_untrained
@@ -92,6 +94,15 @@ def test_isaac_runs_export_without_their_simulator(name, width, tmp_path):
     observations = np.float32(np.random.default_rng(0).normal(size=(256, width)) * np.logspace(-2, 1, 256)[:, None])
     expected = isaac_eval.load_policy(SHARED_RUNS / name).act(observations)
     np.testing.assert_allclose(session.run(None, {"observation": observations})[0], expected, 0, 1e-5)
+
+
+def test_an_isaac_run_needs_no_normaliser_for_that(tmp_path):
+    params = merge(toys.PPO, {"config": {"normalize_input": False}})
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"task": {"name": "Anymal"}, "train": {"params": params}}))
+    model = {key: value for key, value in toys.constant_state(1.5)["model"].items() if "a2c_network" in key}
+    torch.save({"model": model}, tmp_path / "a.pth")
+    session = export(tmp_path / "a.pth", tmp_path / "policy.onnx")
+    assert session.run(None, {"observation": np.zeros((1, 3), np.float32)})[0].tolist() == [[1.0]]
 
 
 def branching(forward):
