@@ -16,7 +16,7 @@ eval_worker: False  # score every checkpoint beside training
 sim_device: ''
 rl_device: ''
 pipeline: gpu  # cpu also moves the simulator to the CPU, unless sim_device is given
-graphics_device_id: 0
+graphics_device_id: 0  # accepted from IsaacGymEnvs' commands; the window opens on sim_device
 
 # Playing
 checkpoint: ''  # train.py resumes from it; player.py scores it

@@ -1,7 +1,7 @@
 name: Cartpole
 
 env:
-  numEnvs: ${resolve_default:${by_device:${sim_device},512,512},${num_envs}}
+  numEnvs: ${resolve_default:512,${num_envs}}
   episodeLength: 500
   controlFrequencyInv: 1  # sim.dt steps for each action
   clipActions: 1.0

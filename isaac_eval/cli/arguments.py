@@ -46,7 +46,7 @@ def sort_arguments(argv: Sequence[str], also_ours: tuple[str, ...] = ()) -> Argu
         key, equals, text = word.partition("=")
         bare = key.lstrip("+")
         if key in ("--config-dir", "-cd"):
-            arguments.config_dir = os.path.abspath(text or next(words, ""))
+            arguments.config_dir = os.path.abspath(_path(text or next(words, "")))
         elif bare in _PATHS and equals:
             arguments.verbatim[bare] = _path(_unquoted(text))
         elif bare in _NAMES and equals:

@@ -100,12 +100,16 @@ def compose_config(arguments: Arguments, fixed: Mapping[str, Any], sources: Sour
     )
 
 
+def _our_defaults() -> dict[str, Any]:
+    return flatten({group: dataclasses.asdict(getattr(Job(""), group)) for group in GROUPS})
+
+
 def _explained(error: HydraException, config: DictConfig) -> UsageError:
     match = re.search(r"Could not override '([^']+)'", str(error))
     if not match:
         return UsageError(" ".join(str(error).split()))
     tree: Any = OmegaConf.to_container(config)
-    known = [*flatten(tree), *flatten({group: dataclasses.asdict(getattr(Job(""), group)) for group in GROUPS})]
+    known = [*flatten(tree), *_our_defaults()]
     hint = suggest(match[1], known)
     hint = hint if hint.startswith("Did") else "--help lists them."
     return UsageError(f"There is no setting {match[1]}. {hint} To add a new key, write +{match[1]}=...")
@@ -132,8 +136,7 @@ def job_from(config: Mapping[str, Any], target: str, **more: Any) -> Job:
 
 
 def help_text(usage: str) -> str:
-    ours = flatten({group: dataclasses.asdict(getattr(Job(""), group)) for group in GROUPS})
     flags = (CONFIG_FOLDER / "config.yaml").read_text(encoding="utf-8").partition("\n\n")[2].partition("\n# Filled")[0]
-    listed = "\n".join(f"{key}: {'' if value is None else value}" for key, value in ours.items())
+    listed = "\n".join(f"{key}: {'' if value is None else value}" for key, value in _our_defaults().items())
     tasks = ", ".join([*task_names(), "Gymnasium"])
     return f"{usage}\n\nTasks: {tasks}\n\n{flags}\n{listed}\n\ndocs/settings.md explains each."

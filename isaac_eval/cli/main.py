@@ -7,6 +7,7 @@ import signal
 import sys
 from typing import Sequence
 
+from isaac_eval.cli.words import wants_help
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.terminal import Terminal, printable
 
@@ -27,12 +28,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has it ignored in background jobs
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if command in ("-h", "--help"):
+        if wants_help([command]):
             terminal.line("Usage:\n  " + "\n  ".join(_COMMANDS.values()) + "\n\nEach command has --help.")
             return 0
         if command not in _COMMANDS:
             raise UsageError(f"There is no command {command}. {suggest(command, _COMMANDS)}")
-        if command in _HYDRA_COMMANDS and {"-h", "--help"} & set(words):
+        if command in _HYDRA_COMMANDS and wants_help(words):
             from isaac_eval.cli.config import help_text
 
             terminal.line(help_text(f"Usage: {_COMMANDS[command]}"))

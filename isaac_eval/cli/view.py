@@ -8,6 +8,7 @@ from typing import Sequence
 
 from isaac_eval.cli.arguments import parse_value, sort_arguments
 from isaac_eval.cli.plan import Plan, load_config
+from isaac_eval.cli.words import wants_help
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.run_folder.config import NoConfig
 from isaac_eval.settings import Job, from_plain
@@ -22,7 +23,7 @@ _SETTINGS = ("viewer", "eval", "run_config", "simulator", "imports", "sigma")
 
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
-    if {"-h", "--help"} & set(argv):
+    if wants_help(argv):
         terminal.line(_USAGE)
         return 0
     job = _job(argv)

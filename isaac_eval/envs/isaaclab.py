@@ -37,7 +37,7 @@ class IsaacLabEnv(VectorisedEnv):
             self.lacks += (Visible,)
 
     def step(self, actions: Tensor) -> Step:
-        step = super().step(actions.clone())
+        step = super().step(actions)
         if not hasattr(self._core, "reset_terminated"):  # several agents, joined into one
             return step
         # The wrapper merges the two endings, and with a finite horizon does not report time-outs.

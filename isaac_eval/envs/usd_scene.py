@@ -47,9 +47,8 @@ def read_scene(stage: Any, env_path: str, assets: Mapping[str, tuple[str, Sequen
         shape = dataclasses.replace(moved(shape, placement), body=body, rgba=_colour(prim, shape.rgba))
         (shown if _is_shown(prim) else hidden).setdefault(body, []).append(shape)
     hidden.pop(FIXED, None)
-    shapes = [
-        shape for own in {**hidden, **shown}.values() for shape in own
-    ]  # collision shapes where there is no other
+    # Collision shapes stand in where a body shows no other.
+    shapes = [shape for own in {**hidden, **shown}.values() for shape in own]
     return Scene(tuple(bodies), tuple(shapes or (Shape("sphere", body, _MARKER_SIZE) for body in range(len(bodies)))))
 
 
