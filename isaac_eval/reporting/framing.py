@@ -37,17 +37,9 @@ class Framing:
         fixed = [_half_extents(shape) for shape in scene.shapes if shape.body == FIXED]
         self._fixed = np.max(fixed or [np.zeros(3)], axis=0)[:2]
 
-    def grid(self, envs: int) -> np.ndarray:
-        """(envs, 3): where each env's origin goes. The first stays at zero."""
-        return self._places(envs, math.ceil(math.sqrt(envs)))
-
     def lanes(self, envs: int) -> np.ndarray:
-        """The same, side by side as for a race."""
-        return self._places(envs, envs)
-
-    def _places(self, envs: int, lanes: int) -> np.ndarray:
-        behind, beside = np.divmod(np.arange(envs), lanes)
-        steps = np.stack([-beside, behind] if self._runs_along_y else [-behind, beside], axis=1)
+        """(envs, 3): where each env's origin goes, side by side as for a race. The first stays at zero."""
+        steps = np.outer(np.arange(envs), (-1, 0) if self._runs_along_y else (0, 1))
         spacing = np.maximum(2.4 * self.radius, 2 * self._fixed + self.radius)
         return np.pad(steps * spacing, ((0, 0), (0, 1)))
 
@@ -65,8 +57,8 @@ class Framing:
         return View(azimuth + 25, elevation, distance)
 
     def track(self, poses: np.ndarray, offsets: np.ndarray, frame_time: float) -> np.ndarray:
-        """(frames, 3): the point to look at, for poses (frames, envs, bodies, 7). It glides, and cuts at a reset."""
-        path = np.median(poses[:, :, self._focus, :3], axis=1).astype(np.float64)
+        """(frames, 3): the point to look at, for poses (frames, bodies, 7). It glides, and cuts at a reset."""
+        path = poses[:, self._focus, :3].astype(np.float64)
         jumps = np.linalg.norm(np.diff(path, axis=0), axis=1) > max(2 * self.radius, 30 * frame_time)
         pieces = [_steadied(piece, frame_time) for piece in np.split(path, np.flatnonzero(jumps) + 1)]
         path = np.concatenate(pieces) + (offsets.max(axis=0) + offsets.min(axis=0)) / 2

@@ -209,6 +209,6 @@ def _add_camera(stage: Usd.Stage, framing: Framing, followed: Episode, offsets: 
     camera.CreateVerticalApertureAttr(_APERTURE[1])
     camera.CreateFocalLengthAttr(_APERTURE[1] / 2 / math.tan(math.radians(FIELD_OF_VIEW / 2)))
     camera.CreateClippingRangeAttr(Gf.Vec2f(0.02 * view.distance, 200 * view.distance))
-    targets = framing.track(tamed(followed.poses)[:, None], offsets, followed.frame_time)
+    targets = framing.track(tamed(followed.poses), offsets, followed.frame_time)
     _animate(camera.AddTranslateOp(), Gf.Vec3d, targets - view.distance * ahead)
     camera.AddRotateXYZOp().Set(Gf.Vec3f(90 + view.elevation, 0, view.azimuth - 90))

@@ -23,12 +23,10 @@ def record_poses(
     caption: Sequence[str] = (),
     tick: Callable[[], None] = lambda: None,
 ) -> None:
-    """`poses` is (frames, bodies, 7), or (frames, envs, bodies, 7) for a grid."""
+    """`poses` is (frames, bodies, 7)."""
     settings = settings or VideoSettings()
-    poses = np.asarray(poses)
-    poses = poses.reshape(len(poses), -1, *poses.shape[-2:])
     words = Caption(settings.size, caption)
-    with Renderer(scene, poses[0, 0], settings.size, settings.camera, poses.shape[1], tick) as renderer:  # noqa: SIM117
+    with Renderer(scene, poses[0], settings.size, settings.camera, tick) as renderer:  # noqa: SIM117
         with mp4(path, settings.size, frame_time) as write:
             for pixels in renderer.frames(poses, frame_time):
                 write(words.on(pixels))

@@ -29,8 +29,7 @@ def _no_display(monkeypatch):
 
 
 def draw(scene, poses, camera="follow"):
-    poses = poses.reshape(len(poses), -1, *poses.shape[-2:])
-    with Renderer(scene, poses[0, 0], SIZE, camera, poses.shape[1]) as renderer:
+    with Renderer(scene, poses[0], SIZE, camera) as renderer:
         return np.array(list(renderer.frames(poses, 1 / 30))).astype(int)
 
 
@@ -93,21 +92,14 @@ def test_from_the_top_a_mark_and_a_shadow_lie_where_geometry_puts_them():
     assert picture[row, 80 - column].sum() < picture[row, 80 + column].sum() - 60
 
 
-def test_several_envs_are_recorded_side_by_side_with_a_caption(tmp_path):
+def test_an_odd_size_is_recorded_under_an_odd_name_with_a_caption(tmp_path):
     from scipy.ndimage import label
 
     path = tmp_path / "-odd name: [1] 100%.mp4"
-    record_poses(
-        path,
-        BALL,
-        moving(5)[:, None].repeat(4, axis=1),
-        1 / 30,
-        VideoSettings(width=321, height=241, camera="top"),
-        ["Ball"],
-    )
+    record_poses(path, BALL, moving(5), 1 / 30, VideoSettings(width=321, height=241, camera="top"), ["Ball"])
     pictures = frames_of(path)
     assert pictures.shape == (5, 240, 320, 3)
-    assert label(coloured(pictures[-1], RED))[1] == 4
+    assert label(coloured(pictures[-1], RED))[1] == 1
     assert pictures[-1, 10:24, 10:40].mean() < 130 < pictures[-1, -24:-10, 10:40].mean()
 
 

@@ -68,7 +68,7 @@ def _cut(replays: Replays, seconds: float) -> Replays:
 
 def _pictures(renderer: Renderer, replays: Replays) -> Iterator[tuple[np.ndarray, Episode]]:
     for episode in replays.episodes:
-        for pixels in renderer.frames(episode.poses[:, None], episode.frame_time):
+        for pixels in renderer.frames(episode.poses, episode.frame_time):
             yield pixels, episode
 
 
@@ -83,7 +83,7 @@ class PoseFootage:
 
     def _renderer(self, replays: Replays, tick: Tick) -> Renderer:
         settings = self._settings
-        return Renderer(replays.scene, replays.episodes[0].poses[0], settings.size, settings.camera, tick=tick)
+        return Renderer(replays.scene, replays.episodes[0].poses[0], settings.size, settings.camera, tick)
 
     def reel(self, weights: str, seconds: float) -> Reel | None:
         whole = self._takes.replays(weights)

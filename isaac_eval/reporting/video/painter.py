@@ -99,31 +99,22 @@ def _sky(height: int, elevation: float, field_of_view: float) -> np.ndarray:
 
 
 class Painter:
-    def __init__(
-        self,
-        scene: Scene,
-        offsets: np.ndarray,
-        size: tuple[int, int],
-        view: View,
-        field_of_view: float,
-        tile: float,
-    ) -> None:
-        self._offsets = offsets
+    def __init__(self, scene: Scene, size: tuple[int, int], view: View, field_of_view: float, tile: float) -> None:
         self._tile = tile
         self._camera = mujoco.MjvCamera()
         self._camera.azimuth, self._camera.elevation, self._camera.distance = view
-        slices = (16 if size[1] <= 480 else 28) if len(offsets) == 1 else 10
+        slices = 16 if size[1] <= 480 else 28
         try:
             self._model = mujoco.MjModel.from_xml_string(_model_text(scene, size, tile, view, field_of_view, slices))
         except ValueError as error:
             raise _BadScene(error) from None
         self._data = mujoco.MjData(self._model)
         self._sky = _sky(size[1], view[1], field_of_view)
-        self._renderer = mujoco.Renderer(self._model, size[1], size[0], 2 * len(offsets) * len(scene.shapes) + 8)
+        self._renderer = mujoco.Renderer(self._model, size[1], size[0], 2 * len(scene.shapes) + 8)
         self._option, self._perturb = mujoco.MjvOption(), mujoco.MjvPerturb()
         self._option.geomgroup[:] = 0
         self._option.geomgroup[0] = 1
-        self._model.geom_group[:2] = 1  # the ground and the sky, which are drawn once and not for each env
+        self._model.geom_group[:2] = 1  # the ground and the sky, which cast no shadow
         self._ground_only = mujoco.MjvOption()
         self._ground_only.geomgroup[:] = 1 - self._option.geomgroup
         flags = self._renderer.scene.flags
@@ -131,23 +122,21 @@ class Painter:
         for flag in (mujoco.mjtRndFlag.mjRND_FOG, mujoco.mjtRndFlag.mjRND_CULL_FACE):
             flags[flag] = 1
 
-    def draw(self, poses: np.ndarray, target: np.ndarray) -> np.ndarray:
+    def draw(self, pose: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The world moves by whole tiles to stay about the origin, where float32 is exact enough."""
         shift = np.append(np.round(target[:2] / (2 * self._tile)) * 2 * self._tile, 0)
         self._camera.lookat[:] = target - shift
+        self._data.mocap_pos[0] = -shift
+        self._data.mocap_pos[1:] = pose[:, :3] - shift
+        self._data.mocap_quat[1:] = pose[:, 3:]
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_camlight(self._model, self._data)
         self._renderer.update_scene(self._data, self._camera, self._ground_only)
-        for pose, offset in zip(poses, self._offsets - shift):
-            self._data.mocap_pos[0] = offset
-            self._data.mocap_pos[1:] = pose[:, :3] + offset
-            self._data.mocap_quat[1:] = pose[:, 3:]
-            mujoco.mj_kinematics(self._model, self._data)
-            self._add_shapes()
-            for geom in self._add_shapes():
-                geom.mat[:] = (_SQUASH @ geom.mat.reshape(3, 3)).reshape(geom.mat.shape)
-                geom.pos[:] = _SQUASH @ geom.pos + (0, 0, 5e-4 * self._camera.distance)
-                geom.rgba[:], geom.emission, geom.specular, geom.transparent = _SHADOW, 0, 0, 0
+        self._add_shapes()
+        for geom in self._add_shapes():
+            geom.mat[:] = (_SQUASH @ geom.mat.reshape(3, 3)).reshape(geom.mat.shape)
+            geom.pos[:] = _SQUASH @ geom.pos + (0, 0, 5e-4 * self._camera.distance)
+            geom.rgba[:], geom.emission, geom.specular, geom.transparent = _SHADOW, 0, 0, 0
         pixels = self._renderer.render()
         above = pixels[: len(self._sky)]
         gaps = np.abs(above - _HORIZON_LEVELS)

@@ -29,7 +29,7 @@ class _Died(Exception):
 
 
 class Renderer:
-    """One camera on `envs` copies of a scene, fitted to the robot in `pose`, (bodies, 7). Close it after use.
+    """One camera on a scene, fitted to the robot in `pose`, (bodies, 7). Close it after use.
 
     `tick` is called for each frame and several times a second in between. It may raise, to stop.
     """
@@ -40,7 +40,6 @@ class Renderer:
         pose: np.ndarray,
         size: tuple[int, int],
         camera: str = "follow",
-        envs: int = 1,
         tick: Callable[[], None] = lambda: None,
     ) -> None:
         if not importlib.util.find_spec("mujoco"):
@@ -48,14 +47,14 @@ class Renderer:
         self._size = size
         self._tick = tick
         self._framing = Framing(scene, tamed(pose))
-        self._offsets = self._framing.grid(envs)
+        self._offsets = self._framing.lanes(1)
         view = tuple(self._framing.view(camera, self._offsets))
         tile = 1.0 if self._framing.radius > 0.4 else 0.25
         failures = []
         chosen = os.environ.get("MUJOCO_GL", "").lower()
         for gl in dict.fromkeys([chosen, *_HEADLESS] if chosen else _HEADLESS):
             try:
-                self._start(gl, (scene, self._offsets, size, view, FIELD_OF_VIEW, tile))
+                self._start(gl, (scene, size, view, FIELD_OF_VIEW, tile))
                 return
             except _Died as death:
                 failures.append(f"{gl}: {death}")
@@ -85,7 +84,7 @@ class Renderer:
             raise
 
     def frames(self, poses: np.ndarray, frame_time: float) -> Iterator[np.ndarray]:
-        """A (height, width, 3) uint8 picture for each of `poses`, (frames, envs, bodies, 7)."""
+        """A (height, width, 3) uint8 picture for each of `poses`, (frames, bodies, 7)."""
         width, height = self._size
         poses = tamed(poses)
         for pose, target in zip(poses, self._framing.track(poses, self._offsets, frame_time)):
