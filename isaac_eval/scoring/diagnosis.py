@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from isaac_eval.policy.weights import NORMALISER, unwrapped
 from isaac_eval.run_folder.results import Result, is_nominal_score
 
 if TYPE_CHECKING:
@@ -39,12 +40,8 @@ class Normaliser(NamedTuple):
 
 def normaliser_of(checkpoint: Checkpoint) -> Normaliser | None:
     """None unless it has one for flat observations, which has seen some."""
-    arrays = {
-        f"{group}.{key}".replace("_orig_mod.", "").replace("module.", ""): array
-        for group, entries in checkpoint.groups.items()
-        for key, array in entries.items()
-    }
-    for prefix in ("running_mean_std.", "model.running_mean_std."):
+    for group, prefix in (("running_mean_std", ""), ("model", NORMALISER)):
+        arrays = {unwrapped(key): array for key, array in checkpoint.groups.get(group, {}).items()}
         mean, variance = arrays.get(prefix + "running_mean"), arrays.get(prefix + "running_var")
         if mean is not None and variance is not None and mean.ndim == 1 and (mean.any() or (variance != 1).any()):
             return Normaliser(mean.astype(np.float32), np.sqrt(variance.astype(np.float32) + _EPSILON))

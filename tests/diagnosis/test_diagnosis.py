@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from isaac_eval.scoring.diagnosis import CollapseWatch, Normaliser, collapses, far_off
+from isaac_eval.run_folder.checkpoint import Checkpoint
+from isaac_eval.scoring.diagnosis import CollapseWatch, Normaliser, collapses, far_off, normaliser_of
 from isaac_eval.tasks.cartpole import Cartpole
 from tests import toys
 from tests.support import SHARED_RUNS, needs_shared_runs, run_cli, scores
@@ -94,6 +95,15 @@ def test_only_live_rows_count_and_an_unused_normaliser_is_no_yardstick(tmp_path,
     (newest, first), _ = play(run, tmp_path)
     assert newest["observations"] == {"of": 3, "count": 0, "far_off": []}
     assert "observations" not in first
+
+
+@pytest.mark.parametrize(
+    ("group", "prefix"), [("model", "module._orig_mod.running_mean_std."), ("running_mean_std", "_orig_mod.")]
+)
+def test_the_normaliser_is_found_wherever_the_policy_finds_it(group, prefix):
+    arrays = {prefix + "running_mean": np.array([1.0, 2.0]), prefix + "running_var": np.array([4.0, 9.0])}
+    found = normaliser_of(Checkpoint("", b"", {group: arrays}, 1, 1))
+    assert [*found.mean, *found.std] == pytest.approx([1, 2, 2, 3], abs=1e-5)
 
 
 def test_rare_spikes_small_errors_and_a_resting_robot_are_not_faults():
