@@ -8,7 +8,7 @@ import os
 import socket
 import traceback
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from isaac_eval.cli.plan import Plan
 from isaac_eval.cli.scoring import open_scorer
@@ -78,11 +78,11 @@ class _Minutes(Reporter, logging.Handler):
 
 
 class ScoringDesk:
-    """`threads` caps those of CPU physics; 0 leaves that to the plan."""
+    """`threads` caps those of CPU physics; 0 leaves that to the plan. `beat` is called at each sign of life."""
 
-    def __init__(self, threads: int = 0) -> None:
+    def __init__(self, threads: int = 0, beat: Callable[[], None] = lambda: None) -> None:
         self._request = {"threads": threads} if threads else {}
-        self._pace = Pace()
+        self._pace = Pace(beat)
         self._paced = False
         self._minutes = _Minutes()
         self._open: dict[str, _Open] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import faulthandler
 import logging
 import os
 import socket
@@ -19,21 +20,37 @@ log = logging.getLogger(__name__)
 
 _START_SECONDS = 60.0  # after this long, the others no longer leave runs for an actor that has not started
 _CLOSE_SECONDS = 5.0
+_TAKE_UP_SECONDS = 120.0  # at least, until a turn's first sign of life: it may import and build a simulator
+_STDERR = 2
+
+# Takes what the desk is to call at each sign of life.
+DeskMaker = Callable[[Callable[[], None]], Desk]
 
 
 class Scorer:
-    """The actor, under the name that Ray's tools show."""
+    """The actor, under the name that Ray's tools show. If a turn hangs, it ends itself, even with the GIL held."""
 
-    def __init__(self, make_desk: Callable[[], Desk], folder: str) -> None:
+    def __init__(self, make_desk: DeskMaker, folder: str) -> None:
         with contextlib.suppress(OSError):  # where the user's modules and robot models are looked for
             os.chdir(folder)
-        self._desk = make_desk()
+        self._hang_seconds = 0.0  # during a turn
+        self._desk = make_desk(self._beat)
 
     def start(self) -> str:
         return f"process {os.getpid()} on {socket.gethostname()}"
 
     def turn(self, job: Job) -> Turn:
-        return self._desk.turn(job)
+        self._hang_seconds = job.eval.hang_seconds
+        faulthandler.dump_traceback_later(max(self._hang_seconds, _TAKE_UP_SECONDS), file=_STDERR, exit=True)
+        try:
+            return self._desk.turn(job)
+        finally:
+            self._hang_seconds = 0.0
+            faulthandler.cancel_dump_traceback_later()
+
+    def _beat(self) -> None:
+        if self._hang_seconds:
+            faulthandler.dump_traceback_later(self._hang_seconds, file=_STDERR, exit=True)
 
     def close(self) -> None:
         self._desk.close()
@@ -50,7 +67,7 @@ class _Hand:
 class OnRay:
     """Only the runs' files carry state, so the actors need a disk that all nodes see at the same paths."""
 
-    def __init__(self, settings: EvalSettings, make_desk: Callable[[], Desk]) -> None:
+    def __init__(self, settings: EvalSettings, make_desk: DeskMaker) -> None:
         self._ray = ray = _connect(settings.ray)
         self._settings = settings
         self._make_desk = make_desk
@@ -119,7 +136,7 @@ class OnRay:
             self._ray.kill(self._hands.pop(number).actor)
             cause = str(error).strip().splitlines()[-1][:300]
             if hand.started:
-                return Turn("lost", f"its Ray actor died. {cause}")
+                return Turn("lost", f"its Ray actor died, or made no progress for eval.hang_seconds. {cause}")
             self._failed_starts += 1
             if self._failed_starts > self._settings.max_restarts:
                 raise UsageError(f"Ray's actors do not start: {cause} Install isaac-eval on every node.") from None

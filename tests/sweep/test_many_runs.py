@@ -11,7 +11,7 @@ from isaac_eval.run_folder.discovery import find_runs
 from isaac_eval.run_folder.layout import OutFolder
 from isaac_eval.run_folder.presence import ScorerLock
 from tests import toys
-from tests.support import Program, make_run, results, run_cli, save_untrained, scores
+from tests.support import Program, make_run, results, run_cli, run_program, save_untrained, scores
 
 QUICK = ("headless=True", "eval.episodes=8", "eval.retest_episodes=32", "eval.confirm_episodes=16")
 
@@ -75,6 +75,27 @@ def test_bad_runs_do_not_stop_the_others(tmp_path):
     assert "b_crashes is left out: OutOfMemoryError" in output
     assert "is being scored by process" in output
     assert "Traceback" not in output
+
+
+_ACTOR = """
+import functools, pathlib, sys
+from isaac_eval.cli.desk import ScoringDesk
+from isaac_eval.settings import EvalSettings, Job
+from isaac_eval.sweep.on_ray import Scorer
+
+job = Job(sys.argv[1], imports=["tests.toys"], eval=EvalSettings(hang_seconds=3))
+actor = Scorer(functools.partial(ScoringDesk, 1), ".")
+print("first turn:", actor.turn(job).outcome, flush=True)
+pathlib.Path("hold").touch()
+actor.turn(job)
+"""
+
+
+def test_an_actor_that_hangs_ends_itself_and_says_where(tmp_path):
+    run = constant_run(tmp_path / "run", 1, 2, switches=str(tmp_path))
+    output = run_program("-c", _ACTOR, run, cwd=tmp_path, status=1)
+    assert ("first turn: worked" in output, "Timeout" in output, "in _misbehave" in output) == (True,) * 3, output
+    assert [line["epoch"] for line in scores(run)] == [2]
 
 
 def test_the_exit_status_tells_a_mistake_from_nothing_to_score(tmp_path):
