@@ -34,7 +34,7 @@ def outputs(plan: Plan, evaluator: Evaluator, ledger: Ledger, pace: Pace) -> lis
     takes = Takes(evaluator, ledger, pace, plan.job.eval)
     per_step = frames_per_step(plan.config.params["algo"]["name"], evaluator.spec.num_agents)
     if ledger.owns_folder:
-        reporters.append(TensorBoard(plan.run.out.summaries, ledger.results, ledger.tally, per_step))
+        reporters.append(TensorBoard(plan.run.out.summaries, ledger.curves, ledger.tally, per_step))
     if plan.job.usd:
         reporters += _usd(plan, evaluator, takes, pace)
     if plan.job.capture_video:

@@ -86,6 +86,7 @@ def score(
             if evaluator is None or built_for != plan.settings_id:
                 if evaluator:
                     evaluator.close()
+                    evaluator = None
                 plan.explain()
                 evaluator, built_for = make_evaluator(plan), plan.settings_id
             ready()
@@ -149,12 +150,12 @@ def open_scorer(
 
 def config_check(plan: Plan) -> Callable[[], bool]:
     """A run that is deleted and trained again may have another network, which the old config would misread."""
-    path = plan.config.path
-    signature = signature_of(path) if path else None
+    path = plan.config.path or plan.run.root / "config.yaml"  # what task= stands in for may yet be written
+    signature: object = "unknown"  # it may have changed already, while the simulator started
 
     def unchanged() -> bool:
         nonlocal signature
-        if not path or not plan.job.follow or signature_of(path) == signature:
+        if plan.job.inline_config or not plan.job.follow or signature_of(path) == signature:
             return True
         signature = signature_of(path)
         try:

@@ -69,10 +69,8 @@ class ScoredRun:
     @cached_property
     def _frames_per_step(self) -> int:
         """From a nominal score, since a scenario may have other agents than training had."""
-        line = (self.scores() or [self.winner])[0]
-        return frames_per_step(
-            self.config.params["algo"]["name"] if self.config else "", line["settings"]["num_agents"]
-        )
+        algorithm = self.config.params["algo"]["name"] if self.config else ""
+        return frames_per_step(algorithm, self.scores()[0]["settings"]["num_agents"])
 
     def scores(self, scenario: str = NOMINAL) -> list[Result]:
         """First scores, in the order of training."""
@@ -110,7 +108,9 @@ class ScoredRun:
         if name in ("return", "worst", "length"):
             figures = line["length" if name == "length" else "return"]
             return Measure(figures["mean"], figures["std"], line["episodes"])
-        return Measure(line["metrics"].get(name, 0.0), line["metrics_std"].get(name, 0.0), line["episodes"])
+        if name not in line["metrics"]:  # its first score has it, or it would not have been ranked
+            line = next(score for score in self.scores() if score["weights"] == self.best["weights"])
+        return Measure(line["metrics"][name], line["metrics_std"][name], line["episodes"])
 
     @property
     def seed(self) -> Any:

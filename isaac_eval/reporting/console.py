@@ -117,6 +117,9 @@ class ScoreTable(Reporter):
         spent = [f"{duration(cost['cpu_seconds'])} of CPU time", f"{cost['memory_mb']:.0f} MB"]
         spent += [f"{duration(cost['gpu_seconds'])} of GPU time"] if cost["gpu_seconds"] else []
         line(f"The scorer used {', '.join(spent)}.", "dim")
+        if summary["lag_seconds"]:
+            median, worst = (number(summary["lag_seconds"][key]) for key in ("median", "worst"))
+            line(f"Lag from a checkpoint to its score: median {median} s, worst {worst} s.", "dim")
 
     def _describe_best(self, best: dict[str, Any], path: str) -> None:
         line = self._terminal.line

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Collection
 
-from isaac_eval.errors import InvalidCheckpoint
-from isaac_eval.run_folder.checkpoint import read_checkpoint
 from isaac_eval.run_folder.replays import load_replays
 from isaac_eval.scene import Replays
 from isaac_eval.settings import EvalSettings
 
 if TYPE_CHECKING:
-    from isaac_eval.policy.policy import StagedWeights
     from isaac_eval.scoring.evaluator import Evaluator
     from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.pacing import Pace
@@ -41,19 +38,10 @@ class Takes:
 
     def play(self, weights: str, episodes: int, witness: Witness, round_number: int = 0) -> bool:
         """From the start states of its score. False if the weights are gone."""
-        staged = self._staged(weights)
-        if staged:
+        checkpoint = self._ledger.find(weights)
+        if checkpoint:
+            staged = self._evaluator.verify(checkpoint)
             self._pace.start_burst()
             seed = self._settings.seed + round_number
             self._evaluator.play(staged, episodes, seed, witnesses=[witness], pause=self._pace.pause)
-        return bool(staged)
-
-    def _staged(self, weights: str) -> StagedWeights | None:
-        for path in (self._ledger.kept.checkpoint(weights), *self._ledger.seen.locate({weights}).values()):
-            try:
-                staged = self._evaluator.verify(read_checkpoint(path, self._settings.limits))
-            except (InvalidCheckpoint, OSError):
-                continue
-            if staged.digest == weights:
-                return staged
-        return None
+        return bool(checkpoint)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
+import re
 import shutil
 from pathlib import Path
 from typing import Any, Collection
 
-from isaac_eval.run_folder.files import encode_json, read_json, remove_drafts, replacing, write_bytes
+from isaac_eval.run_folder.files import encode_json, read_json, remove_drafts, replacing, write_bytes, write_json
 from isaac_eval.run_folder.layout import OutFolder, checkpoint_names
 
 
@@ -18,6 +19,7 @@ class Kept:
     def __init__(self, out: OutFolder, settings_id: str) -> None:
         self._out = out
         self.folder = out.kept(settings_id)
+        self._earlier = self.folder / "earlier_bests.json"
 
     def checkpoint(self, weights: str) -> Path:
         return self.folder / f"{weights}.pth"
@@ -36,11 +38,29 @@ class Kept:
             write_bytes(self.checkpoint(weights), content)
 
     def retain(self, weights: Collection[str]) -> None:
+        """Delete all other copies, except the bests that were set aside."""
+        weights = {*weights, *self._earlier_bests().values()}
         remove_drafts(self.folder)
         with contextlib.suppress(OSError):
             for path in self.folder.iterdir():
                 if path.suffix in (".pth", ".npz") and path.stem not in weights:
                     path.unlink()
+
+    def _earlier_bests(self) -> dict[str, str]:
+        return read_json(self._earlier).get("weights", {})
+
+    @classmethod
+    def set_aside(cls, out: OutFolder, best: dict[str, Any]) -> Path | None:
+        """Keep the checkpoint of this best.json for good, one for each `rank_by`. None if no copy is left."""
+        if not all(re.fullmatch(r"\w+", str(best.get(key, ""))) for key in ("settings_id", "weights")):
+            return None  # they go into a path
+        kept, weights = cls(out, best["settings_id"]), best["weights"]
+        if out.best_checkpoint.is_file():
+            kept.add(weights, out.best_checkpoint.read_bytes())
+        if not kept.checkpoint(weights).exists():
+            return None
+        write_json(kept._earlier, {"weights": {**kept._earlier_bests(), str(best.get("rank_by")): weights}})
+        return kept.checkpoint(weights)
 
     def publish_best(self, record: dict[str, Any]) -> None:
         """Make best.pth and best.json stand for this kept checkpoint. Both are written before either is replaced."""

@@ -94,7 +94,7 @@ class Watcher(Generic[Verified]):
         self._second_looks: dict[str, float] = {}
         self._last_path = ""
         self._reporting_misses = False
-        self.recency = Recency(run)
+        self._recency = Recency(run)
 
     @property
     def backlog(self) -> int:
@@ -138,7 +138,7 @@ class Watcher(Generic[Verified]):
                 del self._second_looks[path]
         if rescan or self._changes.scan_is_due():
             started = time.thread_time()
-            self.recency.refresh()
+            self._recency.refresh()
             paths = self._changes.scan([*self._done, *self._waiting])
             changed = [path for path in paths if signature_of(path) != self._done.get(path, ())]
             self._changes.scanned(time.thread_time() - started)
@@ -161,7 +161,7 @@ class Watcher(Generic[Verified]):
 
     def _age(self, path: str) -> tuple[object, ...]:
         waiting = self._waiting[path]
-        return self.recency.key(waiting.signature.modified_ns / 1e9, *waiting.progress), path
+        return self._recency.key(waiting.signature.modified_ns / 1e9, *waiting.progress), path
 
     def _look_at(self, path: str) -> None:
         signature, waiting = signature_of(path), self._waiting.get(path)

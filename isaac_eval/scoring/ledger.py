@@ -9,9 +9,9 @@ from __future__ import annotations
 import contextlib
 import logging
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterable, Iterator, Mapping
 
-from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.run_folder.checkpoint import Checkpoint, read_checkpoint
 from isaac_eval.run_folder.files import read_json, remove_drafts
 from isaac_eval.run_folder.kept import Kept
@@ -53,24 +53,58 @@ class Ledger:
         self._recency = Recency(run)
         self._scored: dict[str, set[str]] = {name: set() for name in scenarios}
         self._rejections: set[tuple[Any, ...]] = set()
+        self._recorded: dict[str, Any] = {}  # the scenarios that had scores at the start, as last defined
+        self._spared: set[str] = set()  # copies that stay, though the race has no use for them
+        self._lent: set[str] | None = None  # the copies, where they are those of a race with another rule
         self._complained = False
 
-        remove_drafts(run.out.root)
-        for result in self.results():
-            self._take_in(result)
-        standing = read_json(run.out.best_record).get("settings_id", settings_id)
-        # One file scored under other settings is no reason to give up the best, and the curves, of many.
-        self.owns_folder = standing == settings_id or not run.only
-        if standing != settings_id and self.owns_folder:
-            log.info(
-                "These settings are new here, so best.pth starts afresh. The earlier one stays in kept/%s.", standing
+        out = run.out
+        if out.best_checkpoint.exists() and not (out.best_record.exists() or out.results.exists()):
+            raise UsageError(
+                f"{out.best_checkpoint} is not isaac-eval's, and would be overwritten. "
+                "Move it, or write elsewhere with eval.out=DIR."
             )
+        remove_drafts(out.root)
+        for result in measured_under(self._noting_scenarios(), settings_id, self.scenarios):
+            self._take_in(result)
+        self.race.check_metric()
+        standing = read_json(out.best_record)
+        self.owns_folder = self._take_over(standing, settings.rank_by)
         available = self.kept.weights() | self.seen.locate(self.race.weights()).keys()
-        self.race.trim(available | {read_json(run.out.best_record).get("weights", "")})
+        self.race.trim(available | {standing.get("weights", "")})
         self.settle()
+
+    def _noting_scenarios(self) -> Iterator[Result]:
+        for result in read_results(self._run.out):
+            if is_first_score(result) and result["settings_id"] == self.settings_id:
+                self._recorded[result["scenario"]] = result["scenario_settings"]
+            yield result
+
+    def _take_over(self, standing: dict[str, Any], rank_by: str) -> bool:
+        """Whether best.pth and TensorBoard are ours to write. `standing` is best.json as it was found."""
+        same_settings = standing.get("settings_id") == self.settings_id
+        same_rule = same_settings and standing.get("rank_by") == rank_by
+        if not standing or (same_rule and (rank_by != "worst" or self._recorded == self.scenarios)):
+            return True
+        if self._run.only:  # one file scored otherwise is no reason to give up the best, and the curves, of many
+            self._lent = self.kept.weights() if same_settings else None
+            return False
+        earlier = Kept.set_aside(self._run.out, standing)
+        if not same_rule:
+            change = f"chosen by {rank_by}, no longer by {standing.get('rank_by')}"
+            log.info(
+                "From now on best.pth is %s.%s",
+                change if same_settings else "the best under these settings, which differ from the last ones",
+                f" The earlier one stays as {earlier}." if earlier else "",
+            )
+        return True
 
     def results(self) -> Iterator[Result]:
         return measured_under(read_results(self._run.out), self.settings_id, self.scenarios)
+
+    def curves(self) -> Iterator[Result]:
+        """The results, and those of scenarios that were asked for only earlier."""
+        return measured_under(read_results(self._run.out), self.settings_id, {**self._recorded, **self.scenarios})
 
     @property
     def scored(self) -> int:
@@ -97,6 +131,13 @@ class Ledger:
         if result["status"] != "rejected" or _rejection(result) not in self._rejections:
             self._record.append(result)
             self._take_in(result)
+            self.race.check_metric()
+
+    def note_file(self, path: str, signature: Signature, weights: str, checkpoint: Checkpoint) -> None:
+        """A file was read. In a run that was copied, this may be the first news that a contender still exists."""
+        self.seen.add(path, signature, weights)
+        if self.race.readmit(weights):
+            self.keep(weights, checkpoint)
 
     def _take_in(self, result: Result) -> None:
         if result["status"] == "rejected":
@@ -120,26 +161,37 @@ class Ledger:
         except OSError as error:
             self._complain(error)
 
-    def fetch(self, weights: str) -> Checkpoint | None:
-        """A verified copy of a contender. If none is left anywhere, it leaves the race."""
-        copy = self.kept.checkpoint(weights)
-        checkpoint = self._read_if_holds(copy, weights)
-        if checkpoint:
-            return checkpoint
-        copy.unlink(missing_ok=True)
-        for path in (self._run.out.best_checkpoint, *self.seen.locate({weights}).values()):
-            checkpoint = self._read_if_holds(path, weights)
-            if checkpoint:
-                self.keep(weights, checkpoint)
-                return checkpoint
-        self.race.trim(self.race.weights() - {weights})
+    def find(self, weights: str) -> Checkpoint | None:
+        """A verified copy, from any file that still holds these weights. Changes nothing."""
+        return self._read_first(weights, [self.kept.checkpoint(weights)]) or self._find_elsewhere(weights)
+
+    def _find_elsewhere(self, weights: str) -> Checkpoint | None:
+        return self._read_first(weights, [self._run.out.best_checkpoint, *self.seen.locate({weights}).values()])
+
+    def _read_first(self, weights: str, paths: Iterable[Path]) -> Checkpoint | None:
+        for path in paths:
+            with contextlib.suppress(InvalidCheckpoint, OSError):
+                checkpoint = read_checkpoint(path, self._limits)
+                if self._identify(checkpoint) == weights:
+                    return checkpoint
         return None
 
-    def _read_if_holds(self, path: Path, weights: str) -> Checkpoint | None:
-        with contextlib.suppress(InvalidCheckpoint, OSError):
-            checkpoint = read_checkpoint(path, self._limits)
-            return checkpoint if self._identify(checkpoint) == weights else None
-        return None
+    def fetch(self, weights: str) -> Checkpoint | None:
+        """`find` for a contender, whose kept copy is mended. If none is left anywhere, it leaves the race."""
+        copy = self.kept.checkpoint(weights)
+        checkpoint = self._read_first(weights, [copy])
+        if checkpoint:
+            return checkpoint
+        checkpoint = self._find_elsewhere(weights)
+        if checkpoint:
+            copy.unlink(missing_ok=True)
+            self.keep(weights, checkpoint)
+        else:
+            self.race.trim(self.race.weights() - {weights})
+            if copy.exists():  # the fault may pass: a lower limit, a network's changed code, a failing mount
+                self._spared.add(weights)
+                log.warning("%s cannot be loaded, so it is out of the race until the next start.", copy)
+        return checkpoint
 
     def is_written(self) -> bool:
         return self._record.flush()
@@ -164,7 +216,7 @@ class Ledger:
             except OSError as error:
                 self._complain(error)
         needed = self.race.weights() | {line["weights"] for line in (self.newest, self.best) if line}
-        self.kept.retain(needed)
+        self.kept.retain(needed | self._spared if self._lent is None else self._lent)
 
     def _complain(self, error: OSError) -> None:
         if not self._complained:

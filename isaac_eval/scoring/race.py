@@ -6,14 +6,17 @@ scores and `race` retests choose the winner; the `confirm` retest reports it, an
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import dataclass, field
 from typing import Any, Collection, NamedTuple
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.run_folder.results import Result
-from isaac_eval.scoring.statistics import Pool, separation_needed
+from isaac_eval.scoring.statistics import RATES, Pool, separation_needed
 from isaac_eval.settings import NOMINAL, EvalSettings
+
+log = logging.getLogger(__name__)
 
 _OPTIMISM = 2.0  # standard errors
 _NAMING = ("checkpoint", "epoch", "frame", "weights", "scenario")
@@ -49,13 +52,26 @@ class Retest(NamedTuple):
     played: int  # episodes that it has had so far; with the purpose, this decides the seed
 
 
+def check_rank_by(rank_by: str) -> None:
+    """Refuse what no task reports. Which reward terms a task has shows only in its first score."""
+    known = ["return", "length", *RATES, "success_rate"]
+    name = rank_by[1:] if rank_by.startswith("-") else rank_by
+    if rank_by != "worst" and name not in known and not name.startswith("reward/"):
+        offer = suggest(name, [*known, "worst", "reward/TERM"])
+        raise UsageError(f"eval.rank_by={rank_by} names nothing that a score has. {offer}")
+
+
 class Race:
     def __init__(self, settings: EvalSettings, scenarios: Collection[str]) -> None:
+        check_rank_by(settings.rank_by)
         self._settings = settings
         self._ranked = set(scenarios) if settings.rank_by == "worst" else {NOMINAL}
         self._entrants: dict[str, Entrant] = {}
+        self._absent: dict[str, Entrant] = {}  # out of the race until a file with their weights is read
         self._arrivals = 0
         self._spent = 0
+        self._lacking: Result | None = None  # the first line without the metric that ranks
+        self._warned = False
 
     def add(self, result: Result) -> None:
         """Take in a line with status ok."""
@@ -63,7 +79,9 @@ class Race:
         if scenario not in self._ranked:
             return
         measured = self._measure(result)
-        if result["kind"] == "score" and weights not in self._entrants:
+        if not measured:
+            self._lacking = self._lacking or result
+        elif result["kind"] == "score" and weights not in self._entrants:
             self._entrants[weights] = Entrant(self._spent)
             self._arrivals += 1
         if result.get("purpose") == "race":
@@ -71,11 +89,11 @@ class Race:
         entrant = self._entrants.get(weights)
         if entrant and result.get("purpose") == "confirm":
             entrant.confirmations[scenario] = result
-        elif entrant and (result["kind"] == "score" or scenario in entrant.firsts):
+        elif entrant and measured and (result["kind"] == "score" or scenario in entrant.firsts):
             entrant.firsts.setdefault(scenario, {key: result[key] for key in _REMEMBERED})
             entrant.pools.setdefault(scenario, Pool()).add(result["episodes"], *measured)
 
-    def _measure(self, result: Result) -> tuple[float, float]:
+    def _measure(self, result: Result) -> tuple[float, float] | None:
         rank_by = self._settings.rank_by
         name, sign = rank_by.lstrip("-"), -1 if rank_by.startswith("-") else 1
         if name in ("return", "worst", "length"):
@@ -83,10 +101,20 @@ class Race:
             return sign * figures["mean"], figures["std"]
         if name in result["metrics"]:
             return sign * result["metrics"][name], result["metrics_std"][name]
-        if self._arrivals:  # a metric that only some episodes report
-            return 0.0, 0.0
-        known = ["return", "worst", "length", *result["metrics"]]
-        raise UsageError(f"eval.rank_by={rank_by}: this task reports no such metric. {suggest(name, known)}")
+        return None  # and not 0, which would beat every real value of a penalty
+
+    def check_metric(self) -> None:
+        """Raise UsageError if no score so far has the metric that ranks. Warn once if only some do."""
+        line, rank_by = self._lacking, self._settings.rank_by
+        if line and not self._arrivals:
+            offer = suggest(rank_by.lstrip("-"), ["return", "worst", "length", *line["metrics"]])
+            raise UsageError(f"eval.rank_by={rank_by}: this task reports no such metric. {offer}")
+        if line and not self._warned:
+            self._warned = True
+            log.warning(
+                "eval.rank_by=%s: a score of %s lacks that metric. Such scores take no part in choosing the best.",
+                *(rank_by, line["checkpoint"]),
+            )
 
     def weights(self) -> set[str]:
         return set(self._entrants)
@@ -94,7 +122,7 @@ class Race:
     def trim(self, available: Collection[str] | None = None) -> None:
         """Drop those whose weights are gone, and all but the `eval.keep` most hopeful."""
         if available is not None:
-            self._entrants = {key: entrant for key, entrant in self._entrants.items() if key in available}
+            self._absent.update({key: self._entrants.pop(key) for key in list(self._entrants) if key not in available})
         leader, entrants = self.leader(), self._entrants
 
         def hope(key: str) -> tuple[bool, bool, float, float]:
@@ -103,7 +131,17 @@ class Race:
             return entrants[key] is leader, not unfinished, pool.mean + _OPTIMISM * pool.error, pool.mean
 
         if len(entrants) > self._settings.keep:
-            self._entrants = {key: entrants[key] for key in sorted(entrants, key=hope)[-self._settings.keep :]}
+            for key in sorted(entrants, key=hope)[: -self._settings.keep]:
+                dropped = entrants.pop(key)
+                if len(dropped.pools) < len(self._ranked):  # it may yet be the best, once it has every scenario
+                    self._absent[key] = dropped
+
+    def readmit(self, weights: str) -> bool:
+        """A file holds these weights. True if that brings them back into the race."""
+        entrant = self._absent.pop(weights, None)
+        if entrant:
+            self._entrants[weights] = entrant
+        return bool(entrant)
 
     def _field(self) -> list[Entrant]:
         return [entrant for entrant in self._entrants.values() if len(entrant.pools) == len(self._ranked)]

@@ -11,6 +11,7 @@ from typing import Any, Callable, Mapping
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.reporting.protocol import Reporter
 from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.run_folder.presence import this_process
 from isaac_eval.run_folder.results import Result, is_first_score
 from isaac_eval.run_folder.watcher import Arrival, Miss, Watcher
 from isaac_eval.scoring.diagnosis import CollapseWatch, ObservationCheck
@@ -19,7 +20,7 @@ from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.race import Retest
 from isaac_eval.scoring.rollout import Witness
-from isaac_eval.scoring.statistics import figures
+from isaac_eval.scoring.statistics import Durations, figures
 from isaac_eval.settings import NOMINAL, EvalSettings
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Scorer:
         done = {} if run.only else ledger.finished_files()
         self._watcher = Watcher(run, settings, evaluator.verify, follow, done, pace.alive)
         self._counts = {"ok": 0, "rejected": 0, "skipped": 0}
+        self._lags, self._started = Durations(), this_process()["started"]
         self._any_scored = not run.only and ledger.scored > 0
         self._at_rest = False  # the last step found no work, so the race has not moved
         self._status: dict[str, Any] = {}
@@ -111,7 +113,7 @@ class Scorer:
                 self._announce("waiting")
         if job or retest or ledger.best != ledger.race.best():
             ledger.settle()
-        if ledger.best and ledger.best != self._best:
+        if ledger.owns_folder and ledger.best and ledger.best != self._best:
             self._best = ledger.best
             self._reporter.best(ledger.best)
         self._at_rest = not (job or retest) and ledger.is_written() and ledger.best == ledger.race.best()
@@ -125,14 +127,15 @@ class Scorer:
 
     def _score(self, arrival: Arrival[StagedWeights]) -> None:
         checkpoint, weights, ledger = arrival.checkpoint, arrival.verified, self._ledger
+        written = arrival.signature.modified_ns / 1e9
         identity = {
             "checkpoint": checkpoint.name,
             "weights": weights.digest,
             "epoch": checkpoint.epoch,
             "frame": checkpoint.frame,
-            "written": arrival.signature.modified_ns / 1e9,
+            "written": written,
         }
-        ledger.seen.add(arrival.path, arrival.signature, weights.digest)
+        ledger.note_file(arrival.path, arrival.signature, weights.digest, checkpoint)
         if self._run.only:
             for earlier in ledger.results():
                 if is_first_score(earlier) and earlier["weights"] == weights.digest:
@@ -149,7 +152,9 @@ class Scorer:
                 check.annotate(played)
                 self._collapses.annotate({**identity, **played})
             ledger.keep(weights.digest, checkpoint, recorder.replays() if recorder else None)
-            played["cost"]["lag_seconds"] = round(max(0.0, time.time() - arrival.signature.modified_ns / 1e9), 3)
+            played["cost"]["lag_seconds"] = lag = round(max(0.0, time.time() - written), 3)
+            if self._follow and scenario == NOMINAL and written >= self._started:  # an older file's lag is only its age
+                self._lags.add(lag)
             self._publish({"kind": "score", "status": "ok", **identity, **played})
         self._any_scored = True
 
@@ -237,6 +242,7 @@ class Scorer:
             "best": None if self._run.only else ledger.best,
             "out": str(self._run.out.root),
             "cost": self._pace.cost(),
+            "lag_seconds": self._lags.describe(),
         }
 
     def close(self) -> None:

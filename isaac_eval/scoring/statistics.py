@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import special
 
 ENDINGS = ("terminated", "timed out", "capped", "diverged")
-_RATES = ("fall_rate", "timeout_rate", "capped_rate", "diverged_rate")
+RATES = ("fall_rate", "timeout_rate", "capped_rate", "diverged_rate")
 _FEW = 10  # with fewer episodes than this on one side of a split, a t-interval covers the mean too seldom
 
 
@@ -60,7 +61,7 @@ def describe(values: np.ndarray) -> dict[str, Any]:
 
 def figures(episodes: Episodes) -> dict[str, Any]:
     """The measured part of a line of results.jsonl."""
-    metrics = {rate: (episodes.endings == index).astype(float) for index, rate in enumerate(_RATES)}
+    metrics = {rate: (episodes.endings == index).astype(float) for index, rate in enumerate(RATES)}
     if "success_rate" in episodes.metrics:  # an episode that ends because it succeeded has not fallen
         metrics["fall_rate"] *= episodes.metrics["success_rate"] == 0
     metrics.update({name: values for name, values in episodes.metrics.items() if np.isfinite(values).all()})
@@ -126,6 +127,26 @@ class Pool:
     @property
     def error(self) -> float:
         return math.sqrt(self.variance / self.count)
+
+
+class Durations:
+    """The median, to two digits, and the worst of any number of them, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[float] = Counter()
+        self._worst = 0.0
+
+    def add(self, seconds: float) -> None:
+        self._counts[float(f"{seconds:.2g}")] += 1
+        self._worst = max(self._worst, seconds)
+
+    def describe(self) -> dict[str, float] | None:
+        if not self._counts:
+            return None
+        values, counts = zip(*sorted(self._counts.items()))
+        reached = np.cumsum(counts)
+        low, high = (values[np.searchsorted(reached, reached[-1] / 2, side)] for side in ("left", "right"))
+        return {"median": min((low + high) / 2, self._worst), "worst": self._worst}
 
 
 def separation_needed(entrants: int) -> float:

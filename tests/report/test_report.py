@@ -16,6 +16,9 @@ from tensorboardX import SummaryWriter
 from isaac_eval.report import comparison
 from isaac_eval.report import page as page_module
 from isaac_eval.report.comparison import bootstrap_interval, interquartile_mean
+from isaac_eval.report.runs import ScoredRun
+from isaac_eval.run_folder.layout import RunFolder
+from isaac_eval.settings import Job
 from isaac_eval.trees import merge
 from tests import toys
 from tests.support import REPO, results, run_cli, scores
@@ -171,6 +174,13 @@ def test_runs_chosen_by_a_metric_are_ranked_by_it(tmp_path):
     runs = [scored(tmp_path / "a", [0.5], *settings), scored(tmp_path / "b", [-0.5], *settings)]
     assert run_cli("report", *runs, f"out={tmp_path / 'page.html'}")[0] == 0
     assert [row["run"] for row in rows(tmp_path / "page-ranking.csv")] == ["b", "a"]
+
+
+def test_every_scenario_lies_on_the_trainers_axis(tmp_path):
+    crowd = "eval.scenarios.crowd.task.env_config.agents=4"
+    folder = scored(tmp_path / "run", [0.5], crowd, config={"env_config": {"agents": 2}})
+    run = ScoredRun.read("run", RunFolder.of(Job(str(folder))))
+    assert {line["scenario"]: run.step(line) for line in run.results} == {"nominal": 50, "crowd": 50}
 
 
 def test_the_interquartile_mean_and_its_interval_agree_with_scipy():

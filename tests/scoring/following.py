@@ -30,10 +30,10 @@ class Follower:
 
 
 @contextlib.contextmanager
-def following(run, front=None, **settings):
+def following(run, front=None, pace=None, **settings):
     plan = Plan.of(Job(str(run), follow=True, eval=EvalSettings(**{**QUICK, **settings})))
     evaluator = make_evaluator(plan)
-    with open_scorer(plan, evaluator, front or Reporter(), Pace()) as (scorer, _):
+    with open_scorer(plan, evaluator, front or Reporter(), pace or Pace()) as (scorer, _):
         yield Follower(scorer, evaluator)
 
 

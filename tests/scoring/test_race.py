@@ -3,7 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from isaac_eval.scoring.statistics import Episodes, cautions
+from isaac_eval.errors import UsageError
+from isaac_eval.scoring.race import Race
+from isaac_eval.scoring.statistics import Episodes, cautions, figures
+from isaac_eval.settings import NOMINAL, EvalSettings
 from tests import toys
 from tests.support import results, run_cli, scores
 from tools import simulate_race
@@ -71,3 +74,37 @@ def test_any_metric_can_rank_and_an_unknown_one_is_refused(tmp_path):
     assert json.loads((run / "eval" / "best.json").read_text())["epoch"] == 4
     status, output = run_cli(*play, "eval.rank_by=fallrate")
     assert (status, "Did you mean fall_rate?" in output) == (2, True)
+    status, output = run_cli(*play, "eval.rank_by=reward/speed")
+    assert (status, "this task reports no such metric" in output) == (2, True)
+    assert json.loads((run / "eval" / "best.json").read_text())["epoch"] == 4
+
+
+@pytest.mark.parametrize("rank_by", ["sucess_rate", "-worst", "--return"])
+def test_a_misspelt_ranking_is_refused_before_any_score(rank_by, tmp_path):
+    run, play = close_field(tmp_path)
+    status, output = run_cli(*play, f"eval.rank_by={rank_by}")
+    assert (status, "names nothing that a score has" in output, results(run)) == (2, True, [])
+
+
+def line_with(weights, metrics, **kind):
+    played = Episodes(np.arange(4.0), np.ones(4), np.zeros(4), {key: np.full(4, each) for key, each in metrics.items()})
+    names = {"checkpoint": weights, "weights": weights, "epoch": 1, "frame": 1, "written": 0, "settings_id": ""}
+    return {"kind": "score", "scenario": NOMINAL, **names, **kind, **figures(played)}
+
+
+@pytest.mark.parametrize("lacking", [{}, {"reward/energy": np.nan}])
+def test_a_score_without_the_ranking_metric_counts_for_nothing_and_says_so(lacking, caplog):
+    race = Race(EvalSettings(rank_by="reward/energy"), [NOMINAL])
+    race.add(line_with("first", lacking))
+    with pytest.raises(UsageError, match="no such metric"):
+        race.check_metric()
+    for weights, metrics in (
+        ("thrifty", {"reward/energy": -2.0}),
+        ("lavish", {"reward/energy": -3.0}),
+        ("last", lacking),
+    ):
+        race.add(line_with(weights, metrics))
+        race.check_metric()
+    race.add(line_with("lavish", lacking, kind="retest", purpose="race"))
+    assert (race.best()["weights"], race.weights()) == ("thrifty", {"thrifty", "lavish"})
+    assert caplog.text.count("lacks that metric") == 1
