@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import Any, Mapping
 
+import numpy as np
 import torch
+from mujoco import MjData, MjModel
 from torch import Tensor
 
 from isaac_eval.envs.protocol import EnvSpec, Pushable, Step
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
-from isaac_eval.physics.model import push_matrix, scaled, scene_of
+from isaac_eval.physics.model import poses_at, push_matrix, scaled, scene_of
 from isaac_eval.physics.protocol import Physics
 from isaac_eval.scene import Scene
 from isaac_eval.spaces import Continuous
@@ -21,9 +23,6 @@ from isaac_eval.tasks.draws import Draws
 from isaac_eval.tasks.loading import load_model
 from isaac_eval.tasks.registry import task_class
 from isaac_eval.tasks.settings import resolve_settings
-
-if TYPE_CHECKING:
-    from mujoco import MjModel
 
 
 def make_env(request: EnvRequest, *, warp: bool = False) -> BuiltinEnv:
@@ -53,7 +52,7 @@ def _make_physics(model: MjModel, substeps: int, request: EnvRequest, warp: bool
 
 
 class BuiltinEnv:
-    """An Env that is Staged, Skippable, Visible, Stateful, Pushable and Tunable. On CUDA no step reads to the host."""
+    """Staged, Skippable, Visible, Jointed, Stateful, Pushable and Tunable. On CUDA no step reads to the host."""
 
     def __init__(self, task: Task, physics: Physics) -> None:
         self.task = task
@@ -79,7 +78,9 @@ class BuiltinEnv:
         self._draws = Draws(num_envs, sum(self._random_counts), device)
         push = push_matrix(task.model)
         self._push = task.tensor(push)
+        self._scratch = MjData(task.model)
         self.lacks = () if push.any() else (Pushable,)
+        self.is_users_code = not type(task).__module__.startswith("isaac_eval.tasks.")
         self.spec = EnvSpec(
             num_envs=num_envs,
             observation_shape=(observation_size,),
@@ -159,7 +160,14 @@ class BuiltinEnv:
         return scene_of(self.task.model)
 
     def poses(self) -> Tensor:
-        return self.physics.poses()
+        qpos = self.configuration()
+        return torch.from_numpy(self.poses_at(qpos.cpu().numpy())).to(qpos.device)
+
+    def configuration(self) -> Tensor:
+        return self.task.qpos
+
+    def poses_at(self, configurations: np.ndarray) -> np.ndarray:
+        return poses_at(self.task.model, self._scratch, configurations)
 
     def get_state(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self._live_state().items()}

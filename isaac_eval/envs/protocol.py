@@ -68,11 +68,13 @@ class Env(Protocol):
 
 @runtime_checkable
 class Staged(Protocol):
-    """`step` in three parts, so that the torch parts can replay as CUDA graphs around the physics.
+    """`step` in three parts, so that the torch parts can be replayed around the physics.
 
     After `step_only`, `apply` and `observe` read nothing back to the host, draw no random numbers, and keep all their
     state in tensors that they update in place.
     """
+
+    is_users_code: bool  # on the CPU that runs as written, with its breakpoints and prints
 
     def apply(self, actions: Tensor) -> None: ...
 
@@ -103,6 +105,17 @@ class Visible(Protocol):
 
     def poses(self) -> Tensor:
         """(num_envs, bodies, 7) float32."""
+
+
+@runtime_checkable
+class Jointed(Protocol):
+    """A Visible env whose poses can be worked out afterwards, for the few episodes that are kept."""
+
+    def configuration(self) -> Tensor:
+        """(num_envs, n) float32: all that decides the poses."""
+
+    def poses_at(self, configurations: np.ndarray) -> np.ndarray:
+        """(rows, n) to (rows, bodies, 7)."""
 
 
 @runtime_checkable

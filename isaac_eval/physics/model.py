@@ -64,6 +64,17 @@ def push_matrix(model: mujoco.MjModel) -> np.ndarray:
     return matrix
 
 
+def poses_at(model: mujoco.MjModel, data: mujoco.MjData, configurations: np.ndarray) -> np.ndarray:
+    """(rows, bodies, 7) for rows of `qpos`: position and wxyz quaternion, without the world body. `data` is scratch."""
+    poses = np.empty((len(configurations), model.nbody - 1, 7), np.float32)
+    qpos, positions, quaternions = data.qpos, data.xpos[1:], data.xquat[1:]
+    for configuration, position, quaternion in zip(configurations, poses[..., :3], poses[..., 3:]):
+        qpos[:] = configuration
+        mujoco.mj_kinematics(model, data)
+        position[:], quaternion[:] = positions, quaternions
+    return poses
+
+
 def scene_of(model: mujoco.MjModel) -> Scene:
     shapes = (_shape(model, geom) for geom in range(model.ngeom) if model.geom_group[geom] < FIRST_HIDDEN_GROUP)
     return Scene(

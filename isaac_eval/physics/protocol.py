@@ -41,8 +41,5 @@ class Physics(Protocol):
     def step(self, active: Tensor | None = None) -> None:
         """Advance by one control step. Envs whose entry in `active` is False may be left as they are."""
 
-    def poses(self) -> Tensor:
-        """(num_envs, bodies, 7): position and wxyz quaternion at the present `qpos`, without the world body."""
-
     def retune(self, model: MjModel) -> None:
         """Go on from the same state with a model that `model.scaled` made from the first."""

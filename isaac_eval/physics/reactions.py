@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 
 WINDOW = 0.0083  # seconds over which a reading is averaged: one substep of PhysX
-_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+_CYCLES = ((0, 1, 2), (1, 2, 0), (2, 0, 1))
 
 
 class ReactionSensors(NamedTuple):
@@ -44,16 +44,27 @@ def window_steps(model: mujoco.MjModel, substeps: int) -> int:
 
 
 def reader(sensors: ReactionSensors, bind: Callable[[str], np.ndarray]) -> Callable[[], np.ndarray]:
-    """A function that gives (num_envs, 6 * sensors), from the live batched `mjData` fields that `bind` hands out."""
+    """A function that fills one (num_envs, 6 * sensors) buffer from the live `mjData` fields that `bind` hands out."""
     qacc, qacc_smooth, cdof = bind("qacc_warmstart"), bind("qacc_smooth"), bind("cdof")
     positions, frames, centres = bind("site_xpos"), bind("site_xmat"), bind("subtree_com")
+    rows = (len(qacc), len(sensors.sites))
+    constrained, own = np.empty_like(qacc), np.empty((*rows, qacc.shape[1]))
+    motion, local, frame, arm, centre = (np.empty((*rows, size)) for size in (6, 6, 9, 3, 3))
+    angular, linear, arms = (list(np.moveaxis(part, 2, 0)) for part in (motion[..., :3], motion[..., 3:], arm))
+    product = np.empty(rows)
+    linear_first = motion.reshape(*rows, 2, 3)[:, :, ::-1]
+    readings = local.reshape(len(qacc), -1)
 
     def read() -> np.ndarray:
-        motion = (sensors.moved_by * (qacc - qacc_smooth)[:, None]) @ cdof
-        angular, arm = motion[..., :3], positions.take(sensors.sites, 1) - centres.take(sensors.roots, 1)
-        motion[..., 3:] += angular[..., _NEXT] * arm[..., _LAST] - angular[..., _LAST] * arm[..., _NEXT]
-        linear_first = motion.reshape(len(motion), -1, 2, 3)[:, :, ::-1].copy()
-        local = linear_first @ frames.take(sensors.sites, 1).reshape(len(motion), -1, 3, 3)
-        return (local * sensors.inertia).reshape(len(motion), -1)
+        np.subtract(qacc, qacc_smooth, out=constrained)
+        np.matmul(np.multiply(sensors.moved_by, constrained[:, None], out=own), cdof, out=motion)
+        # "clip" spares `take` a copy.
+        np.subtract(positions.take(sensors.sites, 1, arm, "clip"), centres.take(sensors.roots, 1, centre, "clip"), arm)
+        for axis, one, other in _CYCLES:  # linear += angular x arm
+            linear[axis] += np.multiply(angular[one], arms[other], out=product)
+            linear[axis] -= np.multiply(angular[other], arms[one], out=product)
+        frames.take(sensors.sites, 1, frame, "clip")
+        np.matmul(linear_first, frame.reshape(*rows, 3, 3), out=local.reshape(*rows, 2, 3))
+        return np.multiply(readings, sensors.inertia.ravel(), out=readings)
 
     return read

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-
 import mujoco
 import numpy as np
 import psutil
@@ -26,7 +24,6 @@ class ThreadedPhysics:
         self._num_envs = num_envs
         self._substeps = substeps
         self._threads = threads or _usable_cores()
-        self._posing: Batch | None = None
         self.retune(model)
         shapes = [*(array.shape for array in self._doubles), (num_envs, reaction_sensors(model).inertia.size)]
         self.state = State(*(torch.zeros(shape) for shape in shapes))
@@ -71,23 +68,6 @@ class ThreadedPhysics:
         for array in self._floats:
             array[self._diverged] = 0
         self._qpos[self._diverged] = self._model.qpos0
-
-    def poses(self) -> Tensor:
-        if self._posing is None:
-            self._posing = _kinematics_only(self._model, self._num_envs)
-        self._posing.bind("qpos")[:] = self._qpos
-        positions, quaternions = self._posing.bind("xpos"), self._posing.bind("xquat")
-        self._posing.forward()
-        return torch.from_numpy(np.concatenate((positions[:, 1:], quaternions[:, 1:]), axis=2, dtype=np.float32))
-
-
-def _kinematics_only(model: mujoco.MjModel, num_envs: int) -> Batch:
-    """A step leaves poses one substep behind, and a full forward pass would cost half as much as the step."""
-    model = copy.copy(model)
-    bits = mujoco.mjtDisableBit
-    for bit in (bits.mjDSBL_CONSTRAINT, bits.mjDSBL_CONTACT, bits.mjDSBL_SENSOR, bits.mjDSBL_ACTUATION):
-        model.opt.disableflags |= int(bit)
-    return Batch(model, num_envs, num_threads=1)
 
 
 def _usable_cores() -> int:

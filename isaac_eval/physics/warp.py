@@ -44,9 +44,7 @@ class WarpPhysics:
         arrays = [*(getattr(self._data, name) for name in MUJOCO_FIELDS), self._reactions]
         self.state = State(*map(self._view, arrays))
         self.diverged = self._view(self._diverged)
-        self._pose_parts = (self._view(self._data.xpos)[:, 1:], self._view(self._data.xquat)[:, 1:])
         self.stepping = Replay(self._advance, self._device)
-        self._posing = Replay(lambda: mjw.kinematics(self._model, self._data), self._device)
         if graph:
             self._capture()
 
@@ -65,10 +63,8 @@ class WarpPhysics:
         def prepare() -> None:
             restore()
             self.state.qvel.fill_(0.1)  # so that a graph that does nothing cannot pass
-            self._pose_parts[0].zero_()
 
-        self.stepping.capture("physics", prepare, (self.state.qpos, self.state.qvel))
-        self._posing.capture("kinematics", prepare, self._pose_parts)
+        self.stepping.capture(prepare, (self.state.qpos, self.state.qvel))
         restore()
 
     def _advance(self) -> None:
@@ -81,19 +77,12 @@ class WarpPhysics:
             if remaining <= self._window:
                 add_reactions(self._sensors, self._data, 1 / self._window, self._reactions)
         clear_diverged(self._model, self._data, self._reactions, self._diverged)
-        mjw.kinematics(self._model, self._data)
 
     def step(self, active: Tensor | None = None) -> None:
         self.stepping()  # every env: skipping some would save no launch
 
-    def poses(self) -> Tensor:
-        # A graph cannot be launched into torch's capture. There the poses are those that the step left.
-        if not (self._device.is_cuda and torch.cuda.is_current_stream_capturing()):
-            self._posing()
-        return torch.cat(self._pose_parts, dim=2)
-
     def retune(self, model: mujoco.MjModel) -> None:
-        """In place, so the captured graphs stay valid."""
+        """In place, so the captured graph stays valid."""
         pairs = [(getattr(self._model, name), getattr(model, name)) for name in SCALED_FIELDS]
         pairs.append((self._model.stat.meaninertia, model.stat.meaninertia))
         pairs.append((self._sensors[-1], reaction_sensors(model).inertia))

@@ -37,7 +37,7 @@ class Replay:
             if stream is not None:
                 stream.wait_stream(self._device.stream)
 
-    def capture(self, name: str, prepare: Callable[[], None], outputs: Sequence[Tensor]) -> None:
+    def capture(self, prepare: Callable[[], None], outputs: Sequence[Tensor]) -> None:
         """Keep a graph if, after `prepare`, its `outputs` match an eager run's. Else warn, and stay eager."""
         prepare()
         self()  # also compiles and loads the kernels, which a capture must not have to do
@@ -51,7 +51,7 @@ class Replay:
                     raise RuntimeError("its results differ from an eager run's")
         except Exception as error:
             self.graph = None
-            log.warning("The %s runs eagerly, which is much slower, because its Warp graph failed: %s", name, error)
+            log.warning("The physics runs eagerly, which is much slower, because its Warp graph failed: %s", error)
 
     def _record(self) -> wp.Graph:
         """On Warp's own stream, since torch's default stream cannot be captured. A graph launches on any stream."""

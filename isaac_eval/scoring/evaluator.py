@@ -6,7 +6,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Callable, Mapping, Sequence
 
-from isaac_eval.envs.protocol import Env, EnvSpec, Visible, ability
+from isaac_eval.envs.protocol import Env, EnvSpec, Staged, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.policy import Policy, StagedWeights
 from isaac_eval.policy.weights import actor_weights
@@ -32,6 +32,17 @@ EnvMaker = Callable[[Mapping[str, Any]], Env]
 class _Station:
     stepper: Stepper
     capture: Capture | None  # until its first use, which needs weights to check it with
+
+
+def _capture_for(env: Env) -> Capture | None:
+    if env.spec.device.startswith("cuda"):
+        return cuda_capture(env.spec.device)
+    staged = ability(env, Staged)
+    if not staged or staged.is_users_code:
+        return None
+    from isaac_eval.scoring.tape import tape  # it needs a newer torch than Isaac Gym may have
+
+    return tape
 
 
 class Evaluator:
@@ -70,8 +81,7 @@ class Evaluator:
         if name != NOMINAL and policy.network.shapes != self.stepper().policy.network.shapes:
             raise UsageError(f"The scenario {name} changes the observations or actions, so the policy does not fit.")
         stepper = Stepper(env, policy, self._settings.deterministic and not scenario.sampled)
-        graphs = env.spec.device.startswith("cuda") and policy.network.capturable
-        return _Station(stepper, cuda_capture(env.spec.device) if graphs else None)
+        return _Station(stepper, _capture_for(env) if policy.network.capturable else None)
 
     def stepper(self, scenario: str = NOMINAL) -> Stepper:
         return self._stations[scenario].stepper

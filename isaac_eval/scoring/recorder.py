@@ -7,7 +7,7 @@ import dataclasses
 import numpy as np
 import torch
 
-from isaac_eval.envs.protocol import EnvSpec, Visible
+from isaac_eval.envs.protocol import EnvSpec, Jointed, Visible, ability
 from isaac_eval.scene import Episode, Replays
 from isaac_eval.scoring.statistics import ENDINGS, Episodes
 from isaac_eval.scoring.stepper import Stepper
@@ -23,15 +23,18 @@ class Recorder:
         self._env = env
         self._stride = max(1, round(_FRAME_TIME / spec.step_time))
         self._frame_time = self._stride * spec.step_time
-        poses = env.poses()
-        self._frames = torch.empty(min(_MAX_FRAMES, max_steps // self._stride + 1), *poses.shape, device=poses.device)
+        self._jointed = ability(env, Jointed)
+        self._look = self._jointed.configuration if self._jointed else env.poses
+        seen = self._look()
+        self._frames = seen.new_empty(min(_MAX_FRAMES, max_steps // self._stride + 1), *seen.shape)
+        self._slots = self._frames.unbind()
         self._returns: list[float] = []
         self._picks: list[Episode] = []
 
     def see(self, stepper: Stepper, step: int) -> None:
         frame, between = divmod(step, self._stride)
-        if not between and frame < len(self._frames):
-            self._frames[frame] = self._env.poses()
+        if not between and frame < len(self._slots):
+            self._slots[frame].copy_(self._look())
 
     def round_ended(self, episodes: Episodes) -> None:
         self._returns += episodes.returns.tolist()
@@ -46,7 +49,8 @@ class Recorder:
     def _cut(self, episodes: Episodes, env: int) -> Episode:
         length = int(episodes.lengths[env])
         # The pose after an episode's last step may already be the next one's.
-        poses = np.nan_to_num(self._frames[: (length - 1) // self._stride + 1, env].cpu().numpy())
+        frames = np.nan_to_num(self._frames[: (length - 1) // self._stride + 1, env].cpu().numpy())
+        poses = self._jointed.poses_at(frames) if self._jointed else frames
         return Episode(
             "", float(episodes.returns[env]), length, ENDINGS[episodes.endings[env]], poses, self._frame_time
         )

@@ -44,7 +44,7 @@ def play(
             for witness in witnesses:
                 witness.see(stepper, step)
             if step % burst == 0:
-                if not stepper.tally.active.any():
+                if stepper.tally.is_over():
                     break
                 pause()
         rounds.append(stepper.tally.episodes(envs))

@@ -15,7 +15,7 @@ from isaac_eval.scoring.tally import Tally
 log = logging.getLogger(__name__)
 
 _PROBE_STEPS = 3
-_PROBE_TOLERANCE = 2e-3  # physics on a GPU does not sum in a fixed order
+_GPU_TOLERANCE = 2e-3  # physics on a GPU does not sum in a fixed order
 
 
 class Stepper:
@@ -87,11 +87,13 @@ class Stepper:
             account = capture(self._account_eagerly) if self._staged else self._account_eagerly
             expected = self._probe()
             self._decide, self._account, self._actions = decide, account, captured_actions
-            torch.testing.assert_close(self._probe(), expected, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE)
+            tolerance = 0.0 if self.env.spec.device == "cpu" else _GPU_TOLERANCE
+            if not all(torch.allclose(*pair, tolerance, tolerance, True) for pair in zip(self._probe(), expected)):
+                raise RuntimeError("its results differ from an eager run's")
             self.uses_graphs = True
-        except (RuntimeError, AssertionError) as error:
+        except (RuntimeError, TypeError) as error:
             self._decide, self._account = self._decide_eagerly, self._account_eagerly
-            log.warning("CUDA graphs failed their check, so steps run eagerly, which is slower: %s", error)
+            log.warning("A recorded step failed its check, so steps run eagerly, which is slower: %s", error)
 
     def _probe(self) -> list[Tensor]:
         """A few steps' outputs. Another simulator may not repeat itself, so there only the policy steps."""

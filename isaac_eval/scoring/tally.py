@@ -60,6 +60,10 @@ class Tally:
         if self._spec.num_agents > 1:
             torch.any(self.alive.view(self._spec.num_envs, -1), dim=1, out=self.active)
 
+    def is_over(self) -> bool:
+        """Waits for the device."""
+        return not self.active.cpu().numpy().any()
+
     def _has_nan(self, step: Step) -> Tensor:
         observation = step.observation
         # An infinity is as bad, unless the policy clips it as training did.

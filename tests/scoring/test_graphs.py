@@ -1,46 +1,18 @@
-"""The graph path without a GPU. tests/gpu has the same checks on real CUDA graphs."""
+"""Recorded steps on the CPU, where the tape also stands in for a CUDA graph. tests/gpu has the real ones."""
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from isaac_eval.cli.plan import Plan
 from isaac_eval.cli.scoring import make_evaluator
+from isaac_eval.scoring.statistics import figures
+from isaac_eval.scoring.tape import tape
 from isaac_eval.settings import EvalSettings, Job
+from isaac_eval.tasks.cartpole import Cartpole
 from tests import toys
 from tests.policy.test_matches_rl_games import FAST
 from tests.scoring.scripted import staged
 from tests.support import make_run, untrained_state
-
-
-class _Tape(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
-        forbidden = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags)
-        assert not forbidden, f"{operator} reads back to the host"
-        assert "lift_fresh" not in str(operator), "a tensor is made from host data"
-        result = operator(*arguments, **(options or {}))
-        self.calls.append((operator, arguments, options or {}, result))
-        return result
-
-
-def stand_in_capture(work):
-    """A stand-in for a CUDA graph: it replays the recorded operators on the same memory, and runs no Python."""
-    work()
-    with _Tape() as tape:
-        work()
-
-    def replay():
-        for operator, arguments, options, recorded in tape.calls:
-            for old, new in zip(tree_leaves(recorded), tree_leaves(operator(*arguments, **options))):
-                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
-
-    return replay
 
 
 def check_graphs_match_eager(plan, states, capture, tolerance=0):
@@ -71,12 +43,56 @@ def foreign(tmp_path, kind, deterministic=True, device="cpu"):
 
 @pytest.mark.parametrize(("task", "deterministic"), [("Ant", True), ("Cartpole", False), ("Humanoid", True)])
 def test_policy_task_and_accounting_replay_with_no_host_read(task, deterministic, tmp_path):
-    check_graphs_match_eager(*built_in(tmp_path, task, deterministic), stand_in_capture)
+    check_graphs_match_eager(*built_in(tmp_path, task, deterministic), tape)
 
 
 @pytest.mark.parametrize(("kind", "deterministic"), [("lstm", True), ("masked multi-discrete", False), ("cnn", True)])
 def test_with_another_simulator_the_policy_alone_replays(kind, deterministic, tmp_path):
-    check_graphs_match_eager(*foreign(tmp_path, kind, deterministic), stand_in_capture)
+    check_graphs_match_eager(*foreign(tmp_path, kind, deterministic), tape)
+
+
+def test_on_the_cpu_recorded_steps_change_no_figure_under_any_scenario(tmp_path):
+    run = make_run(tmp_path / "run", "Ant", "task.env.episodeLength=120")
+    plan = Plan.of(Job(str(run), eval=EvalSettings(num_envs=8, stress=True)))
+    eager, recorded = make_evaluator(plan), make_evaluator(plan)
+    for station in eager._stations.values():
+        station.capture = None
+    state = untrained_state(run, 1)
+    state["model"]["a2c_network.mu.weight"] *= 30  # so that some fall
+    for scenario in (*eager.scenarios, "nominal"):
+        expected, actual = (figures(each.play(staged(each, state), 12, 3, scenario)) for each in (eager, recorded))
+        assert actual == expected
+    assert 0 < expected["length"]["mean"] < 120
+    assert recorded.stepper().uses_graphs
+
+
+@pytest.mark.parametrize("task", ["Ant", "Cartpole", "Humanoid"])
+def test_on_the_cpu_a_step_makes_no_new_tensor(task, tmp_path):
+    plan, states = built_in(tmp_path, task)
+    evaluator = make_evaluator(plan)
+    evaluator.play(staged(evaluator, states[0]), 4, 0)
+    stepper = evaluator.stepper()
+    stepper.start(0, 4)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        stepper.step()
+    assert [event.name for event in profile.events() if event.self_cpu_memory_usage > 0] == []
+    assert "aten::addmm" in {event.name for event in profile.events()}
+
+
+def test_on_the_cpu_a_users_task_runs_as_written(tmp_path, monkeypatch):
+    class Counting(Cartpole):
+        calls = 0
+
+        def reward(self, observation):
+            self.calls += 1
+            return super().reward(observation)
+
+    plan, states = built_in(tmp_path, "Cartpole")
+    monkeypatch.setattr("isaac_eval.envs.builtin.task_class", lambda name: Counting)
+    evaluator = make_evaluator(plan)
+    task = evaluator.stepper().env.task
+    task.calls = 0
+    assert evaluator.play(staged(evaluator, states[0]), 4, 0).lengths.max() == task.calls
 
 
 def _does_nothing(work):
@@ -92,7 +108,7 @@ def _fails(work):
 def test_a_graph_that_fails_its_check_is_dropped_and_said_so(capture, tmp_path, caplog):
     plan, states = built_in(tmp_path, "Cartpole")
     eager, broken = make_evaluator(plan), make_evaluator(plan)
-    broken._stations["nominal"].capture = capture
+    eager._stations["nominal"].capture, broken._stations["nominal"].capture = None, capture
     expected, actual = (evaluator.play(staged(evaluator, states[0]), 4, 0).returns for evaluator in (eager, broken))
     assert actual.tolist() == expected.tolist()
     assert "steps run eagerly" in caplog.text

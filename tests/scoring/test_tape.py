@@ -1,0 +1,70 @@
+"""A replay against the torch code that it was recorded from."""
+
+import math
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from isaac_eval.scoring.tape import tape
+
+# Each takes two float32 (5, 2) tensors, of which the second is a strided view, and may change the first.
+OPERATIONS = {
+    "arithmetic": lambda a, b: -(a + b) * (a - b).abs() / b,
+    "python numbers": lambda a, b: (a * 0.1 + 3) / 0.02 - 1e-3,
+    "number first": lambda a, b: 1 - a + 2 / b,
+    "alpha": lambda a, b: torch.add(a, b, alpha=0.3),
+    "rounded division": lambda a, b: torch.div(a, b, rounding_mode="floor"),
+    "remainder": lambda a, b: a % math.tau + a % b,
+    "in place": lambda a, b: a.mul_(b).add_(1.5),
+    "double and single": lambda a, b: a.double().add_(b) * b,
+    "into a single": lambda a, b: a.add_(b.double() / 3),
+    "double without dimensions": lambda a, b: a * (b[0, 0].double() / 3),
+    "integers": lambda a, b: ((a > b).long() + (a < 0)) / 3 + (b > 0).int() * 0.1,
+    "comparisons": lambda a, b: ((a > b) | (a >= 0.1)) ^ (~(b < 0) & a.bool()),
+    "bool times float": lambda a, b: (a > 0) * b,
+    "clamp": lambda a, b: a.clamp(-1.0, 0.1) + b.clamp(min=0.0) + b.clamp_max(0.8) + a.clamp_(-2, 2),
+    "where": lambda a, b: torch.where(a > 0, a, b),
+    "where, into the chosen": lambda a, b: torch.where(b > 0, a, b, out=a),
+    "where, into the other": lambda a, b: torch.where(b > 0, b, a, out=a),
+    "masked fill": lambda a, b: b.masked_fill(a > 0, 0.1) + a.masked_fill_(b[:, :1] > 0, 0.0),
+    "sums": lambda a, b: a.sum(1) + b.sum(-1, keepdim=True)[:, 0] + a.sum(0)[0] + b.sum() + a[0].sum(0),
+    "counts": lambda a, b: (a > 0).sum(1) + (b > 0).sum(0, dtype=torch.float32)[0],
+    "joined": lambda a, b: torch.cat((torch.stack((a, b), dim=-1).flatten(1), a, b.double()), dim=1),
+    "copies": lambda a, b: a.copy_(b[:1].double() / 3).clone(),
+    "left to torch": lambda a, b: torch.atan2(a, b).nan_to_num() @ b.nan_to_num(0.0, 0.0, 0.0).t().tanh(),
+    "several results": lambda a, b: a.max(1).values,
+}
+NUMBERS = st.lists(st.floats(width=32) | st.floats(-8, 8, width=32), min_size=30, max_size=30)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(NUMBERS)
+def test_a_replay_computes_the_same_numbers_from_new_inputs(name, numbers):
+    def run(inputs):
+        return OPERATIONS[name](inputs[:10].view(5, 2), inputs[10:].view(5, 4)[:, ::2])
+
+    live, fresh, results = torch.ones(30), torch.tensor(numbers), []
+    replay = tape(lambda: results.append(run(live)))
+    live.copy_(fresh)
+    replay()
+    torch.testing.assert_close((results[-1], live), (run(fresh), fresh), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("work", [lambda a: bool(a.any()), lambda a: a[a > 0], lambda a: a + torch.tensor([1.0])])
+def test_work_that_a_replay_cannot_repeat_is_refused(work):
+    values = torch.ones(3)
+    with pytest.raises(RuntimeError, match="cannot repeat"):
+        tape(lambda: work(values))
+
+
+def test_recording_does_not_import_torchs_compiler():
+    program = (
+        "import sys, torch; from isaac_eval.scoring.tape import tape; a = torch.ones(2); tape(lambda: a + a)();"
+        "sys.exit('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
