@@ -11,13 +11,16 @@ from tools.bench import overhead, processes, speed
 from tools.bench.rig import Rig
 
 PARTS = {
-    "rate": speed.scoring_rate,
+    "physics": speed.against_physics,
+    "player": speed.against_player,
     "policy": speed.policy_step,
     "latency": processes.latency,
     "memory": processes.memory,
     "growth": processes.growth,
     "gpu-memory": processes.gpu_memory,
 }
+_ON_THE_CPU = ("physics", "player", "policy", "latency", "memory", "growth")
+_ON_A_GPU = ("player", "gpu-memory")
 
 
 def main() -> None:
@@ -30,8 +33,6 @@ def main() -> None:
     parser.add_argument("--run", type=Path, help="an Ant run of your own to use, in place of `overhead`'s")
     parser.add_argument("--rounds", type=int, default=40, help="times that each load is switched on")
     options = parser.parse_args()
-    on_cpu = options.device == "cpu" and not options.rehearse
-    parts = options.parts or (["rate", "policy", "latency", "memory", "growth"] if on_cpu else ["rate", "gpu-memory"])
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # for rl_games' reload, of files that this made
     print("Rehearsal: these figures mean nothing." if options.rehearse else f"On {options.device}:")
     print("| Figure | Measured | Target | |\n|---|---|---|---|", flush=True)
@@ -41,7 +42,7 @@ def main() -> None:
             rig.run.symlink_to(options.run.resolve())
         else:
             overhead.measure(rig)
-        for part in parts:
+        for part in options.parts or (_ON_A_GPU if rig.for_gpu else _ON_THE_CPU):
             if part != "overhead":
                 PARTS[part](rig)
 

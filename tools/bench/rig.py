@@ -32,13 +32,18 @@ class Rig:
     def envs(self) -> int:
         return 2 if self.rehearsal else 64
 
+    @property
+    def for_gpu(self) -> bool:
+        """Whether the GPU's rows and targets apply."""
+        return self.device != "cpu" or self.rehearsal
+
     def flags(self, *imports: str) -> list[str]:
         sizes = [f"eval.num_envs={self.envs}", f"eval.episodes={self.envs}"]
         return [f"eval.device={self.device}", f"imports=[{','.join([*self.imports, *imports])}]", *sizes]
 
-    def plan(self, envs: int = 0) -> Plan:
+    def plan(self, envs: int = 0, follow: bool = False) -> Plan:
         settings = EvalSettings(num_envs=envs or self.envs, device=self.device)
-        return Plan.of(Job(str(self.run), imports=self.imports, eval=settings))
+        return Plan.of(Job(str(self.run), follow=follow, imports=self.imports, eval=settings))
 
     def checkpoint(self) -> Path:
         return max((self.run / "nn").glob("*.pth"), key=lambda path: peek_progress(path, Limits()))

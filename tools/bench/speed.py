@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import io
+import statistics
 import threading
+from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 
 from isaac_eval.cli.scoring import make_evaluator
-from isaac_eval.run_folder.checkpoint import read_checkpoint
+from isaac_eval.run_folder.checkpoint import Checkpoint, read_checkpoint
+from isaac_eval.scoring.diagnosis import ObservationCheck
+from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.scoring.pacing import Pace
+from isaac_eval.scoring.rollout import Witness
 from isaac_eval.settings import Limits
 from tools.bench.peer import stock_player
 from tools.bench.rig import Rig, report
 
-_TURNS = 5
+_TURNS = 8
+_BLOCK_STEPS = 50
+_DEFAULT_THREADS = torch.get_num_threads()
 
 
-class _Tape:
+class _Controls:
     """A Witness that notes each step's controls, and which envs took it."""
 
     def __init__(self, physics: Any) -> None:
@@ -34,37 +43,65 @@ class _Tape:
         pass
 
 
-def scoring_rate(rig: Rig) -> None:
-    plan, torch_threads = rig.plan(), torch.get_num_threads()
-    evaluator, player = make_evaluator(plan), stock_player(plan, games_num=rig.envs)
-    weights, env = evaluator.verify(read_checkpoint(rig.checkpoint(), Limits())), evaluator.stepper().env
-    tape = _Tape(env.physics)
-    steps = int(evaluator.play(weights, rig.envs, 0, witnesses=[tape]).lengths.sum())
-    stock_steps, stock_step = [0], player.env.step
-    player.env.step = lambda actions: (stock_steps.__setitem__(0, stock_steps[0] + rig.envs), stock_step(actions))[1]
+class _BarePhysics:
+    """A Witness that has a second simulator catch up now and then, so that both meet the same machine."""
 
-    def physics_alone() -> None:
+    def __init__(self, rig: Rig, env: Any, steps: list[tuple[torch.Tensor, torch.Tensor]]) -> None:
         env.reset(0)
-        for controls, active in tape.steps:
-            env.physics.state.ctrl.copy_(controls)
-            env.physics.step(active)
+        self.seconds = 0.0
+        self._rig, self._physics, self._steps, self._taken = rig, env.physics, steps, 0
 
-    ours, bare, stock, stock_scores = [], [], [], []
+    def see(self, stepper: Any, step: int) -> None:
+        if step % _BLOCK_STEPS == 0 or step == len(self._steps):
+            self.seconds += self._rig.seconds(lambda: self._catch_up(step))
+
+    def _catch_up(self, step: int) -> None:
+        for controls, active in self._steps[self._taken : step]:
+            self._physics.state.ctrl.copy_(controls)
+            self._physics.step(active)
+        self._taken = step
+
+    def round_ended(self, episodes: object) -> None:
+        pass
+
+
+def _score(rig: Rig, evaluator: Evaluator, checkpoint: Checkpoint, *others: Witness) -> int:
+    """One score, with all that the scorer looks at while it plays. Returns its env-steps."""
+    witnesses = [evaluator.recorder(), ObservationCheck(checkpoint, evaluator.stepper()), *others]
+    played = evaluator.play(evaluator.verify(checkpoint), rig.envs, 0, witnesses=witnesses, pause=Pace().pause)
+    return int(played.lengths.sum())
+
+
+def against_physics(rig: Rig) -> None:
+    torch.set_num_threads(1)  # as the scorer does
+    checkpoint = read_checkpoint(rig.checkpoint(), Limits())
+    for title, follow in (("following a run", True), ("on its own", False)):
+        plan = rig.plan(follow=follow)
+        evaluator, second, ratios, rates = make_evaluator(plan), plan.make_env(), [], []
+        controls = _Controls(evaluator.stepper().env.physics)
+        steps = _score(rig, evaluator, checkpoint, controls)
+        for _ in range(1 if rig.rehearsal else _TURNS):
+            bare = _BarePhysics(rig, second, controls.steps)
+            ours = rig.seconds(partial(_score, rig, evaluator, checkpoint, bare)) - bare.seconds
+            ratios.append(bare.seconds / ours)
+            rates.append(steps / ours)
+        note = f"{statistics.median(rates):,.0f} env-steps/s"
+        report(f"Scoring rate over bare physics, {title}", ratios, "0.8 or more", note)
+
+
+def against_player(rig: Rig) -> None:
+    plan, checkpoint = rig.plan(), read_checkpoint(rig.checkpoint(), Limits())
+    evaluator, player = make_evaluator(plan), stock_player(plan, games_num=rig.envs)
+    steps, ratios = _score(rig, evaluator, checkpoint), []
     for _ in range(1 if rig.rehearsal else _TURNS):
-        torch.set_num_threads(1)  # as the scorer does; the player keeps torch's default
-        recorder = evaluator.recorder()
-        ours.append(rig.seconds(lambda seen=recorder: evaluator.play(weights, rig.envs, 0, witnesses=[seen])))
-        bare.append(rig.seconds(physics_alone))
-        torch.set_num_threads(torch_threads)
-        stock_steps[0] = 0
-        with contextlib.redirect_stdout(io.StringIO()):
+        torch.set_num_threads(1)
+        ours = steps / rig.seconds(partial(_score, rig, evaluator, checkpoint))
+        torch.set_num_threads(_DEFAULT_THREADS)
+        with contextlib.redirect_stdout(io.StringIO()), mock.patch.object(player, "env_step", wraps=player.env_step):
             player.restore(str(rig.checkpoint()))
-            stock_scores.append(rig.seconds(player.run))
-        stock.append(stock_steps[0] / stock_scores[-1])
-    note = f"{steps / min(ours):,.0f} env-steps/s"
-    report("Scoring rate over the physics alone, same steps", [b / o for b, o in zip(bare, ours)], "0.8 or more", note)
-    target = "above 1" if rig.device == "cpu" and not rig.rehearsal else "3 or more"
-    report("Scoring rate over rl_games' player's", [steps / o / s for o, s in zip(ours, stock)], target)
+            seconds = rig.seconds(player.run)
+            ratios.append(ours * seconds / (player.env_step.call_count * rig.envs))
+    report("Scoring rate over rl_games' player's", ratios, "3 or more" if rig.for_gpu else "above 1")
 
 
 def policy_step(rig: Rig) -> None:
