@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
-import torch
 
 from isaac_eval.envs.protocol import EnvSpec, Jointed, Visible, ability
 from isaac_eval.scene import Episode, Replays
