@@ -138,7 +138,8 @@ class ScoringDesk:
         scorer, reporter = stack.enter_context(open_scorer(plan, evaluator, self._minutes, self._pace, polling=True))
         if job.follow and not self._paced:
             self._paced = True
-            self._pace.begin(job.eval.gpu_share, job.eval.idle_priority)
+            # Ray's actors would all crowd onto the same half of their node.
+            self._pace.begin(job.eval.gpu_share, job.eval.idle_priority, confined=not job.eval.ray)
         return _Open(scorer, reporter, simulator, stack)
 
     def _simulator(self, plan: Plan) -> _Simulator:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from isaac_eval.errors import UsageError
@@ -27,7 +26,3 @@ def resolve_device(name: object, setting: str) -> str:
             f"{setting}={name}, but torch finds {present} on this machine. Use {setting}=cpu, or leave it out."
         )
     return f"cuda:{index}"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

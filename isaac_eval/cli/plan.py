@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 import yaml
 
-from isaac_eval.cli.devices import resolve_device, usable_cores
+from isaac_eval.cli.devices import resolve_device
 from isaac_eval.cli.outputs import check_usd
+from isaac_eval.cores import spare_cores, usable_cores
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
@@ -125,7 +126,7 @@ class Plan:
         """`request` replaces fields of the scorer's EnvRequest."""
         settings = self.job.eval
         beside_training = self.job.follow and settings.idle_priority
-        cores = max(1, usable_cores() // 2) if beside_training else usable_cores()
+        cores = len(spare_cores()) if beside_training else usable_cores()
         fields = {
             "task_name": self.config.task_name,
             "task": override(self.task(), task_changes or {}),

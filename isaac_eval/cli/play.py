@@ -6,13 +6,12 @@ import contextlib
 import dataclasses
 import logging
 import os
-import signal
-import sys
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import job_from
+from isaac_eval.cli.own_session import move_to_own_session
 from isaac_eval.cli.plan import import_modules
 from isaac_eval.cli.scoring import score
 from isaac_eval.cli.simulators import compose_for, own_simulator, simulator_of, take_isaaclab_task
@@ -26,7 +25,6 @@ from isaac_eval.run_folder.presence import FolderTaken
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import Job
 from isaac_eval.terminal import Terminal
-from isaac_eval.training.link import die_with_parent
 from isaac_eval.training.supervisor import Supervised
 from isaac_eval.training.worker import start_viewer
 from isaac_eval.trees import merge, nest
@@ -44,7 +42,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     job = _job(arguments, config, own_simulator(simulator, config) if names_task else "")
     job = dataclasses.replace(job, isaaclab_task=isaaclab_task)
     if job.follow and job.eval.idle_priority:
-        _move_to_own_session()
+        move_to_own_session()
     return _play(job, config, terminal)
 
 
@@ -102,7 +100,8 @@ def _play(job: Job, config: Mapping[str, Any], terminal: Terminal) -> int:
 
     def show() -> None:
         if not headless and not viewers:
-            viewers.append(start_viewer(job))
+            # This session may get the lowest weight before the viewer has done its imports.
+            viewers.append(start_viewer(job, own_session=True))
 
     def ready() -> None:
         show()
@@ -134,28 +133,3 @@ def _play(job: Job, config: Mapping[str, Any], terminal: Terminal) -> int:
         for viewer in viewers:
             viewer.stop()
     return status
-
-
-def _move_to_own_session() -> None:
-    """Linux shares the CPU between sessions first, so idle priority yields to another terminal only from a session
-    of our own. A shell's job cannot start one; its child can, while the job stays behind to pass signals on.
-    """
-    if sys.platform != "linux" or os.getsid(0) == os.getpid() or "torch" in sys.modules:
-        return
-    sys.stdout.flush()
-    child = os.fork()
-    if not child:
-        die_with_parent()
-        os.setsid()
-        return
-
-    def pass_on(number: int, _frame: object) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(child, signal.SIGSTOP if number == signal.SIGTSTP else number)
-        if number == signal.SIGTSTP:
-            os.kill(os.getpid(), signal.SIGSTOP)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP, signal.SIGCONT):
-        signal.signal(number, pass_on)
-    _, status = os.waitpid(child, 0)
-    os._exit(os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status))

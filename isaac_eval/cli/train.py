@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import job_from
-from isaac_eval.cli.devices import resolve_device, usable_cores
+from isaac_eval.cli.devices import resolve_device
 from isaac_eval.cli.plan import Plan, import_modules
 from isaac_eval.cli.simulators import check_trainable, compose_for, own_simulator, simulator_of
+from isaac_eval.cores import usable_cores
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError

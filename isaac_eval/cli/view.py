@@ -7,6 +7,7 @@ import os
 from typing import Sequence
 
 from isaac_eval.cli.arguments import parse_value, sort_arguments
+from isaac_eval.cli.own_session import move_to_own_session
 from isaac_eval.cli.plan import Plan, load_config
 from isaac_eval.cli.words import wants_help
 from isaac_eval.errors import UsageError, suggest
@@ -27,6 +28,8 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         terminal.line(_USAGE)
         return 0
     job = _job(argv)
+    if job.follow and job.eval.idle_priority:
+        move_to_own_session()
 
     from isaac_eval.cli.viewer import check_twin_task, twin_factory, view
 

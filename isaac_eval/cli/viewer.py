@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from isaac_eval.cli.plan import Plan, import_modules, load_config
 from isaac_eval.cli.scoring import config_check
+from isaac_eval.cores import yield_cpu
 from isaac_eval.errors import UsageError
 from isaac_eval.run_folder.config import NoConfig
 from isaac_eval.run_folder.layout import RunFolder
@@ -97,18 +98,26 @@ def check_twin_task(plan: Plan) -> None:
 
 
 @contextlib.contextmanager
-def open_viewer(job: Job) -> Iterator[tuple[Server, Loop]]:
+def open_viewer(job: Job, build: Callable[[Job], Rig] = build_rig) -> Iterator[tuple[Server, Loop]]:
     """The page is served while the block runs, and comes alive with the loop's `run`."""
     with contextlib.ExitStack() as stack:
         server = Server(job.viewer.host, job.viewer.port)
         stack.callback(server.stop)
         session = stack.enter_context(contextlib.closing(Session(job)))
-        yield server, Loop(session, Page(server, session), lambda: build_rig(job))
+        yield server, Loop(session, Page(server, session), lambda: build(job))
+
+
+def _build_then_yield(job: Job) -> Rig:
+    """In that order, since imports at idle priority can take a minute."""
+    rig = build_rig(job)
+    if job.follow and job.eval.idle_priority:
+        yield_cpu()
+    return rig
 
 
 def view(job: Job) -> None:
     """Until a KeyboardInterrupt."""
-    with open_viewer(job) as (server, loop):
+    with open_viewer(job, _build_then_yield) as (server, loop):
         log.info("Viewer: %s", server.url)
         loop.run()
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import mujoco
 import numpy as np
-import psutil
 import torch
 from mjbatch import Batch
 from torch import Tensor
 
+from isaac_eval.cores import usable_cores
 from isaac_eval.physics.protocol import MAX_SPEED, MUJOCO_FIELDS, State
 from isaac_eval.physics.reactions import reaction_sensors, reader, window_steps
 
@@ -23,7 +23,7 @@ class ThreadedPhysics:
     def __init__(self, model: mujoco.MjModel, num_envs: int, substeps: int, threads: int = 0) -> None:
         self._num_envs = num_envs
         self._substeps = substeps
-        self._threads = threads or _usable_cores()
+        self._threads = threads or usable_cores()  # mjbatch would count those that this process may not use
         self.retune(model)
         shapes = [*(array.shape for array in self._doubles), (num_envs, reaction_sensors(model).inertia.size)]
         self.state = State(*(torch.zeros(shape) for shape in shapes))
@@ -68,9 +68,3 @@ class ThreadedPhysics:
         for array in self._floats:
             array[self._diverged] = 0
         self._qpos[self._diverged] = self._model.qpos0
-
-
-def _usable_cores() -> int:
-    """mjbatch would count the machine's cores, even those that this process may not use."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1

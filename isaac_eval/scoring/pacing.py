@@ -2,41 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
 import time
-from pathlib import Path
 from typing import Callable
 
 import psutil
 
-_AUTOGROUP = Path("/proc/self/autogroup")
+from isaac_eval.cores import reclaim_cpu, yield_cpu
+
 _BEAT_SECONDS = 0.25
-
-
-def yield_cpu(yielding: bool = True) -> None:
-    """Take only CPU time that nobody else wants, or as far as the system allows, stop doing so.
-
-    Linux shares the CPU between sessions first, so the session's weight is lowered too, if it is ours alone.
-    """
-    if not hasattr(os, "SCHED_IDLE"):
-        if yielding and hasattr(os, "nice"):
-            os.nice(19)
-        return
-    if os.getsid(0) == os.getpid():
-        # Only root may write more than ten times a second, counted over the whole machine.
-        for _ in range(10):
-            try:
-                _AUTOGROUP.write_text("19" if yielding else "0")
-                break
-            except BlockingIOError:
-                time.sleep(0.1)
-            except OSError:
-                break
-    for thread in psutil.Process().threads():  # a policy is per thread, and later threads inherit it
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(thread.id, os.SCHED_IDLE if yielding else os.SCHED_OTHER, os.sched_param(0))
 
 
 class Pace:
@@ -52,19 +27,19 @@ class Pace:
         self._gpu_share = 1.0
         self._burst_start = 0.0
 
-    def begin(self, gpu_share: float, idle_priority: bool) -> None:
+    def begin(self, gpu_share: float, idle_priority: bool, confined: bool = True) -> None:
         """Give way to training from now on, until `finish`."""
         self._gpu_share = gpu_share
         if idle_priority and not self.finishing.is_set():
             self._yielding = True
-            yield_cpu()
+            yield_cpu(confined)
             if self.finishing.is_set():  # in between
-                yield_cpu(False)
+                reclaim_cpu()
 
     def finish(self) -> None:
         self.finishing.set()
         if self._yielding:
-            yield_cpu(False)
+            reclaim_cpu()
 
     def alive(self) -> None:
         now = time.monotonic()

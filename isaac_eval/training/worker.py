@@ -15,8 +15,8 @@ from isaac_eval.training.ranks import is_first_rank
 from isaac_eval.training.supervisor import Supervised
 
 
-def start_viewer(job: Job) -> Supervised:
-    return Supervised("viewer", "isaac_eval.cli.viewer", job, own_session=True)
+def start_viewer(job: Job, own_session: bool = False) -> Supervised:
+    return Supervised("viewer", "isaac_eval.cli.viewer", job, own_session=own_session)
 
 
 class Worker:
