@@ -11,9 +11,10 @@ import re
 import signal
 import statistics
 import time
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 from unittest import mock
 
+import numpy as np
 import psutil
 
 from isaac_eval.cli.main import main as isaac_eval
@@ -22,7 +23,7 @@ from isaac_eval.training import snapshots, trainer
 from tests.support import Program, scores, wait_until
 from tools.bench.rig import Rig, report
 
-_BLOCK_SECONDS = 0.7
+_BLOCK_SECONDS = 0.3  # at least; a block is whole epochs
 _FLAGS = {
     "worker": ["eval_worker=True", "headless=True"],
     "viewer": ["eval_worker=True", "capture_video=True", "viewer.port=0"],
@@ -32,10 +33,10 @@ _WATCH = """
 import sys, time
 from tools.spectator import Spectator
 with Spectator(sys.argv[1]) as spectator:
-    while not spectator.figure("step"):
-        time.sleep(0.1)
-    print("watching")
-    time.sleep(1e6)
+    while True:
+        if spectator.figure("step"):
+            print("updates", spectator.updates)
+        time.sleep(1)
 """
 
 
@@ -43,46 +44,82 @@ class _Done(KeyboardInterrupt):
     pass
 
 
+class Load(NamedTuple):
+    title: str
+    pids: list[int]
+    client: Program | None = None  # of the viewer
+
+    def send(self, number: int) -> None:
+        for process in self._processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def work_done(self) -> np.ndarray:
+        """CPU seconds, and updates that the client has received: a load that only starved would cost nothing."""
+        seconds = 0.0
+        for process in self._processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                seconds += sum(process.cpu_times()[:4])
+        return np.array([seconds, int(re.findall(r"updates (\d+)\n", self.client.output)[-1]) if self.client else 0])
+
+    def _processes(self) -> list[psutil.Process]:
+        roots = [psutil.Process(pid) for pid in self.pids]
+        return [process for root in roots for process in (root, *root.children(recursive=True))]
+
+
+class Block(NamedTuple):
+    load: Load | None
+    seconds: float
+    speed: float  # training's steps a second
+
+
 class Switchboard(trainer.Onlooker):
     """Stops and continues whole process trees between epochs. Each block with a load lies between two without."""
 
-    def __init__(self, rounds: int, start_loads: Callable[[Any], dict[str, list[int]]]) -> None:
+    def __init__(self, rounds: int, start_loads: Callable[[Any], list[Load]]) -> None:
+        self.loads: list[Load] = []
+        self.blocks: list[Block] = []
+        self.work: dict[str, np.ndarray] = {}  # what each load did in its blocks
         self._rounds = rounds
         self._start_loads = start_loads
-        self._loads: dict[str, list[int]] = {}
-        self._turns: list[str] = []
-        self.blocks: list[tuple[str, float]] = []  # the load, and training's steps a second
+        self._turns: list[Load | None] = []
         self._start = (0.0, 0)
 
     def epoch_ended(self, agent: Any) -> None:
-        if not self._loads:
-            self._loads = self._start_loads(agent)
-            for name in self._loads:
-                self._send(name, signal.SIGSTOP)
-            self._turns = ["", *[turn for name in self._loads for turn in (name, "")] * self._rounds]
-        elif time.monotonic() - self._start[0] < _BLOCK_SECONDS:
+        seconds = time.monotonic() - self._start[0]
+        if not self.loads:
+            self.loads = self._start_loads(agent)
+            for load in self.loads:
+                load.send(signal.SIGSTOP)
+                self.work[load.title] = -load.work_done()
+            self._turns = [None, *[turn for load in self.loads for turn in (load, None)] * self._rounds]
+        elif seconds < _BLOCK_SECONDS:
             return
         else:
-            self.blocks.append((self._turns[0], (agent.frame - self._start[1]) / (time.monotonic() - self._start[0])))
-            self._send(self._turns.pop(0), signal.SIGSTOP)
+            ended = self._turns.pop(0)
+            self.blocks.append(Block(ended, seconds, (agent.frame - self._start[1]) / seconds))
+            if ended:
+                ended.send(signal.SIGSTOP)
         if not self._turns:
-            for name in self._loads:
-                self._send(name, signal.SIGCONT)
+            for load in self.loads:
+                self.work[load.title] += load.work_done()
+                load.send(signal.SIGCONT)
             raise _Done
-        self._send(self._turns[0], signal.SIGCONT)
+        if self._turns[0]:
+            self._turns[0].send(signal.SIGCONT)
         self._start = (time.monotonic(), agent.frame)
 
-    def _send(self, load: str, number: int) -> None:
-        for pid in self._loads.get(load, ()):
-            for process in (psutil.Process(pid), *psutil.Process(pid).children(recursive=True)):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.send_signal(number)
+    def ratios(self, load: Load) -> list[float]:
+        threes = zip(self.blocks[::2], self.blocks[1::2], self.blocks[2::2])
+        return [2 * own.speed / (before.speed + after.speed) for before, own, after in threes if own.load is load]
+
+    def activity(self, load: Load) -> str:
+        share, updates = self.work[load.title] / sum(block.seconds for block in self.blocks if block.load is load)
+        return f"it got {share:.0%} of a core" + (f"; {updates:.0f} updates/s" if load.client else "")
 
 
-def _loads(
-    setting: str, rig: Rig, stack: contextlib.ExitStack, console: io.StringIO, agent: Any
-) -> dict[str, list[int]]:
-    """Each load's title and processes, once they are all at work."""
+def _loads(setting: str, rig: Rig, stack: contextlib.ExitStack, console: io.StringIO, agent: Any) -> list[Load]:
+    """Returns once they are all at work."""
     if setting == "terminal":
         peer = stack.enter_context(rig.peer("flat-out", rig.run / "nn"))
         peer.wait_for("ready")
@@ -91,13 +128,18 @@ def _loads(
         words = (f"dir_to_monitor={rig.run}", "evaluation=True", "headless=True", *rig.flags())
         player = stack.enter_context(Program("player.py", *words, cwd=rig.run.parent))
         player.wait_for(lambda: read_json(rig.run / "eval" / "status.json").get("state") in ("scoring", "waiting"))
-        return {"a busy player.py in another terminal": [player.process.pid], "rl_games' player": [peer.process.pid]}
+        return [
+            Load("a busy player.py in another terminal", [player.process.pid]),
+            Load("rl_games' player", [peer.process.pid]),
+        ]
     wait_until(lambda: scores(rig.run), timeout=1000)
+    title, client = "a busy worker", None
     if setting == "viewer":
         url = wait_until(lambda: re.search(r"http://\S+", console.getvalue()))[0]
-        stack.enter_context(Program("-uc", _WATCH, url, cwd=rig.run.parent)).wait_for("watching")
-    title = "a busy worker, videos and a client watching 16 Ants" if setting == "viewer" else "a busy worker"
-    return {title: [child.pid for child in psutil.Process().children()]}
+        client = stack.enter_context(Program("-uc", _WATCH, url, cwd=rig.run.parent))
+        client.wait_for(lambda: re.search(r"updates \d+\n", client.output))
+        title += ", videos and a client watching 16 Ants"
+    return [Load(title, [child.pid for child in psutil.Process().children()], client)]
 
 
 def _timed(method: Callable[..., None], seconds: list[float]) -> Callable[..., None]:
@@ -138,18 +180,11 @@ def _train_and_report(rig: Rig, setting: str) -> None:
         isaac_eval(words)
     assert board.blocks, console.getvalue()
 
-    ratios: dict[str, list[float]] = {}
-    for (_, before), (load, speed), (_, after) in zip(board.blocks[::2], board.blocks[1::2], board.blocks[2::2]):
-        ratios.setdefault(load, []).append(2 * speed / (before + after))
-    on_cpu = rig.device == "cpu" and not rig.rehearsal
-    target = ((0.97, 0.95), (0.98, 0.93))[on_cpu][setting == "viewer"]
-    for (load, samples), aim in zip(ratios.items(), (f"{target} or more", "")):
-        report(f"Training speed beside {load}, over without", samples, aim)
-    report(
-        f"Training alone ({setting} run), steps/s",
-        [speed for _, speed in board.blocks[::2]],
-        "" if on_cpu else "above 540k",
-    )
+    target = ((0.98, 0.93), (0.97, 0.95))[rig.for_gpu][setting == "viewer"]
+    for load, aim in zip(board.loads, (f"{target} or more", "")):
+        report(f"Training speed beside {load.title}, over without", board.ratios(load), aim, board.activity(load))
+    alone = [block.speed for block in board.blocks[::2]]
+    report(f"Training alone ({setting} run), steps/s", alone, "above 540k" if rig.for_gpu else "")
     if setting == "worker":
         lag = statistics.median(line["cost"]["lag_seconds"] for line in scores(rig.run))
         report("Lag of a score, s", [lag], "", "median; the worker ran half of the time")
