@@ -90,6 +90,7 @@ def load_policy(
     shape, actions = spaces_from_weights(actor_weights(source, config.params), config)
     shape = shape if observation_space is None else observation_shape_of(observation_space)
     actions = actions if action_space is None else action_space_of(action_space)
+    value_size = None
     if shape is None or actions is None:
         try:
             with isolated("cpu"):
@@ -97,9 +98,10 @@ def load_policy(
         except UsageError as error:
             raise UsageError(f"{error} Or pass the env's observation_space= and action_space=.") from None
         shape, actions = shape or env.spec.observation_shape, actions or env.spec.action_space
+        value_size = env.spec.value_size
         env.close()
     device = resolve_device(job.eval.device, "device")
-    spec = EnvSpec(1, shape, actions, device, clip_observations=observation_clip(config))
+    spec = EnvSpec(1, shape, actions, device, clip_observations=observation_clip(config), value_size=value_size)
     actor = Actor(config.params, spec, lambda weights: as_checkpoint(weights, job.eval.limits))
     actor.load(source)
     return actor

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from isaac_eval.scene import Scene
     from isaac_eval.spaces import ActionSpace, ObservationShape
 
-# float32, or uint8 for images.
+# float32; uint8 for images; or the type of a tensor of indices or flags.
 Observation = Union["Tensor", Dict[str, "Tensor"]]
 
 
@@ -48,6 +48,7 @@ class EnvSpec:
     clip_observations: float = math.inf  # a clip that training had and that the env leaves to the policy
     observation_names: tuple[str, ...] = ()  # one for each number of a flat observation, where known
     keys: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # keyboard key -> the action it latches
+    value_size: int | None = None  # rewards for each agent, where the env says; a user's network is sized by it
 
     @property
     def rows(self) -> int:

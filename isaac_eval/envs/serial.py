@@ -27,6 +27,7 @@ class SerialEnvs:
             device=device,
             num_agents=env.get_number_of_agents() if hasattr(env, "get_number_of_agents") else 1,
             episode_length=getattr(getattr(env, "spec", None), "max_episode_steps", None),
+            value_size=getattr(env, "value_size", None),
             **conversion.step_time_of(env),
         )
         self._renders = pixels and all(pictures.enable_rendering(own) for own in envs)

@@ -47,7 +47,8 @@ class VectorisedEnv:
         self._resetting = torch.zeros(rows, dtype=torch.bool, device=device)  # in the coming step
         self._masks = getattr(env, "get_action_masks", None) or getattr(env, "get_action_mask", None)
         timing = self._clock.timing() if self._clock else _timing(env)
-        self.spec = EnvSpec(rows // agents, shape, action_space_of(info["action_space"]), device, agents, **timing)
+        actions = action_space_of(info["action_space"])
+        self.spec = EnvSpec(rows // agents, shape, actions, device, agents, value_size=info.get("value_size"), **timing)
         self._observation = to_observation(first, self.spec)
         self.lacks: tuple[type, ...] = () if self._masks else (Masked,)
         if not (pixels and pictures.is_image(self._observation)):

@@ -43,7 +43,7 @@ def build_network(params: Mapping[str, Any], spec: EnvSpec) -> Network:
             return FastNetwork(params, shape, actions, spec.device)
         from isaac_eval.policy.stock import StockNetwork  # rl_games takes seconds to import
 
-        return StockNetwork(params, shape, actions, spec.device)
+        return StockNetwork(params, spec)
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
         raise UsageError(
             f"Cannot build the network {params['network']['name']} for observations {shape} from this config "

@@ -12,10 +12,10 @@ from rl_games.algos_torch import model_builder
 from rl_games.algos_torch.running_mean_std import RunningMeanStdObs
 from torch import Tensor
 
-from isaac_eval.envs.protocol import Observation
+from isaac_eval.envs.protocol import EnvSpec, Observation
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.weights import ActorWeights, acting_state, shapes_of
-from isaac_eval.spaces import ActionSpace, Continuous, Discrete, ObservationShape
+from isaac_eval.spaces import Continuous, Discrete
 
 
 def check_registered(params: Mapping[str, Any]) -> None:
@@ -39,8 +39,9 @@ class _DictNormaliser(RunningMeanStdObs):
 class StockNetwork:
     capturable = False
 
-    def __init__(self, params: Mapping[str, Any], shape: ObservationShape, actions: ActionSpace, device: str) -> None:
+    def __init__(self, params: Mapping[str, Any], spec: EnvSpec) -> None:
         check_registered(params)
+        shape, actions, device = spec.observation_shape, spec.action_space, spec.device
         self._device = device
         self._is_sac = params["algo"]["name"] == "sac"
         if isinstance(actions, Continuous):
@@ -52,7 +53,7 @@ class StockNetwork:
             "actions_num": count,
             "input_shape": shape,
             "num_seqs": 1,
-            "value_size": params["config"].get("value_size", 1),
+            "value_size": spec.value_size or params["config"].get("value_size", 1),
             "normalize_value": False,
             "normalize_input": normalises and not isinstance(shape, dict),
         }

@@ -92,7 +92,7 @@ class _UnderScenario:
         )
         if values.dtype == torch.uint8:  # a policy sees an image as 0..1
             return (values + 255 * noise).round_().clamp_(0, 255).to(torch.uint8)
-        return values + noise
+        return values + noise if values.is_floating_point() else values  # indices and flags take no noise
 
     def close(self) -> None:
         self.inner.close()

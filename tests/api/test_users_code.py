@@ -116,6 +116,24 @@ def test_a_tensor_of_indices_stays_one():
     assert isaac_eval.load_policy(TABLE_WEIGHTS, TABLE).act(torch.tensor([2])).tolist() == [-0.5]
 
 
+def test_noise_leaves_indices_alone():
+    result = isaac_eval.evaluate(TABLE_WEIGHTS, TABLE, episodes=2, scenarios={"noisy": {"observation_noise": 1}})
+    assert result["scenarios"]["noisy"]["return"]["mean"] == -2.5
+
+
+def test_a_network_is_sized_by_the_envs_value_size(monkeypatch):
+    def build(builder, name, value_size, **_):
+        network = Table(builder.squash)
+        network.values = torch.nn.Parameter(torch.zeros(value_size))
+        return network
+
+    monkeypatch.setattr(TableBuilder, "build", build)
+    monkeypatch.setattr(Indexed, "get_env_info", lambda env: {**toys.Toy.get_env_info(env), "value_size": 2})
+    weights = {**TABLE_WEIGHTS, "a2c_network.values": torch.zeros(2)}
+    assert isaac_eval.evaluate(weights, TABLE, episodes=2)["return"]["mean"] == -2.5
+    assert isaac_eval.load_policy(weights, TABLE).act(torch.tensor([2])).tolist() == [-0.5]
+
+
 def test_a_standard_network_takes_whole_numbers_as_floats():
     model = {key: value for key, value in toys.constant_state(0.5)["model"].items() if "a2c_network" in key}
     policy = isaac_eval.load_policy(model, merge(toys.PPO, {"config": {"normalize_input": False}}))
