@@ -71,6 +71,18 @@ class Program:
         self.process.wait()
 
 
+def gives_way(process):
+    """Whether all threads of this psutil process have idle priority, and only the last half of our cores."""
+    cores = sorted(os.sched_getaffinity(0))
+    spare = set(cores[-max(1, len(cores) // 2) :])
+    with contextlib.suppress(ProcessLookupError):  # a thread has just ended
+        threads = [thread.id for thread in process.threads()]
+        return all(
+            (os.sched_getscheduler(each), os.sched_getaffinity(each)) == (os.SCHED_IDLE, spare) for each in threads
+        )
+    return False
+
+
 def run_program(script, *arguments, cwd, status=0, env=None):
     """Its output, after checking its exit status."""
     with Program(script, *arguments, cwd=cwd, env=env) as program:

@@ -32,6 +32,7 @@ _ENDINGS = {
     "diverged": "The physics blew up.",
 }
 _MOST_REJECTIONS = 2
+_SLOW = 0.85  # of the speed that was asked for
 
 
 def header(session: Session) -> str:
@@ -123,6 +124,8 @@ def _chips(session: Session) -> Iterator[tuple[str, str]]:
             yield "mode", "sampled actions"
     if session.speed != 1:
         yield "mode", f"speed {session.speed:g}"
+    if session.tempo.share() < _SLOW:
+        yield "warn", f"no spare time: slowed to {session.tempo.share() * session.speed:.1g}x"
     if session.paused:
         yield "warn", "paused"
 

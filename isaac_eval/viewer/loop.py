@@ -59,6 +59,7 @@ class Loop:
                     self._turn()
                 else:
                     session.librarian.watched.clear()
+                    session.tempo.clear()
                     session.serve(None)
             except Exception as error:  # the simulator is the user's code; the curves and replays outlive it
                 self._fail(error)
@@ -73,10 +74,14 @@ class Loop:
             for _ in range(steps):
                 show.step()
             start = self._next_frame if now - self._next_frame < _MAX_LAG_SECONDS else now
-            self._next_frame = start + steps * show.step_time / session.speed
+            seconds = steps * show.step_time / session.speed
+            self._next_frame = start + seconds
+            session.tempo.add(now, seconds)
             self._display.draw()
-        elif requested and not session.is_running:
-            self._display.draw()
+        elif not session.is_running:
+            session.tempo.clear()
+            if requested:
+                self._display.draw()
         if requested or now >= self._next_text:
             self._next_text = now + _TEXT_SECONDS
             informed = session.news is not UNREAD  # a simulator can take minutes to start, so the curves go first

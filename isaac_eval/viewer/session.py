@@ -18,6 +18,7 @@ from isaac_eval.viewer.frame import Frame
 from isaac_eval.viewer.keys import rest_action
 from isaac_eval.viewer.librarian import BEST, GHOST, MAIN, NEWEST, NOBODY, Delivery, Librarian, News, Verify
 from isaac_eval.viewer.replay import Replay
+from isaac_eval.viewer.tempo import Tempo
 
 if TYPE_CHECKING:
     from isaac_eval.viewer.simulation import Simulation
@@ -55,6 +56,7 @@ class Session:
         self.paused = False
         self.waits_for_keys = False
         self.speed = 1.0
+        self.tempo = Tempo()
         self.push_speed = 3.0
         self.follow = True
         self.beside = True

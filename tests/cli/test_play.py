@@ -12,6 +12,7 @@ from tests import toys
 from tests.support import (
     SHARED_RUNS,
     Program,
+    gives_way,
     make_run,
     needs_shared_runs,
     run_cli,
@@ -163,7 +164,7 @@ def test_a_follower_started_from_a_shell_yields_from_a_session_of_its_own(tmp_pa
         player.wait_for("Waiting for the first checkpoint")
         (scorer,) = psutil.Process(player.process.pid).children()
         assert os.getsid(scorer.pid) == scorer.pid
-        assert {os.sched_getscheduler(thread.id) for thread in scorer.threads()} == {os.SCHED_IDLE}
+        player.wait_for(lambda: gives_way(scorer))
         assert player.interrupt() == 0
 
 

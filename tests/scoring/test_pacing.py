@@ -1,6 +1,29 @@
+import os
+import sys
+
 import pytest
 
 from isaac_eval.scoring import pacing
+from tests.support import run_program
+
+_CORES = """
+import os
+from isaac_eval.cores import usable_cores
+from isaac_eval.scoring.pacing import Pace
+pace, cores = Pace(), len(os.sched_getaffinity(0))
+for change in (lambda: pace.begin(1, True), lambda: pace.begin(1, True), pace.finish):
+    change()
+    print(len(os.sched_getaffinity(0)), usable_cores() == cores)
+Pace().begin(1, True, confined=False)
+print(len(os.sched_getaffinity(0)), os.sched_getscheduler(0) == os.SCHED_IDLE)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="affinity")
+def test_the_scorer_keeps_to_half_of_the_cores_until_training_ends(tmp_path):
+    cores = len(os.sched_getaffinity(0))
+    half = max(1, cores // 2)
+    assert run_program("-c", _CORES, cwd=tmp_path).splitlines() == [f"{n} True" for n in (half, half, cores, cores)]
 
 
 def test_bursts_on_a_gpu_keep_to_their_share_until_training_ends(monkeypatch):

@@ -14,9 +14,12 @@ import viser._viser
 from isaac_eval.envs.builtin import BuiltinEnv
 from isaac_eval.run_folder.presence import this_process
 from isaac_eval.viewer import server as server_module
+from isaac_eval.viewer.header import header
+from isaac_eval.viewer.librarian import UNREAD
 from isaac_eval.viewer.server import Server
-from tests.support import Program, make_run, run_cli, save_untrained, scores, wait_until
-from tests.viewer.viewing import score, serving
+from isaac_eval.viewer.session import Session
+from tests.support import Program, gives_way, make_run, run_cli, save_untrained, scores, wait_until
+from tests.viewer.viewing import job_for, score, serving
 from tools.spectator import Spectator
 
 
@@ -151,6 +154,38 @@ def test_a_mistake_gets_one_message(run, words, message):
     status, output = run_cli("view", *(run if word == "RUN" else word for word in words))
     assert status == 2
     assert message in output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="SCHED_IDLE")
+@pytest.mark.parametrize("launcher", ["train", "play", "view"])
+def test_a_watched_viewer_gives_way_to_training(launcher, run, tmp_path):
+    words = {
+        "train": ("task=Cartpole", "num_envs=16", "eval_worker=True", "max_iterations=1000000"),
+        "play": (f"dir_to_monitor={run}", "evaluation=True"),
+        "view": (run,),
+    }[launcher]
+    command = "import sys; from isaac_eval.cli.main import main; sys.exit(main())"
+    with Program("-c", command, launcher, *words, "viewer.port=0", cwd=tmp_path, own_session=False) as program:
+        url = program.wait_for(lambda: re.search(r"Viewer: (http://127.0.0.1:\d+)", program.output))[1]
+        children = psutil.Process(program.process.pid).children(recursive=True)
+        (viewer,) = (child for child in children if {"isaac_eval.cli.viewer", "view"} & set(child.cmdline()))
+        assert os.getsid(viewer.pid) == (os.getsid(0) if launcher == "train" else viewer.pid)
+        assert os.sched_getscheduler(viewer.pid) == os.SCHED_OTHER, "its imports are still to come"
+        with Spectator(url):
+            program.wait_for(lambda: gives_way(viewer))
+        program.interrupt()
+
+
+def test_slow_motion_is_said(run):
+    session = Session(job_for(run))
+    wait_until(lambda: session.librarian.watched.set() or session.news is not UNREAD)
+    for frame in range(100):
+        session.tempo.add(frame / 30, 1 / 30)
+    assert "slowed" not in header(session)
+    for frame in range(100, 200, 2):
+        session.tempo.add(frame / 30, 1 / 30)
+    assert "slowed to 0.5x" in header(session)
+    session.close()
 
 
 def test_scores_are_the_same_with_the_viewer_on_pushed_killed_or_off(run, tmp_path):
