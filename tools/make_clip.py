@@ -18,6 +18,7 @@ from isaac_eval.reporting.takes import Takes
 from isaac_eval.reporting.video.footage import PoseFootage
 from isaac_eval.reporting.video.thinning import spread
 from isaac_eval.reporting.video.timelapse import Timelapse
+from isaac_eval.run_folder.files import read_json
 from isaac_eval.run_folder.presence import ScorerLock
 from isaac_eval.run_folder.results import current_results, is_nominal_score
 from isaac_eval.scoring.ledger import Ledger
@@ -30,12 +31,14 @@ QUALITIES = (80, 65, 50, 35)
 
 
 def make_clip(run: Path, out: Path, epochs: list[int], seconds: float) -> None:
-    scores = list(filter(is_nominal_score, current_results(Plan.of(Job(str(run))).run.out)))
+    stored = Plan.of(Job(str(run))).run.out
+    scores = list(filter(is_nominal_score, current_results(stored)))
     if not scores:
         raise UsageError(f"{run} has no scores. First run: python player.py dir_to_monitor={run} headless=True")
     measured = scores[0]["settings"]
     settings = EvalSettings(
-        **{key: measured[key] for key in ("num_envs", "episodes", "max_steps", "seed", "deterministic", "device")}
+        **{key: measured[key] for key in ("num_envs", "episodes", "max_steps", "seed", "deterministic", "device")},
+        rank_by=read_json(stored.best_record).get("rank_by", "return"),  # so that the best stays the best
     )
     plan = Plan.of(Job(str(run), eval=settings))
     if plan.settings_id != scores[0]["settings_id"]:

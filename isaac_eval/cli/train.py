@@ -40,9 +40,8 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 
         return play.main(argv, terminal)
     arguments = sort_arguments(argv)
-    if (arguments.given("eval_worker") or "").lower() == "true":
-        # Left to spin between operations, torch's threads take nearly all the time that the worker could have had.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Left to spin between operations, torch's threads take time from the physics, and all that a scorer could have had.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     config = _configure(arguments)
     params = config["train"]["params"]
     job = job_from(config, ".", follow=True)
@@ -53,7 +52,10 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 
         onlookers.append(Resumption(resumed, params, job.eval.limits))
     if config["eval_worker"]:
+        from isaac_eval.scoring.race import check_rank_by
+
         Plan.of(job, config_from(stamped(config)))  # a mistake shows now, and here
+        check_rank_by(job.eval.rank_by)
     elif config["capture_video"] or config["usd"]:
         raise UsageError("Videos and USD are made by the worker, so that training is not slowed. Add eval_worker=True.")
 
@@ -110,6 +112,8 @@ def _configure(arguments: Arguments) -> dict[str, Any]:
             raise UsageError(f"{key} belongs to player.py. To score while training, use eval_worker=True.")
     config["simulator"] = registry.choose(own_simulator(simulator, config), "", config["task_name"])
     config["eval"].setdefault("device", config["sim_device"])
+    if not multi_gpu and resolve_device(config["eval"]["device"], "eval.device") not in ("cpu", *devices.values()):
+        config["eval"].setdefault("gpu_share", 1.0)  # a card of its own
     return config
 
 

@@ -9,6 +9,9 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import isaac_eval
+from isaac_eval.cli.arguments import sort_arguments
+from isaac_eval.cli.config import job_from
+from isaac_eval.cli.train import _configure
 from isaac_eval.run_folder.files import read_json
 from isaac_eval.run_folder.presence import is_alive
 from tests.support import REPO, Program, run_cli, run_program, scores, wait_until
@@ -37,6 +40,29 @@ def test_cartpole_learns_beside_its_worker_and_all_ends_by_itself(tmp_path):
     assert "${" not in (run / "config.yaml").read_text()
     for folder in (run / "summaries", run / "eval" / "summaries"):
         assert EventAccumulator(str(folder)).Reload().Scalars("rewards/step")[-1].step in range(39 * 8192, 41 * 8192)
+
+
+def test_a_misspelt_ranking_is_refused_before_training(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, output = run_cli("train", *TINY, *WORKER, "eval.rank_by=lenght")
+    assert (status, "length" in output, (tmp_path / "runs").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "share"),
+    [
+        ([], 0.02),
+        (["eval.device=cuda"], 0.02),
+        (["eval.device=cuda:1"], 1.0),
+        (["eval.device=cuda:1", "rl_device=cuda:1"], 0.02),
+        (["eval.device=cuda:1", "multi_gpu=True"], 0.02),
+        (["eval.device=cuda:1", "eval.gpu_share=0.5"], 0.5),
+    ],
+)
+def test_only_a_card_that_trains_is_spared(words, share, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    assert job_from(_configure(sort_arguments(["task=Ant", *words])), ".").eval.gpu_share == share
 
 
 def test_without_the_flag_nothing_of_the_worker_is_imported(tmp_path):

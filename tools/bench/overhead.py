@@ -18,7 +18,6 @@ import numpy as np
 import psutil
 
 from isaac_eval.cli.main import main as isaac_eval
-from isaac_eval.run_folder.files import read_json
 from isaac_eval.training import snapshots, trainer
 from tests.support import Program, scores, wait_until
 from tools.bench.rig import Rig, report
@@ -28,6 +27,7 @@ _FLAGS = {
     "worker": ["eval_worker=True", "headless=True"],
     "viewer": ["eval_worker=True", "capture_video=True", "viewer.port=0"],
     "terminal": [],
+    "spinning": [],  # torch's default, as in a user's own script
 }
 _WATCH = """
 import sys, time
@@ -48,6 +48,7 @@ class Load(NamedTuple):
     title: str
     pids: list[int]
     client: Program | None = None  # of the viewer
+    every: int = 1  # rounds
 
     def send(self, number: int) -> None:
         for process in self._processes():
@@ -92,7 +93,8 @@ class Switchboard(trainer.Onlooker):
             for load in self.loads:
                 load.send(signal.SIGSTOP)
                 self.work[load.title] = -load.work_done()
-            self._turns = [None, *[turn for load in self.loads for turn in (load, None)] * self._rounds]
+            due = [load for index in range(self._rounds) for load in self.loads if index % load.every == 0]
+            self._turns = [None, *(turn for load in due for turn in (load, None))]
         elif seconds < _BLOCK_SECONDS:
             return
         else:
@@ -120,17 +122,21 @@ class Switchboard(trainer.Onlooker):
 
 def _loads(setting: str, rig: Rig, stack: contextlib.ExitStack, console: io.StringIO, agent: Any) -> list[Load]:
     """Returns once they are all at work."""
-    if setting == "terminal":
+    if setting in ("terminal", "spinning"):
+        del os.environ["OMP_WAIT_POLICY"]  # another terminal would not have it
+        words = (f"dir_to_monitor={rig.run}", "evaluation=True", "headless=True", *rig.flags())
+        agent.save(str(rig.run / "nn" / "first"))
+        player = stack.enter_context(Program("player.py", *words, cwd=rig.run.parent))
+        player.wait_for(lambda: scores(rig.run))
+        if setting == "spinning":
+            return [Load("the same, where torch's threads spin", [player.process.pid])]
         peer = stack.enter_context(rig.peer("flat-out", rig.run / "nn"))
         peer.wait_for("ready")
-        agent.save(str(rig.run / "nn" / "first"))
+        agent.save(str(rig.run / "nn" / "second"))
         peer.wait_for("acted at")
-        words = (f"dir_to_monitor={rig.run}", "evaluation=True", "headless=True", *rig.flags())
-        player = stack.enter_context(Program("player.py", *words, cwd=rig.run.parent))
-        player.wait_for(lambda: read_json(rig.run / "eval" / "status.json").get("state") in ("scoring", "waiting"))
         return [
             Load("a busy player.py in another terminal", [player.process.pid]),
-            Load("rl_games' player", [peer.process.pid]),
+            Load("rl_games' player", [peer.process.pid], every=5),
         ]
     wait_until(lambda: scores(rig.run), timeout=1000)
     title, client = "a busy worker", None
@@ -152,11 +158,11 @@ def _timed(method: Callable[..., None], seconds: list[float]) -> Callable[..., N
 
 
 def measure(rig: Rig) -> None:
-    """Trains three times, each in a fresh process. The first makes the run that the other benchmarks use."""
-    for setting, name in (("worker", rig.run.name), ("viewer", "viewer"), ("terminal", "terminal")):
-        own = dataclasses.replace(rig, run=rig.run.with_name(name))
-        # What train.py sets for a worker. Here torch is imported before it can.
-        policy = {} if setting == "terminal" else {"OMP_WAIT_POLICY": "PASSIVE"}
+    """Trains once for each setting, in a fresh process. The first makes the run that the other benchmarks use."""
+    for setting in list(_FLAGS)[: 3 if rig.for_gpu else None]:
+        own = rig if setting == "worker" else dataclasses.replace(rig, run=rig.run.with_name(setting))
+        # What train.py sets. Here torch is imported before it can.
+        policy = {} if setting == "spinning" else {"OMP_WAIT_POLICY": "PASSIVE"}
         with mock.patch.dict(os.environ, policy):
             process = multiprocessing.get_context("spawn").Process(target=_train_and_report, args=(own, setting))
             process.start()
