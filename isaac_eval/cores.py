@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 _AUTOGROUP = Path("/proc/self/autogroup")
+_SCHEDULING = Path("/proc/thread-self/schedstat")
 
 
 @functools.lru_cache(maxsize=None)
@@ -26,6 +27,18 @@ def usable_cores() -> int:
 def spare_cores() -> list[int]:
     """The last half. Linux does not always displace a thread of idle priority at once, so the rest stay free of it."""
     return _granted()[-max(1, usable_cores() // 2) :]
+
+
+def leads_session() -> bool:
+    return hasattr(os, "getsid") and os.getsid(0) == os.getpid()
+
+
+def seconds_kept_waiting() -> float:
+    """For how long this thread has so far been ready to run, and had no core. 0 where the system does not say."""
+    try:
+        return int(_SCHEDULING.read_text().split()[1]) / 1e9
+    except OSError:
+        return 0.0
 
 
 def yield_cpu(confined: bool = True) -> None:
@@ -44,7 +57,7 @@ def reclaim_cpu() -> None:
 
 def _schedule(policy: int, niceness: int, cores: list[int]) -> None:
     # Linux shares the CPU between sessions first, so the session's weight is set too, if it is ours alone.
-    if os.getsid(0) == os.getpid():
+    if leads_session():
         for _ in range(10):
             try:
                 _AUTOGROUP.write_text(str(niceness))

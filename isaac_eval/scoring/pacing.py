@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -9,9 +10,11 @@ from typing import Callable
 
 import psutil
 
-from isaac_eval.cores import reclaim_cpu, yield_cpu
+from isaac_eval.cores import leads_session, reclaim_cpu, seconds_kept_waiting, yield_cpu
 
 _BEAT_SECONDS = 0.25
+_NAP_SECONDS = 0.05
+_REST_PER_WAIT = 2.0
 
 
 class Pace:
@@ -26,12 +29,14 @@ class Pace:
         self._yielding = False
         self._gpu_share = 1.0
         self._burst_start = 0.0
+        self._backs_off = False
+        self._waited = 0.0
 
     def begin(self, gpu_share: float, idle_priority: bool, confined: bool = True) -> None:
         """Give way to training from now on, until `finish`."""
         self._gpu_share = gpu_share
         if idle_priority and not self.finishing.is_set():
-            self._yielding = True
+            self._yielding, self._backs_off = True, leads_session()
             yield_cpu(confined)
             if self.finishing.is_set():  # in between
                 reclaim_cpu()
@@ -49,16 +54,25 @@ class Pace:
 
     def start_burst(self) -> None:
         self._burst_start = time.monotonic()
+        self._waited = seconds_kept_waiting() if self._backs_off else 0.0
 
     def pause(self) -> None:
-        """After a burst on a GPU, rest for so long that it was no more than the allowed share of the time."""
+        """Between steps, while the device is idle: rest for as long as training needs."""
         self.alive()
-        if not self.on_gpu:
-            return
-        now = time.monotonic()
-        self.gpu_seconds += now - self._burst_start
-        until = now + (now - self._burst_start) * (1 / self._gpu_share - 1)
-        while (left := until - time.monotonic()) > 0 and not self.finishing.wait(min(left, _BEAT_SECONDS)):
+        burst = time.monotonic() - self._burst_start
+        if self.on_gpu:
+            self.gpu_seconds += burst
+            self._rest(burst * (1 / self._gpu_share - 1))
+        elif self._backs_off and burst >= _BEAT_SECONDS:
+            # Against another session even the lowest weight is owed 3% of a core, for as long as it asks for one.
+            self._rest(_REST_PER_WAIT * (seconds_kept_waiting() - self._waited))
+
+    def _rest(self, seconds: float) -> None:
+        """Counted in naps, so that time in which we were suspended is no rest."""
+        naps = math.ceil(seconds / _NAP_SECONDS)
+        for _ in range(naps):
+            if self.finishing.wait(seconds / naps):
+                break
             self.alive()
         self.start_burst()
 

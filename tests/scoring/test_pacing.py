@@ -26,13 +26,34 @@ def test_the_scorer_keeps_to_half_of_the_cores_until_training_ends(tmp_path):
     assert run_program("-c", _CORES, cwd=tmp_path).splitlines() == [f"{n} True" for n in (half, half, cores, cores)]
 
 
-def test_bursts_on_a_gpu_keep_to_their_share_until_training_ends(monkeypatch):
+def on_a_clock_of_its_own(monkeypatch):
     now, beats = [100.0], []
     monkeypatch.setattr(pacing.time, "monotonic", lambda: now[0])
     pace = pacing.Pace(beat=lambda: beats.append(now[0]))
     monkeypatch.setattr(
         pace.finishing, "wait", lambda seconds: pace.finishing.is_set() or now.__setitem__(0, now[0] + seconds)
     )
+    return pace, now, beats
+
+
+@pytest.mark.parametrize(("own_session", "kept_waiting", "seconds"), [(True, 0.75, 10), (True, 0, 4), (False, 0.75, 4)])
+def test_from_another_session_it_rests_only_if_the_cpu_is_wanted(own_session, kept_waiting, seconds, monkeypatch):
+    pace, now, _ = on_a_clock_of_its_own(monkeypatch)
+    waited = [0.0]
+    monkeypatch.setattr(pacing, "yield_cpu", lambda confined: None)
+    monkeypatch.setattr(pacing, "leads_session", lambda: own_session)
+    monkeypatch.setattr(pacing, "seconds_kept_waiting", lambda: waited[0])
+    pace.begin(gpu_share=0.02, idle_priority=True)
+    pace.start_burst()
+    for _ in range(8):
+        now[0] += 0.5
+        waited[0] += 0.5 * kept_waiting
+        pace.pause()
+    assert now[0] - 100 == pytest.approx(seconds)
+
+
+def test_bursts_on_a_gpu_keep_to_their_share_until_training_ends(monkeypatch):
+    pace, now, beats = on_a_clock_of_its_own(monkeypatch)
     pace.on_gpu = True
     pace.begin(gpu_share=0.02, idle_priority=False)
 
