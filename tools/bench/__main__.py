@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import tempfile
+import warnings
 from pathlib import Path
 
 from tools.bench import overhead, processes, speed
@@ -31,9 +32,10 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rehearse", action="store_true", help="run the GPU rows' code on Warp's CPU device")
     parser.add_argument("--run", type=Path, help="an Ant run of your own to use, in place of `overhead`'s")
-    parser.add_argument("--rounds", type=int, default=150, help="times that each load is switched on")
+    parser.add_argument("--rounds", type=int, default=200, help="times that each load is switched on")
     options = parser.parse_args()
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # for rl_games' reload, of files that this made
+    warnings.filterwarnings("ignore", "Environment variable TORCH_FORCE")
     print("Rehearsal: these figures mean nothing." if options.rehearse else f"On {options.device}:")
     print("| Figure | Measured | Target | |\n|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as folder:

@@ -145,7 +145,8 @@ def _loads(setting: str, rig: Rig, stack: contextlib.ExitStack, console: io.Stri
         client = stack.enter_context(Program("-uc", _WATCH, url, cwd=rig.run.parent))
         client.wait_for(lambda: re.search(r"updates \d+\n", client.output))
         title += ", videos and a client watching 16 Ants"
-    return [Load(title, [child.pid for child in psutil.Process().children()], client)]
+    load = Load(title, [child.pid for child in psutil.Process().children()], client)
+    return [load] if client else [load, Load("nothing, as a check of the method", [])]
 
 
 def _timed(method: Callable[..., None], seconds: list[float]) -> Callable[..., None]:

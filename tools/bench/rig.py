@@ -70,5 +70,7 @@ class Rig:
 def report(title: str, samples: Sequence[float], target: str = "", note: str = "") -> None:
     """A row of the table: the mean, and its 95% interval over the samples."""
     figures = describe(np.asarray(samples, dtype=float))
-    spread = f" +- {figures['ci95'][1] - figures['mean']:.2g}" if figures["ci95"] else ""
-    print(f"| {title} | {figures['mean']:.3g}{spread} | {target} | {note} |", flush=True)
+    mean = figures["mean"]
+    style = ",.0f" if mean >= 100 else ".3f" if mean >= 0.1 else ".4f"
+    spread = f" +- {figures['ci95'][1] - mean:{style}}" if figures["ci95"] else ""
+    print(f"| {title} | {mean:{style}}{spread} | {target} | {note} |", flush=True)
