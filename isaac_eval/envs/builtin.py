@@ -66,7 +66,7 @@ class BuiltinEnv:
             self._term_names.append("termination")
             last_terms.append(task.termination_reward)
         self._last_terms = task.tensor(last_terms).unsqueeze(1)
-        self._zeros = torch.zeros(num_envs, device=device)
+        self._zeros = task.qpos.new_zeros(num_envs)
         self._action_clip = settings["clipActions"] or math.inf
         self._observation_clip = settings["clipObservations"] or math.inf
         self._steps = torch.zeros(num_envs, dtype=torch.int32, device=device)

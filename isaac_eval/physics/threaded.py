@@ -26,7 +26,7 @@ class ThreadedPhysics:
         self._threads = threads or usable_cores()  # mjbatch would count those that this process may not use
         self.retune(model)
         shapes = [*(array.shape for array in self._doubles), (num_envs, reaction_sensors(model).inertia.size)]
-        self.state = State(*(torch.zeros(shape) for shape in shapes))
+        self.state = State(*(torch.zeros(shape, dtype=torch.float32) for shape in shapes))
         self.diverged = torch.zeros(num_envs, dtype=torch.bool)
         self._floats = [tensor.numpy() for tensor in self.state]
         self._qpos, self._qvel, self._diverged = self.state.qpos.numpy(), self.state.qvel.numpy(), self.diverged.numpy()

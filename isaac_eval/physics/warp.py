@@ -50,7 +50,7 @@ class WarpPhysics:
 
     def _view(self, array: wp.array) -> Tensor:
         if array.size == 0:  # it has no memory to share
-            return torch.zeros(array.shape, device=wp.device_to_torch(self._device))
+            return torch.zeros(array.shape, dtype=torch.float32, device=wp.device_to_torch(self._device))
         return wp.to_torch(array)
 
     def _capture(self) -> None:

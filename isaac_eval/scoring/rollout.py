@@ -55,14 +55,17 @@ def play(
 
 @contextlib.contextmanager
 def isolated(device: str) -> Iterator[None]:
-    """Playing seeds the global generators. This puts them back, for a caller that is also training."""
+    """For a caller that is also training: its generators are put back, and its torch modes change no score."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     in_use = torch.cuda.is_initialized() or device != "cpu"
-    on_device = contextlib.nullcontext() if device == "cpu" else torch.cuda.device(device)
     try:
-        with torch.random.fork_rng(
-            devices=range(torch.cuda.device_count()) if in_use else []
-        ), on_device, torch.no_grad():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(torch.random.fork_rng(devices=range(torch.cuda.device_count()) if in_use else []))
+            if device != "cpu":
+                stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(torch.autocast(device.partition(":")[0], enabled=False))
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.no_grad())
             yield
     finally:
         random.setstate(python_state)

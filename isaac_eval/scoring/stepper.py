@@ -109,5 +109,8 @@ class Stepper:
                 self._decide()
             outputs.append(self._actions.float().clone())
         if self._staged:
-            outputs.append(torch.from_numpy(self.tally.episodes(self.env.spec.num_envs).returns))
+            played = self.tally.episodes(self.env.spec.num_envs)
+            outputs += [
+                torch.tensor(part).double() for part in (played.returns, played.endings, *played.metrics.values())
+            ]
         return outputs

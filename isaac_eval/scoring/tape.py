@@ -69,12 +69,17 @@ class _Recording(TorchDispatchMode):
         if reads or name == "lift_fresh":
             raise RuntimeError(f"{operator} moves data between Python and a tensor, which a replay cannot repeat")
         result = operator(*arguments, **options)
-        if not operator.is_view:
+        if not (operator.is_view and _is_shared(arguments[0], result)):  # `to` and `reshape` may copy all the same
             operands = {key: value for key, value in options.items() if key != "out"}
             self.calls += _in_numpy(name.rstrip("_"), arguments, operands, result) or [
                 _in_torch(operator, name, arguments, options, result)
             ]
         return result
+
+
+def _is_shared(source: Tensor, result: Tensor | Sequence[Tensor]) -> bool:
+    view = result if isinstance(result, Tensor) else result[0]
+    return view.untyped_storage().data_ptr() == source.untyped_storage().data_ptr()
 
 
 def _in_torch(operator: Any, name: str, arguments: Any, options: Mapping[str, Any], result: Any) -> Callable[[], Any]:

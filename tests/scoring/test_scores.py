@@ -131,6 +131,23 @@ def test_reward_terms_sum_to_the_return(tmp_path):
     assert sum(terms) == pytest.approx(result["return"]["mean"], abs=1e-3)
 
 
+@pytest.mark.parametrize("power", [1, 30])
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_a_callers_torch_mode_changes_no_score(mode, power, tmp_path):
+    run = make_run(tmp_path / "run", "Ant", f"task.env.powerScale={power}")
+    state = untrained_state(run, 1)
+    state["model"]["a2c_network.mu.weight"] *= 30
+    torch.save(state, run / "nn" / "wild.pth")
+
+    def score():
+        result = isaac_eval.evaluate(run / "nn" / "wild.pth", episodes=4, max_steps=40)
+        return [result[key] for key in ("return", "length", "metrics", "warnings")]
+
+    expected = score()
+    with mode():
+        assert score() == expected
+
+
 def test_replays_are_the_worst_median_and_best_episode(tmp_path):
     run = make_run(tmp_path / "run")
     evaluator = make_evaluator(Plan.of(Job(str(run), eval=EvalSettings(num_envs=9))))

@@ -36,23 +36,26 @@ OPERATIONS = {
     "joined": lambda a, b: torch.cat((torch.stack((a, b), dim=-1).flatten(1), a, b.double()), dim=1),
     "copies": lambda a, b: a.copy_(b[:1].double() / 3).clone(),
     "left to torch": lambda a, b: torch.atan2(a, b).nan_to_num() @ b.nan_to_num(0.0, 0.0, 0.0).t().tanh(),
+    "a reshape that copies": lambda a, b: a.t().reshape(-1) + b.contiguous().view(-1),
     "several results": lambda a, b: a.max(1).values,
 }
 NUMBERS = st.lists(st.floats(width=32) | st.floats(-8, 8, width=32), min_size=30, max_size=30)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize("name", OPERATIONS)
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(NUMBERS)
-def test_a_replay_computes_the_same_numbers_from_new_inputs(name, numbers):
+def test_a_replay_computes_the_same_numbers_from_new_inputs(name, mode, numbers):
     def run(inputs):
         return OPERATIONS[name](inputs[:10].view(5, 2), inputs[10:].view(5, 4)[:, ::2])
 
-    live, fresh, results = torch.ones(30), torch.tensor(numbers), []
-    replay = tape(lambda: results.append(run(live)))
-    live.copy_(fresh)
-    replay()
-    torch.testing.assert_close((results[-1], live), (run(fresh), fresh), rtol=0, atol=0, equal_nan=True)
+    with mode():
+        live, fresh, results = torch.ones(30), torch.tensor(numbers), []
+        replay = tape(lambda: results.append(run(live)))
+        live.copy_(fresh)
+        replay()
+        torch.testing.assert_close((results[-1], live), (run(fresh), fresh), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("work", [lambda a: bool(a.any()), lambda a: a[a > 0], lambda a: a + torch.tensor([1.0])])
