@@ -51,7 +51,7 @@ class Kept:
 
     @classmethod
     def set_aside(cls, out: OutFolder, best: dict[str, Any]) -> Path | None:
-        """Keep the checkpoint of this best.json for good, one for each `rank_by`. None if no copy is left."""
+        """Keep the checkpoint of this best.json for good, one for each way of ranking. None if no copy is left."""
         if not all(re.fullmatch(r"\w+", str(best.get(key, ""))) for key in ("settings_id", "weights")):
             return None  # they go into a path
         kept, weights = cls(out, best["settings_id"]), best["weights"]
@@ -59,7 +59,8 @@ class Kept:
             kept.add(weights, out.best_checkpoint.read_bytes())
         if not kept.checkpoint(weights).exists():
             return None
-        write_json(kept._earlier, {"weights": {**kept._earlier_bests(), str(best.get("rank_by")): weights}})
+        rule = str(best.get("rule", best.get("rank_by")))
+        write_json(kept._earlier, {"weights": {**kept._earlier_bests(), rule: weights}})
         return kept.checkpoint(weights)
 
     def publish_best(self, record: dict[str, Any]) -> None:

@@ -42,7 +42,9 @@ class Ledger:
         self.settings_id = settings_id
         self.scenarios = {name: scenario.changes() for name, scenario in scenarios.items()}
         self.kept = Kept(run.out, settings_id)
-        self.race = Race(settings, scenarios)
+        # Which is the worst depends on the scenarios too.
+        rule = f"worst-{fingerprint(self.scenarios)}" if settings.rank_by == "worst" else ""
+        self.race = Race(settings, scenarios, rule)
         self.seen = SeenFiles(run.out.seen, run.root)
         self.newest: Result | None = None
         self.best: dict[str, Any] | None = None
@@ -69,7 +71,7 @@ class Ledger:
             self._take_in(result)
         self.race.check_metric()
         standing = read_json(out.best_record)
-        self.owns_folder = self._take_over(standing, settings.rank_by)
+        self.owns_folder = self._take_over(standing, settings.rank_by, rule)
         available = self.kept.weights() | self.seen.locate(self.race.weights()).keys()
         self.race.trim(available | {standing.get("weights", "")})
         self.settle()
@@ -80,23 +82,23 @@ class Ledger:
                 self._recorded[result["scenario"]] = result["scenario_settings"]
             yield result
 
-    def _take_over(self, standing: dict[str, Any], rank_by: str) -> bool:
+    def _take_over(self, standing: dict[str, Any], rank_by: str, rule: str) -> bool:
         """Whether best.pth and TensorBoard are ours to write. `standing` is best.json as it was found."""
         same_settings = standing.get("settings_id") == self.settings_id
-        same_rule = same_settings and standing.get("rank_by") == rank_by
-        if not standing or (same_rule and (rank_by != "worst" or self._recorded == self.scenarios)):
+        same_rank_by = standing.get("rank_by") == rank_by
+        if not standing or (same_settings and same_rank_by and standing.get("rule", "") == rule):
             return True
         if self._run.only:  # one file scored otherwise is no reason to give up the best, and the curves, of many
             self._lent = self.kept.weights() if same_settings else None
             return False
         earlier = Kept.set_aside(self._run.out, standing)
-        if not same_rule:
+        if not same_settings:
+            change = "the best under these settings, which differ from the last ones"
+        elif same_rank_by:
+            change = "chosen by the worst of these scenarios, which differ from the last ones"
+        else:
             change = f"chosen by {rank_by}, no longer by {standing.get('rank_by')}"
-            log.info(
-                "From now on best.pth is %s.%s",
-                change if same_settings else "the best under these settings, which differ from the last ones",
-                f" The earlier one stays as {earlier}." if earlier else "",
-            )
+        log.info("From now on best.pth is %s.%s", change, f" The earlier one stays as {earlier}." if earlier else "")
         return True
 
     def results(self) -> Iterator[Result]:

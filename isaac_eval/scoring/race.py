@@ -62,9 +62,10 @@ def check_rank_by(rank_by: str) -> None:
 
 
 class Race:
-    def __init__(self, settings: EvalSettings, scenarios: Collection[str]) -> None:
+    def __init__(self, settings: EvalSettings, scenarios: Collection[str], rule: str = "") -> None:
         check_rank_by(settings.rank_by)
         self._settings = settings
+        self._rule = {"rule": rule} if rule else {}
         self._ranked = set(scenarios) if settings.rank_by == "worst" else {NOMINAL}
         self._entrants: dict[str, Entrant] = {}
         self._absent: dict[str, Entrant] = {}  # out of the race until a file with their weights is read
@@ -190,6 +191,7 @@ class Race:
             **{key: line[key] for key in _REPORTED},
             "confirmed": line is not leader.first,
             "rank_by": self._settings.rank_by,
+            **self._rule,
             "selection": self._standing(leader),
             "rivals": [self._standing(rival) for rival in self.rivals(leader)],
         }

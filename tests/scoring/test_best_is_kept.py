@@ -62,6 +62,21 @@ def test_the_best_of_an_earlier_ranking_returns_with_it(run):
     assert checked_best(run)["epoch"] == 1
 
 
+def test_the_worst_of_other_scenarios_is_another_ranking(run):
+    worst = ("eval.rank_by=worst", "eval.keep=1")
+    wild = (*worst, "eval.scenarios.wild.sampled=True")
+    play(run, *wild)
+    (run / "nn" / f"ep_{checked_best(run)['epoch']}.pth").unlink()
+    earlier = checked_best(run)["weights"]
+    save_constant(run, 5, 0.9)
+    assert "worst of these scenarios" in play(run, *worst)
+    assert "From now on" not in play(run, *worst)
+    assert earlier in [copy.stem for copy in copies(run)]
+    before = checked_best(run)
+    play(save_constant(run, 6, 1.0), *wild)
+    assert checked_best(run) == before
+
+
 def test_new_settings_keep_the_earlier_best_though_best_pth_was_its_only_copy(run):
     play(run)
     shutil.rmtree(run / "eval" / "kept")
