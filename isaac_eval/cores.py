@@ -12,6 +12,7 @@ import psutil
 
 _AUTOGROUP = Path("/proc/self/autogroup")
 _SCHEDULING = Path("/proc/thread-self/schedstat")
+_session_owner = 0
 
 
 @functools.lru_cache(maxsize=None)
@@ -29,8 +30,14 @@ def spare_cores() -> list[int]:
     return _granted()[-max(1, usable_cores() // 2) :]
 
 
-def leads_session() -> bool:
-    return hasattr(os, "getsid") and os.getsid(0) == os.getpid()
+def claim_session() -> None:
+    """This process has just started a session. To lead one is no proof: a shell may `exec` us beside a trainer."""
+    global _session_owner
+    _session_owner = os.getpid()
+
+
+def owns_session() -> bool:
+    return _session_owner == os.getpid()
 
 
 def seconds_kept_waiting() -> float:
@@ -57,7 +64,7 @@ def reclaim_cpu() -> None:
 
 def _schedule(policy: int, niceness: int, cores: list[int]) -> None:
     # Linux shares the CPU between sessions first, so the session's weight is set too, if it is ours alone.
-    if leads_session():
+    if owns_session():
         for _ in range(10):
             try:
                 _AUTOGROUP.write_text(str(niceness))

@@ -7,20 +7,24 @@ import os
 import signal
 import sys
 
+from isaac_eval.cores import claim_session, owns_session
 from isaac_eval.training.link import die_with_parent
 
 
 def move_to_own_session() -> None:
     """Linux shares the CPU between sessions first, so idle priority yields to another terminal only from a session
     of our own. A shell's job cannot start one; its child can, while the job stays behind to pass signals on.
+
+    Call it before torch is imported, whose threads would not survive the fork.
     """
-    if sys.platform != "linux" or os.getsid(0) == os.getpid() or "torch" in sys.modules:
+    if sys.platform != "linux" or owns_session() or "torch" in sys.modules:
         return
     sys.stdout.flush()
     child = os.fork()
     if not child:
         die_with_parent()
         os.setsid()
+        claim_session()
         return
 
     def pass_on(number: int, _frame: object) -> None:

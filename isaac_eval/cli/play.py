@@ -27,13 +27,16 @@ from isaac_eval.settings import Job
 from isaac_eval.terminal import Terminal
 from isaac_eval.training.supervisor import Supervised
 from isaac_eval.training.worker import start_viewer
-from isaac_eval.trees import merge, nest
+from isaac_eval.trees import lookup, merge, nest
 
 log = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
     arguments = sort_arguments(argv, also_ours=("task.", "train.params."))
+    follows = (arguments.given("evaluation") or "").lower() == "true"
+    if follows and lookup(nest(arguments.verbatim), "eval.idle_priority", True):
+        move_to_own_session()  # already now, since composing the config may import torch
     isaaclab_task = take_isaaclab_task(arguments)
     names_task, simulator = arguments.given("task") is not None, simulator_of(arguments)
     if names_task and simulator == "mujoco":

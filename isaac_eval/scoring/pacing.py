@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 import os
+import statistics
 import threading
 import time
+from collections import deque
 from typing import Callable
 
 import psutil
 
-from isaac_eval.cores import leads_session, reclaim_cpu, seconds_kept_waiting, yield_cpu
+from isaac_eval.cores import owns_session, reclaim_cpu, seconds_kept_waiting, yield_cpu
 
 _BEAT_SECONDS = 0.25
 _NAP_SECONDS = 0.05
 _REST_PER_WAIT = 2.0
+_LONGEST_BURST = 4  # times the usual one
 
 
 class Pace:
     """The scorer's side of its supervision. `finish` may be called from any thread."""
 
     def __init__(self, beat: Callable[[], None] = lambda: None) -> None:
-        self.finishing = threading.Event()  # training is over: score what is left at full speed, then end
+        self.finishing = threading.Event()  # training is over: score what is left without resting, then end
         self.on_gpu = False
         self.gpu_seconds = 0.0
         self._beat = beat
@@ -29,6 +32,7 @@ class Pace:
         self._yielding = False
         self._gpu_share = 1.0
         self._burst_start = 0.0
+        self._bursts = deque([_NAP_SECONDS], maxlen=31)
         self._backs_off = False
         self._waited = 0.0
 
@@ -36,7 +40,7 @@ class Pace:
         """Give way to training from now on, until `finish`."""
         self._gpu_share = gpu_share
         if idle_priority and not self.finishing.is_set():
-            self._yielding, self._backs_off = True, leads_session()
+            self._yielding, self._backs_off = True, owns_session()
             yield_cpu(confined)
             if self.finishing.is_set():  # in between
                 reclaim_cpu()
@@ -61,6 +65,9 @@ class Pace:
         self.alive()
         burst = time.monotonic() - self._burst_start
         if self.on_gpu:
+            # A far longer one was spent off the card: compiling, suspended, or waiting for a core.
+            self._bursts.append(burst)
+            burst = min(burst, _LONGEST_BURST * statistics.median_low(self._bursts))
             self.gpu_seconds += burst
             self._rest(burst * (1 / self._gpu_share - 1))
         elif self._backs_off and burst >= _BEAT_SECONDS:

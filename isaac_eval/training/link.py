@@ -16,6 +16,7 @@ import sys
 import threading
 from typing import Any, Callable
 
+from isaac_eval.cores import claim_session
 from isaac_eval.errors import UsageError
 from isaac_eval.settings import Job, from_plain
 
@@ -36,7 +37,9 @@ class Link(logging.Handler):
     def __init__(self, on_finish: Callable[[], None] = lambda: None) -> None:
         super().__init__(logging.INFO)
         die_with_parent()
-        if os.getpgrp() != os.getpid():
+        if os.getsid(0) == os.getpid():
+            claim_session()
+        else:
             os.setpgrp()  # Ctrl-C is for the parent to act on
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         self._sending = threading.Lock()

@@ -125,7 +125,7 @@ def _chips(session: Session) -> Iterator[tuple[str, str]]:
     if session.speed != 1:
         yield "mode", f"speed {session.speed:g}"
     if session.tempo.share() < _SLOW:
-        yield "warn", f"no spare time: slowed to {session.tempo.share() * session.speed:.1g}x"
+        yield "warn", f"no spare time: slowed to {session.tempo.share() * session.speed:.2g}x"
     if session.paused:
         yield "warn", "paused"
 

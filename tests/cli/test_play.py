@@ -156,11 +156,12 @@ def test_f2_a_follower_waits_for_the_run_and_for_its_successor(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="SCHED_IDLE")
-def test_a_follower_started_from_a_shell_yields_from_a_session_of_its_own(tmp_path):
+@pytest.mark.parametrize("leads_a_session", [False, True])  # which it may share with the trainer
+@pytest.mark.parametrize("words", [(), ("task=Cartpole", "imports=[tests.toys]")])
+def test_a_follower_started_from_a_shell_yields_from_a_session_of_its_own(words, leads_a_session, tmp_path):
     run = make_run(tmp_path / "run")
-    with Program(
-        "player.py", f"dir_to_monitor={run}", "evaluation=True", *SMALL, cwd=tmp_path, own_session=False
-    ) as player:
+    words = (f"dir_to_monitor={run}", "evaluation=True", *words, *SMALL)
+    with Program("player.py", *words, cwd=tmp_path, own_session=leads_a_session) as player:
         player.wait_for("Waiting for the first checkpoint")
         (scorer,) = psutil.Process(player.process.pid).children()
         assert os.getsid(scorer.pid) == scorer.pid

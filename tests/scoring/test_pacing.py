@@ -41,7 +41,7 @@ def test_from_another_session_it_rests_only_if_the_cpu_is_wanted(own_session, ke
     pace, now, _ = on_a_clock_of_its_own(monkeypatch)
     waited = [0.0]
     monkeypatch.setattr(pacing, "yield_cpu", lambda confined: None)
-    monkeypatch.setattr(pacing, "leads_session", lambda: own_session)
+    monkeypatch.setattr(pacing, "owns_session", lambda: own_session)
     monkeypatch.setattr(pacing, "seconds_kept_waiting", lambda: waited[0])
     pace.begin(gpu_share=0.02, idle_priority=True)
     pace.start_burst()
@@ -70,3 +70,15 @@ def test_bursts_on_a_gpu_keep_to_their_share_until_training_ends(monkeypatch):
     pace.finish()
     assert elapsed_over_bursts() == pytest.approx(1)
     assert pace.gpu_seconds == pytest.approx(2)
+
+
+@pytest.mark.parametrize("earlier", [0, 5])
+def test_a_stall_in_mid_burst_earns_no_long_rest(earlier, monkeypatch):
+    pace, now, _ = on_a_clock_of_its_own(monkeypatch)
+    pace.on_gpu = True
+    pace.begin(gpu_share=0.02, idle_priority=False)
+    pace.start_burst()
+    for burst in (*[0.02] * earlier, 60):
+        start = now[0] = now[0] + burst
+        pace.pause()
+    assert 0 < now[0] - start < 10
