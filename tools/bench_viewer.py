@@ -1,4 +1,4 @@
-"""What the viewer costs, and how quickly it follows: python -m tools.bench_viewer [RUN]. Use an idle machine.
+"""What the viewer costs: python -m tools.bench_viewer [RUN]. Use an idle machine.
 
 Without RUN it shows an untrained Ant. RUN is only read: its config and checkpoints are copied.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import re
 import shutil
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -45,24 +44,8 @@ def watch(title: str, process: psutil.Process, spectator: Spectator, seconds: fl
     )
 
 
-def swap_delays(run: Path, state: dict, spectator: Spectator, count: int) -> list[float]:
-    """From a file's close until the header names it. The new weights act on the next frame."""
-    import torch
-
-    delays = []
-    for epoch in range(10**6, 10**6 + count):
-        model = {key: value + 1e-9 * epoch * key.endswith("mu.bias") for key, value in state["model"].items()}
-        torch.save({**state, "model": model, "epoch": epoch, "frame": epoch * 10**6}, run / "nn" / f"{epoch}.pth")
-        closed = time.monotonic()
-        while spectator.figure("epoch") != str(epoch):
-            time.sleep(0.001)
-        delays.append(time.monotonic() - closed)
-        time.sleep(0.31)
-    return delays
-
-
-def prepare(run: Path, source: Path | None) -> tuple[dict, float]:
-    """Fills the run folder, and returns a checkpoint's content and the seconds in a control step."""
+def prepare(run: Path, source: Path | None) -> float:
+    """Fills the run folder, and returns the seconds in a control step."""
     import torch
 
     from isaac_eval.run_folder.checkpoint import read_checkpoint
@@ -81,7 +64,7 @@ def prepare(run: Path, source: Path | None) -> tuple[dict, float]:
         state = untrained_state(make_run(run, "Ant"), 1)
     torch.save(state, run / "nn" / "first.pth")
     task = find_config(run, "", Limits()).task
-    return state, task["sim"]["dt"] * task["env"]["controlFrequencyInv"]
+    return task["sim"]["dt"] * task["env"]["controlFrequencyInv"]
 
 
 def main() -> None:
@@ -92,7 +75,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         run, seconds = Path(folder) / "run", options.seconds
-        state, step_time = prepare(run, options.run)
+        step_time = prepare(run, options.run)
         settings = ("viewer.port=0", f"viewer.num_envs={options.envs}", *_ENDLESS)
         command = "import sys; from isaac_eval.cli.main import main; sys.exit(main())"
         with Program("-c", command, "view", run, *settings, cwd=folder) as program:
@@ -106,8 +89,6 @@ def main() -> None:
                 watch(f"{options.envs} envs, one client", process, spectator, seconds, step_time)
                 with Spectator(url, stalled=True):
                     watch("Beside a stalled client", process, spectator, seconds, step_time)
-                delays = [1000 * delay for delay in swap_delays(run, state, spectator, 20)]
-                print(f"File closed to new header: median {statistics.median(delays):.0f} ms, most {max(delays):.0f}")
             time.sleep(1)
             print(f"After the last client: {core_share(process, seconds):.2%} of a core")
 

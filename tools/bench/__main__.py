@@ -34,6 +34,8 @@ def main() -> None:
     parser.add_argument("--run", type=Path, help="an Ant run of your own to use, in place of `overhead`'s")
     parser.add_argument("--rounds", type=int, default=200, help="times that each load is switched on")
     options = parser.parse_args()
+    for part in set(options.parts) - {"overhead", *PARTS}:
+        parser.error(f"{part} is no part. Choose from overhead, {', '.join(PARTS)}.")
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # for rl_games' reload, of files that this made
     warnings.filterwarnings("ignore", "Environment variable TORCH_FORCE")
     print("Rehearsal: these figures mean nothing." if options.rehearse else f"On {options.device}:")

@@ -9,7 +9,6 @@ import multiprocessing
 import os
 import re
 import signal
-import statistics
 import time
 from typing import Any, Callable, NamedTuple
 from unittest import mock
@@ -112,8 +111,11 @@ class Switchboard(trainer.Onlooker):
         self._start = (time.monotonic(), agent.frame)
 
     def ratios(self, load: Load) -> list[float]:
+        """Each block's loss of time, set against the mean block, since a mean of quotients would lean upward."""
         threes = zip(self.blocks[::2], self.blocks[1::2], self.blocks[2::2])
-        return [2 * own.speed / (before.speed + after.speed) for before, own, after in threes if own.load is load]
+        pairs = [((1 / a.speed + 1 / b.speed) / 2, 1 / own.speed) for a, own, b in threes if own.load is load]
+        alone, beside = np.array(pairs).T
+        return list(1 - (beside - alone) / beside.mean())
 
     def activity(self, load: Load) -> str:
         share, updates = self.work[load.title] / sum(block.seconds for block in self.blocks if block.load is load)
@@ -190,9 +192,14 @@ def _train_and_report(rig: Rig, setting: str) -> None:
     target = ((0.98, 0.93), (0.97, 0.95))[rig.for_gpu][setting == "viewer"]
     for load, aim in zip(board.loads, (f"{target} or more", "")):
         report(f"Training speed beside {load.title}, over without", board.ratios(load), aim, board.activity(load))
+    if setting == "viewer":
+        report("Videos made meanwhile", [len(list((rig.run / "eval" / "videos").glob("*.mp4")))])
     alone = [block.speed for block in board.blocks[::2]]
     report(f"Training alone ({setting} run), steps/s", alone, "above 540k" if rig.for_gpu else "")
     if setting == "worker":
-        lag = statistics.median(line["cost"]["lag_seconds"] for line in scores(rig.run))
-        report("Lag of a score, s", [lag], "", "median; the worker ran half of the time")
+        costs = [line["cost"] for line in scores(rig.run)]
+        report("Lag of a score, s", [cost["lag_seconds"] for cost in costs], "", "the worker was mostly stopped")
+        if rig.for_gpu:
+            running = sum(block.seconds for block in board.blocks if block.load is board.loads[0])
+            report("The worker's share of GPU time", [(costs[-1]["gpu_seconds"] - costs[0]["gpu_seconds"]) / running])
         report("Snapshots every 30 s, % of the trainer's time", [100 * spent / 30 for spent in publishing], "under 0.2")

@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from isaac_eval.run_folder.files import read_json
@@ -18,6 +19,7 @@ from tools.bench.rig import Rig, report
 from tools.spectator import Spectator
 
 _STOPWATCH = "tools.bench.stopwatch"
+_START_UP = "tools.bench.start_up"
 
 
 def _printed(program: Program, label: str) -> list[float]:
@@ -64,13 +66,15 @@ def latency(rig: Rig) -> None:
 
 
 def _score(rig: Rig, run: Path, *flags: str) -> tuple[float, float]:
-    """The CPU seconds and the peak megabytes of a whole `player.py`."""
+    """The CPU seconds from reading a checkpoint to its score, and the peak megabytes of the whole `player.py`."""
     shutil.rmtree(run / "eval", ignore_errors=True)
     with Program(
-        "player.py", f"dir_to_monitor={run}", "headless=True", *rig.flags(_STOPWATCH), *flags, cwd=run
+        "player.py", f"dir_to_monitor={run}", "headless=True", *rig.flags(_STOPWATCH, _START_UP), *flags, cwd=run
     ) as player:
         assert player.wait() == 0, player.output
-        return scores(run)[0]["cost"]["cpu_seconds"], _printed(player, "peak MB")[0]
+        return scores(run)[0]["cost"]["cpu_seconds"] - _printed(player, "CPU at start")[0], _printed(player, "peak MB")[
+            0
+        ]
 
 
 def memory(rig: Rig) -> None:
@@ -90,7 +94,8 @@ def gpu_memory(rig: Rig) -> None:
     def used() -> float:
         if rig.device == "cpu":
             return 0.0
-        query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0"]
+        card = torch.device(rig.device).index or 0
+        query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", f"--id={card}"]
         return float(subprocess.check_output(query))
 
     run, before = _fresh_run(rig), used()
@@ -102,17 +107,25 @@ def gpu_memory(rig: Rig) -> None:
 
 
 def growth(rig: Rig) -> None:
-    """Untrained Ants for 100 steps, so that every episode has the same length."""
+    """Untrained Ants that cannot fall, so that every episode has the same length. Start-up is left out."""
 
-    def cost(envs: int = 64, episodes: int = 64, units: str = "256,128,64") -> tuple[float, float]:
+    def cost(envs: int = 64, episodes: int = 64, units: str = "256,128,64") -> np.ndarray:
         run = make_run(
             Path(tempfile.mkdtemp(dir=rig.run.parent)) / "run", "Ant", f"train.params.network.mlp.units=[{units}]"
         )
         save_untrained(run, 1)
-        fixed = ("eval.max_steps=100", "eval.task.env.terminationHeight=-1.0")
-        return _score(rig, run, f"eval.num_envs={envs}", f"eval.episodes={episodes}", *fixed)
+        flags = (f"eval.num_envs={envs}", f"eval.episodes={episodes}", "eval.max_steps=300")
+        return np.array(_score(rig, run, *flags, "eval.task.env.terminationHeight=-1.0"))
 
-    base = cost()
-    larger = {"envs and episodes": cost(640, 640), "episodes": cost(episodes=640), "weights": cost(units="896,448,224")}
-    for name, (seconds, megabytes) in larger.items():
-        report(f"CPU time with 10x the {name}", [seconds / base[0]], "10 or less", f"memory x{megabytes / base[1]:.2f}")
+    larger = {"envs and episodes": {"envs": 640, "episodes": 640}, "episodes": {"episodes": 640}}
+    larger["weights"] = {"units": "896,448,224"}
+    ratios: dict[str, list[np.ndarray]] = {name: [] for name in larger}
+    for _ in range(3):
+        base = cost()
+        for name, sizes in larger.items():
+            ratios[name].append(cost(**sizes) / base)
+    for name, samples in ratios.items():
+        seconds, megabytes = np.transpose(samples)
+        report(
+            f"CPU time with 10x the {name}", seconds, "10 or less", f"whole process's memory x{megabytes.mean():.2f}"
+        )

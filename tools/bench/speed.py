@@ -8,7 +8,6 @@ import statistics
 import threading
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import torch
 
@@ -92,15 +91,16 @@ def against_physics(rig: Rig) -> None:
 def against_player(rig: Rig) -> None:
     plan, checkpoint = rig.plan(), read_checkpoint(rig.checkpoint(), Limits())
     evaluator, player = make_evaluator(plan), stock_player(plan, games_num=rig.envs)
-    steps, ratios = _score(rig, evaluator, checkpoint), []
+    steps, ratios, calls, step = _score(rig, evaluator, checkpoint), [], [], player.env_step
+    player.env_step = lambda *arguments: calls.append(1) or step(*arguments)
     for _ in range(1 if rig.rehearsal else _TURNS):
         torch.set_num_threads(1)
         ours = steps / rig.seconds(partial(_score, rig, evaluator, checkpoint))
         torch.set_num_threads(_DEFAULT_THREADS)
-        with contextlib.redirect_stdout(io.StringIO()), mock.patch.object(player, "env_step", wraps=player.env_step):
+        calls.clear()
+        with contextlib.redirect_stdout(io.StringIO()):
             player.restore(str(rig.checkpoint()))
-            seconds = rig.seconds(player.run)
-            ratios.append(ours * seconds / (player.env_step.call_count * rig.envs))
+            ratios.append(ours * rig.seconds(player.run) / (len(calls) * rig.envs))
     report("Scoring rate over rl_games' player's", ratios, "3 or more" if rig.for_gpu else "above 1")
 
 

@@ -1,0 +1,15 @@
+"""Named in imports=, this prints the CPU time that was spent before scoring began."""
+
+import os
+
+from isaac_eval.scoring.scorer import Scorer
+
+_run = Scorer.run
+
+
+def _timed_run(scorer):
+    print("CPU at start", sum(os.times()[:4]), flush=True)
+    _run(scorer)
+
+
+Scorer.run = _timed_run
