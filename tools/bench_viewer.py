@@ -80,7 +80,7 @@ def main() -> None:
         command = "import sys; from isaac_eval.cli.main import main; sys.exit(main())"
         with Program("-c", command, "view", run, *settings, cwd=folder) as program:
             url = program.wait_for(lambda: re.search(r"http://\S+", program.output))[0]
-            process = psutil.Process(program.process.pid)
+            (process,) = psutil.Process(program.process.pid).children()  # it has moved to a session of its own
             time.sleep(1)
             print(f"Before any client: {core_share(process, seconds):.2%} of a core")
             with Spectator(url) as spectator:

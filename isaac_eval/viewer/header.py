@@ -33,6 +33,7 @@ _ENDINGS = {
 }
 _MOST_REJECTIONS = 2
 _SLOW = 0.85  # of the speed that was asked for
+_STARVED = 0.2
 
 
 def header(session: Session) -> str:
@@ -159,6 +160,8 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
             role not in session.playing or session.playing[role].choice != choice
         ):
             yield "wait", f"Not loaded: {choice}."
+    if session.tempo.share() < _STARVED and session.job.follow and session.job.eval.idle_priority:
+        yield "warn", "Other programs take the whole CPU. Start with eval.idle_priority=False to compete with them."
     if not simulation.is_drawable:
         yield "warn", "This env gives neither poses nor pictures, so only its rewards are shown."
     ghost = session.playing.get(GHOST)

@@ -198,8 +198,11 @@ def _train_and_report(rig: Rig, setting: str) -> None:
     report(f"Training alone ({setting} run), steps/s", alone, "above 540k" if rig.for_gpu else "")
     if setting == "worker":
         costs = [line["cost"] for line in scores(rig.run)]
-        report("Lag of a score, s", [cost["lag_seconds"] for cost in costs], "", "the worker was mostly stopped")
+        running = sum(block.seconds for block in board.blocks if block.load is board.loads[0])
+        note = (
+            f"with the worker stopped for {1 - running / sum(block.seconds for block in board.blocks):.0%} of the time"
+        )
+        report("Lag of a score, s", [cost["lag_seconds"] for cost in costs], "", note)
         if rig.for_gpu:
-            running = sum(block.seconds for block in board.blocks if block.load is board.loads[0])
             report("The worker's share of GPU time", [(costs[-1]["gpu_seconds"] - costs[0]["gpu_seconds"]) / running])
         report("Snapshots every 30 s, % of the trainer's time", [100 * spent / 30 for spent in publishing], "under 0.2")
