@@ -193,7 +193,7 @@ def _train_and_report(rig: Rig, setting: str) -> None:
     for load, aim in zip(board.loads, (f"{target} or more", "")):
         report(f"Training speed beside {load.title}, over without", board.ratios(load), aim, board.activity(load))
     if setting == "viewer":
-        report("Videos made meanwhile", [len(list((rig.run / "eval" / "videos").glob("*.mp4")))])
+        report("Videos made meanwhile", [len(list((rig.run / "eval" / "videos").glob("epoch_*.mp4")))])
     alone = [block.speed for block in board.blocks[::2]]
     report(f"Training alone ({setting} run), steps/s", alone, "above 540k" if rig.for_gpu else "")
     if setting == "worker":
