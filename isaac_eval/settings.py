@@ -157,6 +157,11 @@ class Job:
     video: VideoSettings = field(default_factory=VideoSettings)
     usd: bool = False
 
+    @property
+    def gives_way(self) -> bool:
+        """Whether it leaves the CPU to a trainer."""
+        return self.follow and self.eval.idle_priority
+
 
 Settings = TypeVar("Settings")
 _KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}

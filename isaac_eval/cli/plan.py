@@ -125,8 +125,7 @@ class Plan:
     def make_env(self, task_changes: Mapping[str, Any] | None = None, **request: Any) -> Env:
         """`request` replaces fields of the scorer's EnvRequest."""
         settings = self.job.eval
-        beside_training = self.job.follow and settings.idle_priority
-        cores = len(spare_cores()) if beside_training else usable_cores()
+        cores = len(spare_cores()) if self.job.gives_way else usable_cores()
         fields = {
             "task_name": self.config.task_name,
             "task": override(self.task(), task_changes or {}),

@@ -44,7 +44,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     config = compose_for(simulator, arguments, {})
     job = _job(arguments, config, own_simulator(simulator, config) if names_task else "")
     job = dataclasses.replace(job, isaaclab_task=isaaclab_task)
-    if job.follow and job.eval.idle_priority:
+    if job.gives_way:
         move_to_own_session()
     return _play(job, config, terminal)
 

@@ -39,10 +39,9 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         from isaac_eval.cli import play
 
         return play.main(argv, terminal)
-    arguments = sort_arguments(argv)
     # Left to spin between operations, torch's threads take time from the physics, and all that a scorer could have had.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    config = _configure(arguments)
+    config = _configure(sort_arguments(argv))
     params = config["train"]["params"]
     job = job_from(config, ".", follow=True)
     resumed = Path(config["checkpoint"]) if config["checkpoint"] else None

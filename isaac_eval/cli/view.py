@@ -28,7 +28,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         terminal.line(_USAGE)
         return 0
     job = _job(argv)
-    if job.follow and job.eval.idle_priority:
+    if job.gives_way:
         move_to_own_session()
 
     from isaac_eval.cli.viewer import check_twin_task, twin_factory, view

@@ -110,7 +110,7 @@ def open_viewer(job: Job, build: Callable[[Job], Rig] = build_rig) -> Iterator[t
 def _build_then_yield(job: Job) -> Rig:
     """In that order, since imports at idle priority can take a minute."""
     rig = build_rig(job)
-    if job.follow and job.eval.idle_priority:
+    if job.gives_way:
         yield_cpu()
     return rig
 

@@ -160,7 +160,7 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
             role not in session.playing or session.playing[role].choice != choice
         ):
             yield "wait", f"Not loaded: {choice}."
-    if session.tempo.share() < _STARVED and session.job.follow and session.job.eval.idle_priority:
+    if session.tempo.share() < _STARVED and session.job.gives_way:
         yield "warn", "Other programs take the whole CPU. Start with eval.idle_priority=False to compete with them."
     if not simulation.is_drawable:
         yield "warn", "This env gives neither poses nor pictures, so only its rewards are shown."
