@@ -16,9 +16,9 @@ from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.outputs.console import show_caveats
 from isaac_eval.outputs.survival import Judgement, show_judgements
 from isaac_eval.scoring.statistics import Episodes
-from isaac_eval.scoring.survival.axes import AXES
 from isaac_eval.scoring.survival.requirements import Requirement, difference, interval_of, looks, values_of
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
+from isaac_eval.store.axes import AXES
 from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import load_config, run_folder

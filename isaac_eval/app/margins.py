@@ -12,8 +12,8 @@ from isaac_eval.app.subject import About, open_subject, with_a_best
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats
 from isaac_eval.outputs.survival import show_margins
-from isaac_eval.scoring.survival.axes import AXES, axis_named
 from isaac_eval.settings import Job
+from isaac_eval.store.axes import AXES, axis_named
 from isaac_eval.store.records import Margin
 from isaac_eval.terminal import Terminal
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Mapping, Sequence, TypedDict
 
-from isaac_eval.scoring.survival.axes import AXES
 from isaac_eval.scoring.survival.requirements import Verdict
+from isaac_eval.store.axes import AXES
 from isaac_eval.store.records import Margin
 from isaac_eval.terminal import Terminal, number
 

@@ -9,10 +9,10 @@ from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.rank_by import RankBy
-from isaac_eval.scoring.survival.axes import AXES
 from isaac_eval.scoring.survival.margins import Margins, obstacle
 from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import EvalSettings
+from isaac_eval.store.axes import AXES
 
 
 class _MoreUrgent(Exception):

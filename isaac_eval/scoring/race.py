@@ -16,8 +16,8 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.statistics import RATES, Pool
-from isaac_eval.scoring.survival.axes import AXES, axis_named
 from isaac_eval.settings import NOMINAL, EvalSettings
+from isaac_eval.store.axes import AXES, axis_named
 from isaac_eval.store.records import Contender, Leader, Margin, Measurement, Purpose, reported
 
 log = logging.getLogger(__name__)

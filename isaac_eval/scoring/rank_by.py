@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from isaac_eval.scoring.survival.axes import PREFIX
+from isaac_eval.store.axes import PREFIX
 from isaac_eval.store.records import Statistics
 
 _FIGURES: tuple[Literal["mean", "std", "min", "max"], ...] = ("mean", "std", "min", "max")

@@ -8,9 +8,9 @@ from scipy import stats
 
 from isaac_eval.errors import UsageError
 from isaac_eval.scoring.statistics import clopper_pearson
-from isaac_eval.scoring.survival.axes import AXES
 from isaac_eval.scoring.survival.margin_search import MarginSearch
 from isaac_eval.scoring.survival.requirements import Requirement, looks
+from isaac_eval.store.axes import AXES
 from tools.simulate_check import pass_rate
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from isaac_eval.errors import UsageError
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.statistics import interval
-from isaac_eval.scoring.survival.axes import AXES
 from isaac_eval.settings import NOMINAL, Job
+from isaac_eval.store.axes import AXES
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, Measurement, Result, ScoreLine, is_first_score, trainer_step
 from isaac_eval.store.results import Conditions, RunResults

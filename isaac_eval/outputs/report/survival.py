@@ -9,8 +9,8 @@ import numpy as np
 from isaac_eval.outputs.chart import Chart, series_style
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.scoring.statistics import clopper_pearson
-from isaac_eval.scoring.survival.axes import AXES
 from isaac_eval.scoring.survival.margin_search import LOSS
+from isaac_eval.store.axes import AXES
 from isaac_eval.store.failures import Traces
 from isaac_eval.store.files import read_json
 from isaac_eval.store.margins import is_margin

@@ -12,10 +12,10 @@ from isaac_eval.errors import UsageError
 from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.scenarios import apply_scenario
 from isaac_eval.scoring.statistics import Episodes, clopper_pearson
-from isaac_eval.scoring.survival.axes import Axis
 from isaac_eval.scoring.survival.margin_search import LOSS, MarginSearch
 from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import Scenario
+from isaac_eval.store.axes import Axis
 from isaac_eval.store.records import Margin
 
 _UNDISTURBED = 64  # episodes at a time, until it is clear on which side of the line they are

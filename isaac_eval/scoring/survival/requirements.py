@@ -11,8 +11,8 @@ from scipy import special
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.scoring.statistics import Episodes, clopper_pearson
-from isaac_eval.scoring.survival.axes import PREFIX, axis_named
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.axes import PREFIX, axis_named
 
 Verdict = Literal["passed", "failed", "undecided"]
 

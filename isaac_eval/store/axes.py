@@ -18,6 +18,7 @@ class Axis(NamedTuple):
     name: str
     setting: str  # under a scenario
     unit: str
+    usual: float  # a level that hardware often meets, by which the margins of different axes are compared
     harshest: float  # the end of the range that is searched
     phrase: str  # follows "survives"
     is_multiple: bool = False  # of the nominal value, so that less is harsher
@@ -36,13 +37,13 @@ class Axis(NamedTuple):
 AXES = {
     axis.name: axis
     for axis in (
-        Axis("push", "push", "m/s", 10.0, "pushes of {:g} m/s"),
-        Axis("delay", "delay_ms", "ms", MOST_DELAY_MS, "{:g} ms of delay"),
-        Axis("friction", "friction", "multiple", 0.05, "friction down to {:g} of its own", is_multiple=True),
-        Axis("motor", "motor", "multiple", 0.05, "motors at {:g} of their strength", is_multiple=True),
-        Axis("payload", "payload", "kg", 200.0, "a payload of {:g} kg"),
-        Axis("noise", "observation_noise", "standard deviation", 3.0, "observation noise of {:g}"),
-        Axis("terrain", "task.terrain_height", "m", 0.6, "ground that varies by {:g} m"),
+        Axis("push", "push", "m/s", 1.0, 10.0, "pushes of {:g} m/s"),
+        Axis("delay", "delay_ms", "ms", 20.0, MOST_DELAY_MS, "{:g} ms of delay"),
+        Axis("friction", "friction", "multiple", 0.5, 0.05, "friction down to {:g} of its own", is_multiple=True),
+        Axis("motor", "motor", "multiple", 0.7, 0.05, "motors at {:g} of their strength", is_multiple=True),
+        Axis("payload", "payload", "kg", 5.0, 200.0, "a payload of {:g} kg"),
+        Axis("noise", "observation_noise", "standard deviation", 0.05, 3.0, "observation noise of {:g}"),
+        Axis("terrain", "task.terrain_height", "m", 0.05, 0.6, "ground that varies by {:g} m"),
     )
 }
 
