@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Mapping, Sequence
 
 from isaac_eval.app.task_sources import (
-    TaskSource,
-    deploy_file,
     export_metadata,
     last_rebuilt,
     task_source,
@@ -23,7 +21,7 @@ from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, Reading, as_tree, digest
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
-from isaac_eval.tasks.rebuilt.task_file import decode
+from isaac_eval.tasks.rebuilt.readers.registry import file_in, read_task
 from isaac_eval.tasks.registry import task_names
 from isaac_eval.tasks.robots.names import how_to_name
 from isaac_eval.terminal import short_path
@@ -151,21 +149,17 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
         return None
     name = job.robot or source.robot or last_robot
     if not name:
-        is_velocity_task = source.kind not in ("isaaclab", "mjlab") or "lin_vel_x" in str(
-            source.document.get("commands")
-        )
-        if not is_velocity_task or config.task_name in task_names():
+        if not source.can_rebuild or config.task_name in task_names():
             return None
         absent = (
             "" if is_asked or not config.simulator else f"{registry.title(config.simulator)} is not available here. "
         )
         raise UsageError(f"{absent}The task can be rebuilt in MuJoCo from {source.origin}. {how_to_name(source.asset)}")
     registry.choose("mujoco", "", "")
-    reading, robot = read_task(
-        source, name, config.env_settings(), export_metadata(job, run) if source.kind == "mjlab" else {}
-    )
-    deploy = deploy_file(run) if source.kind == "isaaclab" else None
-    other_way = f"Or take the task from run_config={short_path(deploy)}." if deploy else ""
+    metadata = source.reader.choose_metadata(export_metadata(job, run))
+    reading, robot = read_task(source, name, config.env_settings(), metadata)
+    other = file_in(run.root) if source.reader.is_run_config else None
+    other_way = f"Or take the task from run_config={short_path(other)}." if other else ""
     return RebuiltTask(reading, robot, job.eval.task, other_way)
 
 
@@ -178,28 +172,3 @@ def rebuild_for_training(job: Job, config: RunConfig) -> RebuiltTask | None:
     if not (name := job.robot or source.robot):
         raise UsageError(f"task={config.task_name} has no robot of its own. {how_to_name(source.asset)}")
     return RebuiltTask(*read_task(source, name, {}, {}), {})
-
-
-def read_task(
-    source: TaskSource, name: str, trainer_settings: Tree, metadata: Mapping[str, str]
-) -> tuple[Reading, Robot]:
-    """`name` is what robot= takes, and `metadata` is that of mjlab's export."""
-    from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, mjlab, presets, velocity
-    from isaac_eval.tasks.rebuilt.readers.draft import Draft, reading_of
-    from isaac_eval.tasks.robots.robot import load_robot
-
-    robot, saved = load_robot(name), source.document
-    draft = Draft(robot, source.origin, "preset" if source.kind == "preset" else "read")
-    readers = {
-        "task file": lambda: decode(saved, source.origin),
-        "isaaclab": lambda: isaaclab.read(draft, saved, trainer_settings),
-        "mjlab": lambda: mjlab.read(draft, saved, trainer_settings, metadata),
-        "deploy": lambda: deploy.read(draft, saved),
-        "preset": lambda: presets.read(draft, saved["name"]),
-        "anymal": lambda: anymal.read(draft, saved),
-        "velocity": lambda: velocity.read(draft, saved),
-    }
-    with reading_of(source.origin):
-        reading = readers[source.kind]()
-    reading.contract.robot, reading.sources["robot"] = name, "set"
-    return reading, robot

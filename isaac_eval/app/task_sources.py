@@ -7,50 +7,19 @@ import dataclasses
 import importlib.util
 import os
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Iterator
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.settings import Job
 from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.yaml_data import read_yaml
-from isaac_eval.tasks.rebuilt.contract import ANYMAL, TASK_NAME
-from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
-from isaac_eval.tasks.rebuilt.task_file import is_task_file, robot_in
+from isaac_eval.tasks.rebuilt.readers import registry as readers
+from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, RunDescription, TaskSource
+from isaac_eval.tasks.rebuilt.task_file import robot_in
 from isaac_eval.tasks.registry import task_names
 from isaac_eval.tasks.robots.names import absolute_robot
-from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import RunConfig
-from isaac_eval.trees import Tree, lookup
-
-Kind = Literal["task file", "isaaclab", "mjlab", "deploy", "preset", "anymal", "velocity"]
-
-
-class TaskSource(NamedTuple):
-    kind: Kind
-    document: Tree
-    origin: str  # in words
-    robot: str = ""  # if it names a model itself
-
-    @property
-    def asset(self) -> str:
-        """What it calls its robot."""
-        spawn = lookup(self.document, "scene.robot.spawn")
-        module = str(lookup(self.document, "scene.entities.robot.spec_fn", "")).rpartition(".")[0].rpartition(".")[2]
-        named = lookup(spawn, "usd_path") or lookup(spawn, "asset_path") or module
-        return str(named or self.document.get("name", ""))
-
-
-def _kind_of(document: object) -> Kind | None:
-    if not isinstance(document, dict):
-        return None
-    if is_task_file(document):
-        return "task file"
-    if "joint_ids_map" in document:
-        return "deploy"
-    if "scene" in document and "decimation" in document:
-        return "isaaclab" if lookup(document, "sim.mujoco") is None else "mjlab"
-    return None
 
 
 def with_paths_sorted(job: Job) -> Job:
@@ -59,45 +28,34 @@ def with_paths_sorted(job: Job) -> Job:
     job = dataclasses.replace(job, robot=absolute_robot(job.robot), task_file=task_file)
     with contextlib.suppress(UsageError):  # the trainer's reader will say what is wrong with the file
         if job.run_config and not job.task_file and Path(job.run_config).is_file():
-            kind = _kind_of(read_yaml(Path(job.run_config), job.eval.limits))
-            if kind in ("task file", "deploy") or (kind and job.robot):
+            reader = readers.reader_of(read_yaml(Path(job.run_config), job.eval.limits))
+            if reader and (job.robot or not reader.is_run_config):
                 return dataclasses.replace(job, run_config="", task_file=job.run_config)
     return job
 
 
 def source_in_file(path: Path, job: Job) -> TaskSource:
-    document = read_yaml(path, job.eval.limits)
-    kind = _kind_of(document)
-    if not kind:
-        raise UsageError(f"{path} describes no task. Name a task.yaml, an env.yaml or a deploy.yaml.")
-    return TaskSource(kind, document, short_path(path), robot_in(document, path) if kind == "task file" else "")
+    return readers.source_in(path, job.eval.limits)
 
 
-def deploy_file(run: RunFolder) -> Path | None:
-    return next(
-        (path for path in (run.root / "params" / "deploy.yaml", run.root / "deploy.yaml") if path.is_file()), None
-    )
+def _source_in_config(job: Job, config: RunConfig, preset: str) -> TaskSource | None:
+    is_users_own = config.task_name in task_names() and not job.robot
+    name = "" if is_users_own else config.task_name
+    return readers.source_of(RunDescription(config.origin, name, config.task, preset))
 
 
 def trainable_source(job: Job, config: RunConfig) -> TaskSource | None:
-    is_users_own = config.task_name in task_names() and not job.robot
-    if config.task_name not in (TASK_NAME, ANYMAL) or config.origin not in ("isaac_eval", "isaacgym") or is_users_own:
-        return None
-    kind: Kind = "velocity" if config.task_name == TASK_NAME else "anymal"
-    return TaskSource(kind, config.task, "the run's config", str(config.task.get("robot") or ""))
+    source = _source_in_config(job, config, "")
+    return source if source and source.reader.is_trainable else None
 
 
 def task_source(job: Job, config: RunConfig, run: RunFolder, preset: str) -> TaskSource | None:
-    """None if nothing describes a task that can be rebuilt."""
+    """What describes the run's task. None if nothing describes one that can be rebuilt."""
     if job.task_file:
         return source_in_file(Path(job.task_file), job)
-    if config.origin in ("isaaclab", "mjlab"):
-        return TaskSource("mjlab" if config.origin == "mjlab" else "isaaclab", config.task, "the run's env.yaml")
-    if source := trainable_source(job, config):
+    if source := _source_in_config(job, config, preset):
         return source
-    if preset in PRESETS:
-        return TaskSource("preset", {"name": preset}, f"the preset task={preset}")
-    path = deploy_file(run)
+    path = readers.file_in(run.root)
     return source_in_file(path, job) if path and not config.task else None
 
 
@@ -110,12 +68,14 @@ def last_rebuilt(job: Job, run: RunFolder) -> tuple[str, str]:
     return "", ""
 
 
-def export_metadata(job: Job, run: RunFolder) -> dict[str, str]:
-    """Of the ONNX file that mjlab saves beside its checkpoints."""
+def export_metadata(job: Job, run: RunFolder) -> Iterator[Metadata]:
+    """The metadata of each ONNX file among the run's checkpoints, or in its exported/."""
+    if not importlib.util.find_spec("onnx"):
+        return
     from isaac_eval.trainers.onnx.checkpoints import read_model
 
-    for name in sorted(checkpoint_names(run.root, ".onnx")) if importlib.util.find_spec("onnx") else ():
-        with contextlib.suppress(OSError, InvalidCheckpoint):
-            if (run.root / name).stat().st_size <= job.eval.limits.checkpoint_mb * 2**20:
-                return {entry.key: entry.value for entry in read_model((run.root / name).read_bytes()).metadata_props}
-    return {}
+    for folder in (run.root, run.root / "exported"):
+        for name in sorted(checkpoint_names(folder, ".onnx")):
+            with contextlib.suppress(OSError, InvalidCheckpoint):
+                if (folder / name).stat().st_size <= job.eval.limits.checkpoint_mb * 2**20:
+                    yield {entry.key: entry.value for entry in read_model((folder / name).read_bytes()).metadata_props}

@@ -6,10 +6,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isaac_eval.app.rebuilt_task import RebuiltTask, read_task
-from isaac_eval.app.task_sources import TaskSource
+from isaac_eval.app.rebuilt_task import RebuiltTask
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import as_tree, digest
+from isaac_eval.tasks.rebuilt.readers.protocol import RunDescription
+from isaac_eval.tasks.rebuilt.readers.registry import read_task, source_of
 from isaac_eval.tasks.rebuilt.task_file import encode
 from isaac_eval.trees import flatten, merge, nest
 from tests.robots import files, quadruped, runs
@@ -181,7 +182,7 @@ def test_a_deploy_file_gives_each_joint_its_own_gains_and_pose(tmp_path, order):
 
 
 def preset(name, robot):
-    return RebuiltTask(*read_task(TaskSource("preset", {"name": name}, "a preset"), str(robot), {}, {}), {})
+    return RebuiltTask(*read_task(source_of(RunDescription("", "", {}, name)), str(robot), {}, {}), {})
 
 
 @pytest.mark.parametrize(("name", "size"), [("go2", 48), ("a1", 235), ("anymal_c_flat", 48)])

@@ -1,1 +1,1 @@
-"""Each module here turns one way of describing a task into a Contract."""
+"""Readers turn each way of describing a task into a Contract. `registry` finds the one for a run or a file."""

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.draft import Draft
-from isaac_eval.trees import Tree
+from isaac_eval.tasks.rebuilt.contract import ANYMAL, Reading
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 
-def read(draft: Draft, task: Tree) -> Reading:
-    env, sim = task["env"], task["sim"]
+def read(draft: Draft, saved: Saved) -> Reading:
+    env, sim = saved.document["env"], saved.document["sim"]
     control, learn, ranges, start = (
         env["control"],
         env["learn"],
@@ -70,3 +74,12 @@ def read(draft: Draft, task: Tree) -> Reading:
     # PhysX's spring is implicit too, which damps by its stiffness times a step: a substep, or one of its iterations.
     draft.put("assumed", joint_damping=round(control["stiffness"] * substep / 2, 6))
     return draft.finish()
+
+
+def _find(run: RunDescription) -> TaskSource | None:
+    if run.task_name != ANYMAL or run.origin not in ("isaac_eval", "isaacgym"):
+        return None
+    return TaskSource(READER, run.task, "the run's config", str(run.task.get("robot") or ""))
+
+
+READER = Reader(read, find=_find, is_trainable=True)

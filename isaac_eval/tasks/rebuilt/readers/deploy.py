@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.readers.managers import at_indices, command_ranges, terms_in
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved
 from isaac_eval.trees import Tree, lookup
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 # Its controller knows a term by the name that the task gave it.
 _TERMS = {name: name for name in ("base_lin_vel", "base_ang_vel", "projected_gravity", "joint_pos_rel", "last_action")}
@@ -13,7 +18,8 @@ _TERMS.update(joint_pos="joint_pos", joint_vel_rel="joint_vel", gait_phase="gait
 _TERMS.update(velocity_commands="command", keyboard_velocity_commands="command")
 
 
-def read(draft: Draft, saved: Tree) -> Reading:
+def read(draft: Draft, given: Saved) -> Reading:
+    saved = given.document
     motors, names = saved["joint_ids_map"], draft.robot.ordered("isaaclab")
     (kind, action), *others = terms_in(saved["actions"])
     driven = at_indices(names, action.get("joint_ids"))
@@ -65,3 +71,6 @@ def _observation(name: str, saved: Tree, names: list[str]) -> Tree:
 
 def _one_or_all(values: float | list[float]) -> float | list[float]:
     return values[0] if isinstance(values, list) and len(set(values)) == 1 else values
+
+
+READER = Reader(read, recognises=lambda saved: "joint_ids_map" in saved, files=("params/deploy.yaml", "deploy.yaml"))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Iterator, Mapping, Sequence
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading, Source, parse
-from isaac_eval.tasks.robots.robot import matching
+from isaac_eval.tasks.rebuilt.readers.managers import listed
+from isaac_eval.tasks.robots.robot import is_match, matching
 from isaac_eval.tasks.robots.stance import feet_of
 from isaac_eval.trees import Tree
 
@@ -19,25 +20,27 @@ if TYPE_CHECKING:
 _BASE_NAMES = ("base", "base_link", "trunk", "body", "pelvis", "torso")
 
 
-def listed(patterns: str | Sequence[str]) -> list[str]:
-    return [patterns] if isinstance(patterns, str) else list(patterns)
-
-
 class Draft:
     """`origin` names the file or the preset. `source` is that of a value for which no other is given."""
 
-    def __init__(self, robot: Robot, origin: str, source: Source = "read") -> None:
+    is_match = staticmethod(is_match)
+
+    def __init__(self, robot: Robot, origin: str) -> None:
         self.robot = robot
         self.origin = origin
         self.notes: list[str] = []
-        self._source = source
+        self.source: Source = "read"
         self._tree: Tree = {}
         self._sources: dict[str, Source] = {}
         self._dropped: list[str] = []
 
     def put(self, source: Source | None = None, **values: object) -> None:
         self._tree.update(values)
-        self._sources.update(dict.fromkeys(values, source or self._source))
+        self._sources.update(dict.fromkeys(values, source or self.source))
+
+    def in_order(self, order: str | list[str]) -> list[str]:
+        """The joints in this `joint_order`, which is a convention or a list of the robot's own names."""
+        return self.robot.ordered(order) if isinstance(order, str) else order
 
     def joints(self, patterns: str | Sequence[str]) -> list[str]:
         """The robot's joints that match. A pattern that matches none is noted as dropped."""

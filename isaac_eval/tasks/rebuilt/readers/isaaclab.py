@@ -5,14 +5,24 @@ from __future__ import annotations
 import functools
 import math
 from statistics import mean
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.draft import Draft
-from isaac_eval.tasks.rebuilt.readers.managers import Managers, Term, looks_down, standard_name, terms_in
+from isaac_eval.tasks.rebuilt.readers.managers import (
+    Managers,
+    Term,
+    has_velocity_command,
+    looks_down,
+    standard_name,
+    terms_in,
+)
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
 from isaac_eval.tasks.rebuilt.readers.saved_terrain import saved_patches
 from isaac_eval.trees import Tree, lookup
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 _MOTORS = {"ImplicitActuator": "implicit", "IdealPDActuator": "ideal", "DelayedPDActuator": "ideal", "DCMotor": "dc"}
 _NO_BACKSTOP = 1e9  # the solver's limit for an explicit motor, where the task gives none
@@ -20,7 +30,8 @@ _NO_BACKSTOP = 1e9  # the solver's limit for an explicit motor, where the task g
 _COMBINED: dict[str, Callable[[list[float]], float]] = {"average": mean, "min": min, "multiply": math.prod, "max": max}
 
 
-def read(draft: Draft, env: Tree, trainer_settings: Tree) -> Reading:
+def read(draft: Draft, saved: Saved) -> Reading:
+    env, trainer_settings, _ = saved
     robot = lookup(env, "scene.robot")
     if not (robot and "observations" in env and "actions" in env):
         raise UsageError(
@@ -166,3 +177,13 @@ def _read_friction(draft: Draft, env: Tree, managers: Managers) -> None:
         mode = max((each.get("friction_combine_mode") or "average" for each in materials), key=list(_COMBINED).index)
         # Newton's MuJoCo solver knows no modes, and takes the greater.
         draft.put(friction=round(_COMBINED["max" if cone else mode](frictions), 6))
+
+
+READER = Reader(
+    read,
+    recognises=lambda env: "scene" in env and "decimation" in env and lookup(env, "sim.mujoco") is None,
+    find=lambda run: TaskSource(READER, run.task, "the run's env.yaml") if run.origin == "isaaclab" else None,
+    is_run_config=True,
+    can_rebuild=has_velocity_command,
+    asset=lambda env: lookup(env, "scene.robot.spawn.usd_path") or lookup(env, "scene.robot.spawn.asset_path"),
+)

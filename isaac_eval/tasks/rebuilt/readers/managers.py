@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Callable, Iterator, Mapping, Sequence, Tuple
+from typing import TYPE_CHECKING, Callable, Iterator, Mapping, Sequence, Tuple
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt.joints import in_order
-from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.registry import last_word
 from isaac_eval.trees import Tree, lookup
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 # A function of the same name in any other module may compute anything.
 _STANDARD_MODULES = re.compile(
@@ -34,6 +35,14 @@ SensorReader = Callable[[str, Tree], "Term | None"]
 def standard_name(function: str) -> str:
     """Empty for a function or class of the user's own."""
     return last_word(function) if _STANDARD_MODULES.match(function) else ""
+
+
+def listed(patterns: str | Sequence[str]) -> list[str]:
+    return [patterns] if isinstance(patterns, str) else list(patterns)
+
+
+def has_velocity_command(env: Tree) -> bool:
+    return "lin_vel_x" in str(env.get("commands"))
 
 
 def terms_in(group: Tree | None) -> Iterator[tuple[str, Tree]]:
@@ -151,7 +160,7 @@ class Managers:
         patterns, ids = entity.get("joint_names"), entity.get("joint_ids")
         if patterns:
             return {"joints": self._draft.selection(patterns, entity.get("preserve_order", False))}
-        names = at_indices(in_order(self._order, self._draft.robot), ids)
+        names = at_indices(self._draft.in_order(self._order), ids)
         return {"joints": names} if names else {}
 
     def read_reset(self, pose: Mapping[str, float], height: float, rotation: Sequence[float]) -> None:

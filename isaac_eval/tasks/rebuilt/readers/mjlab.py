@@ -6,16 +6,25 @@ import functools
 import math
 import re
 from statistics import mean
-from typing import Mapping
-
-from scipy.spatial.transform import Rotation
+from typing import TYPE_CHECKING, Mapping
 
 from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.draft import Draft, listed
-from isaac_eval.tasks.rebuilt.readers.managers import Managers, Term, looks_down, terms_in, velocity_command
+from isaac_eval.tasks.rebuilt.readers.managers import (
+    Managers,
+    Term,
+    has_velocity_command,
+    listed,
+    looks_down,
+    terms_in,
+    velocity_command,
+)
+from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
 from isaac_eval.tasks.rebuilt.readers.saved_terrain import saved_patches
-from isaac_eval.tasks.robots.robot import is_match
 from isaac_eval.trees import Tree, lookup
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 _SENSED = {"velocimeter": "base_lin_vel", "gyro": "base_ang_vel"}
 _USUAL_SENSORS = {"imu_lin_vel": "base_lin_vel", "imu_ang_vel": "base_ang_vel"}
@@ -28,10 +37,11 @@ _OTHER_MOTORS = {
 }
 
 
-def read(draft: Draft, env: Tree, trainer_settings: Tree, metadata: Mapping[str, str]) -> Reading:
+def read(draft: Draft, saved: Saved) -> Reading:
+    env, trainer_settings, metadata = saved
     velocity_command(draft, env)  # first, since another kind of task may have no robot
     robot, options = env["scene"]["entities"]["robot"], env["sim"]["mujoco"]
-    names = draft.joints(metadata["joint_names"].split(",")) if metadata.get("joint_names") else []
+    names = draft.joints(listed_in(metadata, "joint_names"))
     # So that a run keeps its settings_id when its first export appears.
     order = "file" if names == [name for name in draft.robot.joints if name in names] else names
     draft.put("read" if names else "assumed", joint_order=order)
@@ -99,8 +109,8 @@ def _read_actuator(draft: Draft, saved: Tree, physics_step: float, metadata: Map
         put("delay_ms", 1000 * physics_step * saved["delay_min_lag"])
         put("delay_spread_ms", 1000 * physics_step * (saved["delay_max_lag"] - saved["delay_min_lag"]))
     for key in {"stiffness", "damping"} - saved.keys():  # the actuator is in the run's MJCF
-        joints, values = (metadata.get(entry, "").split(",") for entry in ("joint_names", f"joint_{key}"))
-        if joints != [""] and len(joints) == len(values):
+        joints, values = (listed_in(metadata, entry) for entry in ("joint_names", f"joint_{key}"))
+        if joints and len(joints) == len(values):
             put(key, dict(zip(joints, map(float, values))))
 
 
@@ -135,6 +145,8 @@ def _sensor_term(draft: Draft, env: Tree, function: str, params: Tree) -> Term |
 
 
 def _builtin_sensor(draft: Draft, name: str) -> Term | None:
+    from scipy.spatial.transform import Rotation  # which recognising a file does without
+
     kind, frame = draft.robot.source.sensors.get(name, (None, None))
     if kind and frame and frame.body == draft.robot.base:
         x, y, z, w = Rotation.from_matrix(frame.offset[:3, :3]).as_quat().tolist()
@@ -151,18 +163,34 @@ def _touching_bodies(draft: Draft, match: Tree) -> list[str]:
     model, excluded = draft.robot.model, match.get("exclude") or ()
     if match["mode"] != "geom":
         named = [frame.body for pattern in draft.bodies(match["pattern"]) for frame in draft.robot.frames(pattern)]
-        bodies = {model.body(name).id for name in named if not any(is_match(each, name) for each in excluded)}
+        bodies = {model.body(name).id for name in named if not any(draft.is_match(each, name) for each in excluded)}
         for body in range(model.nbody) if match["mode"] == "subtree" else ():
             bodies |= {body} if model.body_parentid[body] in bodies else set()
         return [model.body(body).name for body in sorted(bodies)]
     covered: dict[str, bool] = {}
     for geom in map(model.geom, range(model.ngeom)):
         body = model.body(geom.bodyid[0]).name
-        is_sensed = any(is_match(pattern, geom.name) for pattern in listed(match["pattern"]))
+        is_sensed = any(draft.is_match(pattern, geom.name) for pattern in listed(match["pattern"]))
         covered[body] = (
-            covered.get(body, True) and is_sensed and not any(is_match(each, geom.name) for each in excluded)
+            covered.get(body, True) and is_sensed and not any(draft.is_match(each, geom.name) for each in excluded)
         )
     if any(covered.values()):
         return [body for body, is_covered in covered.items() if is_covered]
     draft.notes.append(f"{draft.robot.path.name} lacks the geoms whose contact ends an episode, so its base's does.")
     return [draft.robot.base]
+
+
+def _asset(env: Tree) -> str:
+    """The module that builds the robot."""
+    return str(lookup(env, "scene.entities.robot.spec_fn", "")).rpartition(".")[0].rpartition(".")[2]
+
+
+READER = Reader(
+    read,
+    recognises=lambda env: "scene" in env and "decimation" in env and lookup(env, "sim.mujoco") is not None,
+    find=lambda run: TaskSource(READER, run.task, "the run's env.yaml") if run.origin == "mjlab" else None,
+    is_run_config=True,
+    can_rebuild=has_velocity_command,
+    asset=_asset,
+    choose_metadata=mjlabs_own,
+)

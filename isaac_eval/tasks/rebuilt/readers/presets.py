@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Mapping, NamedTuple
 
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
 from isaac_eval.trees import Tree, merge
 
 if TYPE_CHECKING:
@@ -81,7 +82,8 @@ PRESETS = {
 _OF_UNITREE_RL_GYM = ("g1", "h1", "h1_2", "go2")
 
 
-def read(draft: Draft, name: str) -> Reading:
+def read(draft: Draft, saved: Saved) -> Reading:
+    name, draft.source = saved.document["name"], "preset"
     preset, joints = PRESETS[name], draft.robot.joints
     terminations = [{"name": "contact", "term": "contact", "params": {"bodies": draft.bodies(preset.touches)}}]
     if name in _OF_UNITREE_RL_GYM:
@@ -105,3 +107,10 @@ def read(draft: Draft, name: str) -> Reading:
             "A PD controller with the task's gains stands in for the actuator network that it trains with."
         )
     return draft.finish(name)
+
+
+def _find(run: RunDescription) -> TaskSource | None:
+    return TaskSource(READER, {"name": run.preset}, f"the preset task={run.preset}") if run.preset in PRESETS else None
+
+
+READER = Reader(read, find=_find)

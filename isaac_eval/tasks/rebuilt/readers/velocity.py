@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.draft import Draft
-from isaac_eval.tasks.robots.stance import feet_of, standing_pose
-from isaac_eval.trees import Tree
+from typing import TYPE_CHECKING
+
+from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Reading
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 _STIFFNESS = 8.0  # N m/rad for each kilogram on a leg, a little above what Unitree and ANYbotics use
 _DAMPING = 0.025  # seconds: damping over stiffness
 
 
-def read(draft: Draft, task: Tree) -> Reading:
-    robot = draft.robot
+def read(draft: Draft, saved: Saved) -> Reading:
+    from isaac_eval.tasks.robots.stance import feet_of, standing_pose  # which loads MuJoCo
+
+    robot, task = draft.robot, saved.document
     draft.put(**{key: value for key, value in task.items() if key not in ("name", "env")})
     stiffness = float(f"{_STIFFNESS * robot.model.body_mass.sum() / max(2, len(feet_of(robot))):.2g}")
     if task["default_pose"] is None:
@@ -24,3 +29,12 @@ def read(draft: Draft, task: Tree) -> Reading:
         given = task["stiffness"] if isinstance(task["stiffness"], (int, float)) else stiffness
         draft.put("assumed", damping=round(_DAMPING * given, 6))
     return draft.finish()
+
+
+def _find(run: RunDescription) -> TaskSource | None:
+    if run.task_name != TASK_NAME or run.origin not in ("isaac_eval", "isaacgym"):
+        return None
+    return TaskSource(READER, run.task, "the run's config", str(run.task.get("robot") or ""))
+
+
+READER = Reader(read, find=_find, is_trainable=True)

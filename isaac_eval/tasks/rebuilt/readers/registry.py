@@ -1,0 +1,60 @@
+"""Finds the reader of a run or a file, and reads the task. Only the reading itself loads MuJoCo."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isaac_eval.errors import UsageError
+from isaac_eval.settings import Limits
+from isaac_eval.store.yaml_data import read_yaml
+from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, mjlab, own_file, presets, velocity
+from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, Saved, TaskSource
+from isaac_eval.terminal import short_path
+from isaac_eval.trees import Tree
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.contract import Reading
+    from isaac_eval.tasks.robots.robot import Robot
+
+# In the order in which they are asked.
+READERS = tuple(module.READER for module in (own_file, deploy, isaaclab, mjlab, velocity, anymal, presets))
+
+
+def reader_of(document: object) -> Reader | None:
+    """The reader that recognises what a YAML file holds."""
+    if not isinstance(document, dict):
+        return None
+    return next((reader for reader in READERS if reader.recognises(document)), None)
+
+
+def source_in(path: Path, limits: Limits) -> TaskSource:
+    """The description in a file. Raises UsageError if it holds none."""
+    document = read_yaml(path, limits)
+    reader = reader_of(document)
+    if not reader:
+        raise UsageError(f"{path} describes no task. Name a task.yaml, an env.yaml or a deploy.yaml.")
+    return TaskSource(reader, document, short_path(path), reader.robot_in(document, path))
+
+
+def source_of(run: RunDescription) -> TaskSource | None:
+    """The description that a run's config or its preset is."""
+    return next(filter(None, (reader.find(run) for reader in READERS)), None)
+
+
+def file_in(root: Path) -> Path | None:
+    """A file in a run's folder that describes its task without the trainer's config."""
+    paths = (root / name for reader in READERS for name in reader.files)
+    return next((path for path in paths if path.is_file()), None)
+
+
+def read_task(source: TaskSource, name: str, trainer_settings: Tree, metadata: Metadata) -> tuple[Reading, Robot]:
+    """The task, on the robot of this name. `metadata` is what the reader's `choose_metadata` gave."""
+    from isaac_eval.tasks.rebuilt.readers.draft import Draft, reading_of
+    from isaac_eval.tasks.robots.robot import load_robot
+
+    robot = load_robot(name)
+    with reading_of(source.origin):
+        reading = source.reader.read(Draft(robot, source.origin), Saved(source.document, trainer_settings, metadata))
+    reading.contract.robot, reading.sources["robot"] = name, "set"
+    return reading, robot
