@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Dict, Mapping, Tuple, Union
 import numpy as np
 
 from isaac_eval.errors import UsageError
+from isaac_eval.task_spec import TaskSpec
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -71,6 +72,7 @@ class EnvSpec:
     key_labels: Mapping[str, str] = field(default_factory=dict)  # keyboard key -> what it does, in words
     can_fall: bool = True  # False only where the task says that nothing but time ends an episode
     physics_step: float = 0.0  # seconds, where the env says
+    task: TaskSpec = field(default_factory=TaskSpec)
 
     @property
     def rows(self) -> int:

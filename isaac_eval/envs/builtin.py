@@ -130,6 +130,7 @@ class BuiltinEnv:
             keys={key: tuple(action) for key, action in task.keys.items()},
             key_labels=task.key_labels,
             can_fall=type(task).terminated is not Task.terminated,
+            task=task.task_spec,
         )
 
     def reset(self, seed: int) -> Tensor:

@@ -19,6 +19,7 @@ from isaac_eval.tasks.rebuilt.contract import parse
 from isaac_eval.tasks.rebuilt.model import build_model
 from isaac_eval.tasks.rebuilt.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.task import VelocityTask
+from isaac_eval.tasks.rebuilt.velocity_spec import velocity_spec
 from isaac_eval.tasks.robots.robot import load_robot
 
 
@@ -50,7 +51,9 @@ class RebuiltEnv(BuiltinEnv):
         self.joint_names = task.built.joints.names
         self.command_ranges = contract.commands.x, contract.commands.y, contract.commands.yaw
         actions = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf)
-        self.spec = dataclasses.replace(self.spec, action_space=actions, can_fall=bool(contract.terminations))
+        self.spec = dataclasses.replace(
+            self.spec, action_space=actions, can_fall=bool(contract.terminations), task=velocity_spec(contract)
+        )
 
     def simulate(self) -> None:
         drive = self.task.drive

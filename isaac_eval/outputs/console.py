@@ -6,23 +6,19 @@ from pathlib import Path
 from typing import Sequence
 
 from isaac_eval.outputs.survival import in_words, interval_in_words
-from isaac_eval.scoring.race import VELOCITY_METRICS
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, Result, ScorerStatus, ScorerSummary, Spread, TableRow, is_first_score
 from isaac_eval.store.results import RunResults
+from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, duration, number, short_path
 
 _ROW = "{:>6} {:>7} {:>9} {:>8} {:>8} {:>8} {:>8} {:>7} {:>6}  {}"
 _HEADER = _ROW.format("epoch", "frames", "return", "95% +-", "std", "min", "max", "length", "falls", "checkpoint")
 _HEADER_EVERY = 30
 _BAR = 24
-_OF_A_WALK = (
-    "  falls {fall_rate:.0%}, velocity error {velocity_error:.3f} m/s, yaw rate error {yaw_rate_error:.3f} rad/s, "
-    "cost of transport {cost_of_transport:.2f}"
-)
 # A healthy run has these on many rows, so they are told only of the closing figure. results.jsonl has them all.
 _ABOUT_THE_INTERVAL = ("identical", "no_interval")
 _ABOUT_THE_FIGURE = (*_ABOUT_THE_INTERVAL, "capped", "diverged")
@@ -149,8 +145,10 @@ class ScoreTable(Reporter):
         ]
         if terms:
             line("  reward terms: " + ", ".join(terms))
-        if shown and metrics.keys() >= set(VELOCITY_METRICS):
-            line(_OF_A_WALK.format_map(metrics))
+        headlines = [metric for metric in TaskSpec.of(shown or {}).headlines if metric.name in metrics]
+        if headlines:
+            figures = (f"{metric.label} {metric.text(metrics[metric.name])}" for metric in headlines)
+            line(f"  falls {metrics['fall_rate']:.0%}, {', '.join(figures)}")
         if "success_rate" in metrics:
             line(f"  success rate: {metrics['success_rate']:.0%}")
         for kind, warning in shown["warnings"].items() if shown else ():

@@ -24,7 +24,7 @@ class ResultLines:
         self, identity: Identity, episodes: Episodes, scenario: str, seed: int, checkpoint: Checkpoint | None = None
     ) -> Played:
         spec = self._evaluator.stepper(scenario).env.spec
-        return {
+        played: Played = {
             **identity,
             "scenario": scenario,
             **self._evaluator.figures(episodes, scenario, checkpoint),
@@ -38,6 +38,9 @@ class ResultLines:
             "episode_seed": seed,
             "cost": self._pace.cost(),
         }
+        if task_spec := spec.task.stored():
+            played["task_spec"] = task_spec
+        return played
 
     def missed(self, miss: Miss) -> MissLine:
         line: MissLine = {

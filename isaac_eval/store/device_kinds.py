@@ -1,11 +1,8 @@
-"""Scores from the CPU and from a GPU are not ranked together. All GPUs are one kind.
-
-The first release stored both kinds under the CPU's settings_id. Its records get the GPU's here, as they are read.
-"""
+"""Scores from the CPU and from a GPU are not ranked together. All GPUs are one kind."""
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Mapping
 
 from isaac_eval.trees import fingerprint
 
@@ -21,10 +18,3 @@ def gpu_id(cpu_id: object) -> str:
 def settings_id_of(measured: Mapping[str, object]) -> str:
     cpu_id = fingerprint({key: value for key, value in measured.items() if key not in ON_A_GPU})
     return gpu_id(cpu_id) if "device_kind" in measured else cpu_id
-
-
-def result_by_kind(result: dict[str, Any]) -> dict[str, Any]:
-    settings = result.get("settings")
-    if not isinstance(settings, dict) or "device_kind" in settings or settings.get("device", "cpu") == "cpu":
-        return result
-    return {**result, "settings": {**settings, **ON_A_GPU}, "settings_id": gpu_id(result.get("settings_id"))}

@@ -6,7 +6,7 @@ docs/guarantees.md explains each key.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, TypedDict, Union
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
 from isaac_eval.settings import NOMINAL
 
@@ -124,7 +124,11 @@ class _Observed(TypedDict, total=False):
     observations: Observations
 
 
-class Played(Identity, TableRow, _Observed):
+class _Described(TypedDict, total=False):
+    task_spec: dict[str, Any]  # TaskSpec.of reads it; left out for a task that has nothing but a reward
+
+
+class Played(Identity, TableRow, _Observed, _Described):
     """What a score and a retest have in common."""
 
     settings: LineSettings
@@ -211,7 +215,7 @@ class Invocation(TypedDict):
     folder: str
 
 
-class _BestOptions(_Rescored, total=False):
+class _BestOptions(_Rescored, _Described, total=False):
     rule: str
     scenarios: dict[str, dict[str, object]]
     constant_reward: float  # of each step; it is why `rank_by` is length

@@ -9,11 +9,12 @@ from typing import Callable, Iterator, Mapping, NamedTuple, cast
 
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store import caveats
-from isaac_eval.store.device_kinds import gpu_id, result_by_kind
+from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import JsonLines, read_json
 from isaac_eval.store.invocation import diagnose_command, inferred_invocation, play_command
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
+from isaac_eval.store.older import current_result
 from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
@@ -240,6 +241,8 @@ class RunResults:
             "stress": self._stress(leader, conditions) if "scenarios" in leader else "",
         }
         notes = {caveat: note for caveat, note in notes.items() if note}
+        if (newest := self.newest(conditions)) and "task_spec" in newest:
+            leader = {**leader, "task_spec": newest["task_spec"]}
         return {**leader, "file": self._out.best_checkpoint.name, "caveats": list(notes), "caveat_notes": notes}
 
     def play_command(self, best: Leader, *more: str) -> str:
@@ -298,7 +301,7 @@ def file_version(miss: MissLine) -> FileVersion:
 
 def _sound_lines(file: JsonLines) -> Iterator[Result]:
     """Passes over a line that is JSON, but lacks what is needed to place it."""
-    for line in map(result_by_kind, file.read_new()):
+    for line in map(current_result, file.read_new()):
         try:
             if line["status"] == "ok":
                 ScorePoint.of(cast(Measurement, line))

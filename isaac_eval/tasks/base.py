@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Mapping, Sequence
 import torch
 from torch import Tensor
 
+from isaac_eval.task_spec import TaskSpec
 from isaac_eval.tasks.draws import RandomNumbers
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Task(ABC):
     observation_names: Sequence[str] = ()
     keys: Mapping[str, Sequence[float]] = {}  # keyboard key -> the action that it latches in the viewer
     key_labels: Mapping[str, str] = {}  # keyboard key -> what it does, in words
+    task_spec = TaskSpec()  # the labels and units of `episode_metrics`, and which of them tells how well it does
     termination_reward: float | None = None  # if set, replaces the reward of a step that terminates
     # In training only: a range of multiples for any of friction, mass and motor, from which each env gets its own.
     training_scales: ClassVar[Mapping[str, tuple[float, float]]] = {}

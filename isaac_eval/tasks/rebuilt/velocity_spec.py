@@ -1,0 +1,42 @@
+"""What a velocity task says about itself."""
+
+from __future__ import annotations
+
+import math
+
+from isaac_eval.task_spec import Control, Marker, Metric, TaskSpec
+from isaac_eval.tasks.rebuilt.contract import Contract
+from isaac_eval.tasks.rebuilt.rewards import TRACKING_WIDTH
+
+METRICS = (
+    Metric("tracking", "tracking", "", "higher", 0.0, 1.0),
+    Metric("idle_tracking", "tracking when standing still", "", None, 0.0, 1.0),
+    Metric("velocity_error", "velocity error", "m/s", "lower", 0.0, digits=3, is_headline=True),
+    Metric(
+        "yaw_rate_error",
+        "yaw rate error",
+        "rad/s",
+        "lower",
+        0.0,
+        digits=3,
+        is_headline=True,
+        large_error=math.sqrt(TRACKING_WIDTH),
+    ),
+    Metric("cost_of_transport", "cost of transport", "", "lower", 0.0, is_headline=True),
+    Metric("torque_saturation", "torque saturation", "", "lower", 0.0, 1.0),
+)
+
+
+def velocity_spec(contract: Contract) -> TaskSpec:
+    commands = contract.commands
+    return TaskSpec(
+        metrics=METRICS,
+        quality="tracking",
+        idle_quality="idle_tracking",
+        controls=(
+            Control("ahead", "m/s", *commands.x),
+            Control("left", "m/s", *commands.y),
+            Control("turn", "rad/s", *commands.yaw),
+        ),
+        markers=(Marker("command", "arrow"), Marker("actual", "arrow")),
+    )
