@@ -9,7 +9,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
 
-from isaac_eval.app.resolved_run import THE_TEST
 from isaac_eval.app.score import Evaluators
 from isaac_eval.app.subject import About, Subject, open_subject, with_a_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
@@ -20,6 +19,7 @@ from isaac_eval.scoring.survival.requirements import Requirement, difference, in
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.results import RunResults
+from isaac_eval.tasks.rebuilt.contract import is_test_key
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.trees import flatten, nest
@@ -208,13 +208,9 @@ def _wired_as_scored(job: Job) -> Job:
     line = RunResults.read(run_folder(job).out).best_line()
     if not (line and "rebuilt" in line["settings"]):
         return job
-    wiring = {key: value for key, value in line["settings"]["task_overrides"].items() if not _is_of_test(key)}
-    test = {key: value for key, value in flatten(job.eval.task).items() if _is_of_test(key)}
+    wiring = {key: value for key, value in line["settings"]["task_overrides"].items() if not is_test_key(key)}
+    test = {key: value for key, value in flatten(job.eval.task).items() if is_test_key(key)}
     return dataclasses.replace(job, eval=dataclasses.replace(job.eval, task=nest({**wiring, **test})))
-
-
-def _is_of_test(key: str) -> bool:
-    return key.partition(".")[0] in THE_TEST
 
 
 def _refuse_handicap(baseline: Subject, path: str) -> None:

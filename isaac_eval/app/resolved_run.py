@@ -28,7 +28,7 @@ from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.kept_device import kept_device
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
-from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, as_tree
+from isaac_eval.tasks.rebuilt.contract import TASK_NAME, test_digest
 from isaac_eval.tasks.registry import default_settings, task_class, task_names
 from isaac_eval.tasks.settings import defaults_for
 from isaac_eval.tasks.variants import with_variant
@@ -45,23 +45,6 @@ log = logging.getLogger(__name__)
 _INCIDENTAL = {"numEnvs", "num_envs", "device", "seed", "log_dir", "use_gpu", "use_gpu_pipeline", "ray_config"}
 _INCIDENTAL |= {"num_threads", "num_subscenes", "worker_thread_count"}
 _FILES_ASKED = 3
-# The keys of a contract that say what is asked of a policy, and not how it is wired to its robot.
-THE_TEST = (
-    "commands",
-    "episode_seconds",
-    "terminations",
-    "friction",
-    "gravity",
-    "terrain",
-    "terrain_height",
-    "rewards",
-)
-
-
-def _test_of(contract: Contract) -> Tree:
-    tree = as_tree(contract)
-    tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
-    return {key: tree[key] for key in (*THE_TEST, *["saved_terrain"] * (contract.terrain == "saved"))}
 
 
 def search_working_folder() -> None:
@@ -287,7 +270,7 @@ class ResolvedRun:
             measured["rebuilt"] = {
                 "episode_steps": contract.episode_steps,
                 "is_training_reward": contract.is_training_reward,
-                "test_digest": fingerprint({**_test_of(contract), "robot": self.rebuilt.robot.digest}),
+                "test_digest": test_digest(contract, self.rebuilt.robot.digest),
             }
         if not self.is_code_assumed:
             measured["code_digest"] = self.code_digest

@@ -72,6 +72,7 @@ class Reset(_Settings):
     joint_scale: Range = (1.0, 1.0)
     joint_offset: Range = (0.0, 0.0)
     joint_velocity: Range = (0.0, 0.0)
+    joint_limit_factor: float = 1.0  # joints start within this share of their range, about its middle
 
 
 class Patch(_Settings, omit_defaults=True):
@@ -87,6 +88,7 @@ class Patch(_Settings, omit_defaults=True):
 class Contract(_Settings, kw_only=True):
     robot: str = ""
     joint_order: Union[Literal["isaaclab", "isaacgym", "file"], List[str]]
+    motor_order: List[str] = []  # the joints as the robot's SDK numbers its motors
     action: str = "position"
     action_joints: List[str] = msgspec.field(default_factory=lambda: [".*"])
     action_scale: PerJoint
@@ -103,6 +105,7 @@ class Contract(_Settings, kw_only=True):
     effort_limit: PerJoint = None
     velocity_limit: PerJoint = None
     saturation_effort: PerJoint = None
+    joint_speed_limit: PerJoint = None  # the simulator's, for any motor
     joint_damping: PerJoint = 0.0
     joint_friction: PerJoint = 0.0
     delay_ms: PerJoint = 0.0
@@ -113,6 +116,7 @@ class Contract(_Settings, kw_only=True):
     newest_first: bool = False
     observation_clip: Optional[float] = None
     velocity_point: Literal["centre_of_mass", "origin"] = "centre_of_mass"
+    observation_noise: Dict[str, float] = {}  # by a term's name: uniform within this, wherever the task is played
 
     control_period: float
     physics_step: float = 0.005
@@ -125,6 +129,9 @@ class Contract(_Settings, kw_only=True):
     friction_cone: Literal["elliptic", "pyramidal"] = "elliptic"
     gravity: Tuple[float, float, float] = (0.0, 0.0, -9.81)
     self_collisions: bool = False
+    body_mass: Dict[str, float] = {}  # kg, by patterns of links, as are the next two. They act in this order.
+    body_mass_scale: Dict[str, float] = {}
+    added_mass: Dict[str, float] = {}
     terrain: Literal["flat", "saved", "rough", "slope", "stairs"] = "flat"
     terrain_height: Optional[float] = None
     saved_terrain: List[Patch] = []
@@ -141,6 +148,44 @@ class Contract(_Settings, kw_only=True):
 
 
 PER_JOINT = [key for key, kind in Contract.__annotations__.items() if kind == "PerJoint"]
+
+# How the policy is connected to its robot. An export holds it, and `diagnose` may change it.
+WIRING_KEYS = (
+    *("joint_order", "motor_order", "default_pose", "control_period"),
+    *("action", "action_joints", "action_scale", "action_offset", "action_clip", "target_low", "target_high"),
+    *("motor", "stiffness", "damping", "armature", "joint_damping", "joint_friction", "delay_ms", "delay_spread_ms"),
+    *("effort_limit", "velocity_limit", "saturation_effort", "joint_speed_limit"),
+    *("observations", "history_order", "newest_first", "observation_clip", "velocity_point"),
+)
+# What the policy is put through, and how it is judged. To make these easier repairs nothing.
+TEST_KEYS = (
+    *("robot", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
+    *("episode_seconds", "commands", "reset", "terminations", "observation_noise"),
+    *("physics_step", "friction", "friction_cone", "gravity", "terrain", "terrain_height", "saved_terrain"),
+    *("rewards", "reward_floor", "is_training_reward", "training_scales"),
+)
+# Each key that came after the first task files, with the value that plays as they did. At that value it is in no digest
+# and no file, so stored scores keep their place. Add every new key here, and never change an entry.
+_LATER_KEYS: Tree = {
+    "motor_order": [],
+    "joint_speed_limit": None,
+    "observation_noise": {},
+    "reset.joint_limit_factor": 1.0,
+    "body_mass": {},
+    "body_mass_scale": {},
+    "added_mass": {},
+}
+# Test keys in which two runs may differ and still be compared: each starts its robot, and is simulated, in its own way.
+_OUTSIDE_TEST_DIGEST = (
+    *("reset", "physics_step", "friction_cone", "self_collisions"),
+    *("reward_floor", "is_training_reward", "training_scales"),
+)
+
+
+def is_test_key(dotted: str) -> bool:
+    """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
+    group = dotted.partition(".")[0]
+    return group in TEST_KEYS or (group == "observations" and dotted.split(".")[2:] == ["noise"])
 
 
 def usual_terminations() -> list[Termination]:
@@ -160,18 +205,30 @@ class Reading:
 
 
 def as_tree(contract: Contract) -> Tree:
-    return json.loads(json.dumps(msgspec.to_builtins(contract)))  # with lists for tuples
+    """Every key of the contract as plain data, with lists for tuples."""
+    return json.loads(json.dumps(msgspec.to_builtins(contract)))
+
+
+def stored_tree(contract: Contract) -> Tree:
+    """The contract as files and digests take it: without the later keys that are at their frozen defaults."""
+    tree = as_tree(contract)
+    for dotted, frozen in _LATER_KEYS.items():
+        group, _, key = dotted.rpartition(".")
+        holder = tree[group] if group else tree
+        if holder[key] == frozen:
+            del holder[key]
+    return tree
 
 
 def default_tree() -> Tree:
-    """Without the keys that have no default."""
+    """Each key that has a default, at that default."""
     required = {each.name: None for each in msgspec.structs.fields(Contract) if each.required}
     tree = as_tree(Contract(**required))  # type: ignore[arg-type]
     return {key: value for key, value in tree.items() if key not in required}
 
 
 def parse(tree: Mapping[str, object], prefix: str) -> Contract:
-    """`prefix` says where the user wrote it, and is followed by the key."""
+    """The contract that this tree describes. `prefix` says where the user wrote it, and is followed by the key."""
     try:
         return msgspec.convert(tree, Contract)
     except msgspec.ValidationError as error:
@@ -189,5 +246,28 @@ def parse(tree: Mapping[str, object], prefix: str) -> Contract:
 
 
 def digest(contract: Contract) -> str:
-    """The order of a map's patterns counts, and where the robot's file lies does not."""
-    return fingerprint({"contract": json.dumps({**as_tree(contract), "robot": ""})})
+    """Identifies all of a contract that can change an episode.
+
+    The order of a map's patterns counts. Where the robot's file lies does not, nor how its SDK numbers the motors.
+    """
+    tree = {**stored_tree(contract), "robot": ""}
+    tree.pop("motor_order", None)
+    return fingerprint({"contract": json.dumps(tree)})
+
+
+def wiring_digest(contract: Contract) -> str:
+    """Identifies how the policy is connected, whatever it is put through."""
+    tree = {key: value for key, value in stored_tree(contract).items() if key in WIRING_KEYS}
+    for term in tree["observations"]:
+        term.pop("noise", None)
+    return fingerprint({"wiring": json.dumps(tree)})
+
+
+def test_digest(contract: Contract, robot_digest: str) -> str:
+    """Identifies what is asked of a policy. Runs with their own gains, observations and starts can share it."""
+    tree = stored_tree(contract)
+    tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
+    if contract.terrain != "saved":
+        del tree["saved_terrain"]
+    test = {key: value for key, value in tree.items() if key in TEST_KEYS and key not in _OUTSIDE_TEST_DIGEST}
+    return fingerprint({**test, "robot": robot_digest})

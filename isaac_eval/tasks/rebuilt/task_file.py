@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt.contract import Reading, as_tree, parse
+from isaac_eval.tasks.rebuilt.contract import Reading, parse, stored_tree
 from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trees import Tree
 
@@ -25,7 +25,7 @@ def is_task_file(document: Tree) -> bool:
 
 
 def encode(reading: Reading) -> bytes:
-    tree = as_tree(reading.contract)
+    tree = stored_tree(reading.contract)
     about = {"version": VERSION, "origin": reading.origin, **({"preset": reading.preset} if reading.preset else {})}
     sources = {key: reading.sources.get(key, "assumed") for key in tree}
     parts = (({**about}, False), (tree, None), ({"sources": sources}, False))
