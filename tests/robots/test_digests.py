@@ -52,8 +52,10 @@ def test_digests_are_those_of_the_first_task_files(tree, whole, test):
 
 def test_each_key_is_either_wiring_or_test():
     assert sorted((*contracts.WIRING_KEYS, *contracts.TEST_KEYS)) == sorted(contracts.Contract.__struct_fields__)
-    assert contracts.is_test_key("reset.height") and contracts.is_test_key("observations.q.noise")
-    assert not contracts.is_test_key("stiffness.knee") and not contracts.is_test_key("observations.noise.scale")
+    assert contracts.is_test_key("reset.height")
+    assert contracts.is_test_key("observations.q.noise")
+    assert not contracts.is_test_key("stiffness.knee")
+    assert not contracts.is_test_key("observations.noise.scale")
 
 
 @pytest.mark.parametrize(
@@ -77,5 +79,6 @@ def test_a_later_key_is_written_only_where_it_acts():
         return yaml.safe_load(task_file.encode(contracts.Reading(each, {}, "a test")))
 
     plain, changed = written(contract()), contract({"added_mass.base": 1, "reset.joint_limit_factor": 0.9})
-    assert "added_mass" not in {**plain, **plain["sources"]} and "joint_limit_factor" not in plain["reset"]
+    assert "added_mass" not in {**plain, **plain["sources"]}
+    assert "joint_limit_factor" not in plain["reset"]
     assert task_file.decode(written(changed), "a test").contract == changed
