@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.robots.names import how_to_name
+from isaac_eval.tasks.robots import names
 from isaac_eval.tasks.robots.robot import load_robot
 from isaac_eval.tasks.robots.stance import standing_pose
 from tests.robots import files, quadruped, runs
@@ -53,18 +53,41 @@ def test_each_simulator_sorts_the_joints_by_their_own_names(tmp_path, links):
     assert robot.ordered("isaacgym") == quadruped.ISAACGYM_ORDER
 
 
+def with_arm(more=""):
+    """An arm of two joints, on two links that are fixed to the base."""
+    parts = ""
+    for child, parent in (("plate", "base"), ("turret", "plate"), ("arm_1", "turret"), ("arm_2", "arm_1")):
+        parts += quadruped.link(child, 0.05, "0 0 0", (2e-4,) * 3)
+        parts += quadruped.joint(child, parent, "0 0 0.04", "0 1 0" if "arm" in child else None, -3, 3)
+    return quadruped.urdf().replace("</robot>", parts.replace('"fixed"', f'"fixed" {more}') + "</robot>")
+
+
+def test_physx_counts_fixed_joints_that_are_not_merged_as_levels(tmp_path):
+    hips, thighs, calves = (quadruped.ISAACLAB_ORDER[start : start + 4] for start in (0, 4, 8))
+    robot, unmerged = loaded(tmp_path, with_arm()), [*hips, *thighs, "arm_1_joint", *calves, "arm_2_joint"]
+    assert loaded(tmp_path / "kept", with_arm(more='dont_collapse="true"')).ordered("isaaclab") == unmerged
+    assert robot.ordered("isaaclab") == [*hips, "arm_1_joint", *thighs, "arm_2_joint", *calves]
+    assert robot.ordered("isaaclab", merge_fixed_joints=False) == unmerged
+    assert robot.ordered("isaacgym") == [*quadruped.ISAACGYM_ORDER, "arm_1_joint", "arm_2_joint"]
+
+
 def test_an_absent_visual_mesh_changes_no_physics(tmp_path):
     collision, _, rest = quadruped.urdf().partition(BOX)
     robot = loaded(tmp_path, collision + BOX + rest.replace(BOX, '<mesh filename="package://dog/meshes/base.dae"/>'))
     assert "base.dae (not found)" in robot.warnings()[0]
     assert "no score changes" in robot.warnings()[0]
-    assert robot.digest == loaded(tmp_path / "whole").digest
+    assert robot.assumptions() == []
+    whole = loaded(tmp_path / "whole")
+    assert (robot.digest, robot.full_digest) == (whole.digest, whole.full_digest)
     assert any(shape.body == 0 for shape in robot.scene.shapes)
 
 
-def test_an_absent_collision_mesh_gets_a_shape_and_a_warning(tmp_path):
+def test_an_absent_collision_mesh_gets_a_shape_and_is_an_assumption(tmp_path):
     robot = loaded(tmp_path, with_mesh("base.stl"))
-    assert "may change a score" in robot.warnings()[0]
+    assert robot.warnings() == [
+        "The collision mesh base.stl (not found) of quadruped.urdf cannot be read, so a capsule stands in for base."
+    ]
+    assert robot.assumptions() == robot.warnings()
     assert robot.model.body("base").geomnum[0] > 0
 
 
@@ -167,11 +190,24 @@ def test_a_name_is_looked_up_in_menagerie(tmp_path, monkeypatch):
         load_robot("unitree_go1")
 
 
+def test_only_a_menagerie_model_that_is_not_at_hand_needs_a_download(tmp_path, monkeypatch):
+    menagerie = pytest.importorskip("mujoco_menagerie")
+    monkeypatch.delenv("MENAGERIE_ROOT", raising=False)
+    monkeypatch.setenv("MENAGERIE_CACHE_DIR", str(tmp_path))
+    cached = menagerie.Cache().model_path(menagerie.get("unitree_go1"))
+    cached.mkdir(parents=True)
+    (cached / ".complete").touch()
+    asked = ["unitree_go2", "unitree_go1", "unitree_go22", str(quadruped.write(tmp_path))]
+    assert list(filter(names.needs_download, asked)) == ["unitree_go2"]
+    monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
+    assert not names.needs_download("unitree_go2")
+
+
 @pytest.mark.parametrize(
     ("asset", "name"), [("Robots/Go2/go2.usd", "unitree_go2"), ("go2w.usd", "FILE"), ("G1/g1_minimal.usd", "FILE")]
 )
 def test_only_a_model_of_the_same_robot_is_suggested(asset, name):
-    assert re.search(r"robot=(\w+)", how_to_name(asset))[1] == name
+    assert re.search(r"robot=(\w+)", names.how_to_name(asset))[1] == name
 
 
 def test_a_robot_without_a_pose_crouches_with_its_feet_under_its_hips(tmp_path):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -17,6 +19,7 @@ def read_mjcf(path: Path) -> RobotSource:
     """Raises ValueError for a file that MuJoCo cannot load, or that holds no legged robot."""
     spec = mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")) if _has_odd_suffix(path) else None
     source = RobotSource(spec or mujoco.MjSpec.from_file(str(path)))
+    _note_included(source, path, path.parent)
     spec = source.spec
     spec.modelfiledir = f"{path.parent}/"
     spec.compiler.alignfree = spec.compiler.fusestatic = spec.compiler.discardvisual = False
@@ -36,6 +39,15 @@ def read_mjcf(path: Path) -> RobotSource:
     return source
 
 
+def _note_included(source: RobotSource, path: Path, folder: Path) -> None:
+    with contextlib.suppress(ElementTree.ParseError):
+        root = ElementTree.parse(path).getroot()
+        for element in (*root.iter("include"), *root.iter("model")):
+            for file in (place / element.get("file", "") for place in (folder, path.parent)):
+                if file not in source.files and source.look_for(file):
+                    _note_included(source, file, folder)
+
+
 def _has_odd_suffix(path: Path) -> bool:
     """MuJoCo chooses its parser by the suffix."""
     return path.suffix != ".xml"
@@ -45,14 +57,14 @@ def _drop_absent_meshes(source: RobotSource) -> None:
     spec = source.spec
     for mesh in list(spec.meshes):
         file = Path(mesh.file).name if spec.strippath else mesh.file
-        if not file or Path(spec.modelfiledir, mesh.compiler.meshdir, file).is_file():
+        if not file or source.look_for(Path(spec.modelfiledir, mesh.compiler.meshdir, file)):
             continue
         source.absent_meshes[Path(file).name] = "not found"
         for geom in [geom for geom in spec.geoms if geom.meshname == (mesh.name or Path(file).stem)]:
             body = geom.parent
             if not body.explicitinertial and geom.mass != 0 and geom.density > 0:
                 raise ValueError(f"the mass of {body.name} comes from the mesh {file}, which is not there")
-            (source.intangible if geom.contype or geom.conaffinity else source.unseen).add(body.name)
+            source.lose_mesh(Path(file).name, body.name, bool(geom.contype or geom.conaffinity))
             spec.delete(geom)
         spec.delete(mesh)
 

@@ -43,8 +43,19 @@ def _is_a_name(robot: str) -> bool:
     return bool(re.fullmatch(r"\w+", robot))
 
 
+def needs_download(robot: str) -> bool:
+    """Whether this names a Menagerie model that is not on this machine yet. It uses no network."""
+    if not _is_a_name(robot) or os.path.isfile(robot) or not importlib.util.find_spec("mujoco_menagerie"):
+        return False
+    import mujoco_menagerie as menagerie
+
+    cache = menagerie.Cache()
+    # With MENAGERIE_ROOT set, nothing is ever downloaded.
+    return robot in menagerie.names() and not cache.root and not cache.is_cached(menagerie.get(robot))
+
+
 def robot_file(robot: str) -> Path:
-    """A Menagerie model is downloaded at its first use."""
+    """The file that `robot=` names. A Menagerie model is downloaded at its first use."""
     path = Path(robot).expanduser()
     if path.is_file():
         return path.absolute()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,30 +17,35 @@ from isaac_eval.physics.model import scene_of
 from isaac_eval.scene.meshes import thinned
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.store.seen import signature_of
+from isaac_eval.tasks.robots.digests import full_digest, short_digest
 from isaac_eval.tasks.robots.mjcf import read_mjcf
 from isaac_eval.tasks.robots.names import robot_file
-from isaac_eval.tasks.robots.simple_shapes import add_simple_shapes
+from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE, add_simple_shapes
 from isaac_eval.tasks.robots.source import Frame, RobotSource
 from isaac_eval.tasks.robots.urdf import read_urdf
 
 _SUFFIX = "_joint"  # which one model of a robot has, and another lacks
 _DRIVABLE = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _DRAWN_DETAIL = 1 / 250  # of the robot's size
+_CACHED = 4  # robots
+_FIXED, _REVOLUTE, _PRISMATIC = range(3)  # PhysX's order among siblings
+_FEW_NAMES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Robot:
-    """It is shared, so change only a copy of `source.spec`, which holds no shape that is merely drawn."""
+    """A loaded robot. It is shared, so change only a copy of `source.spec`, which holds only what has physics."""
 
     path: Path
     source: RobotSource
     model: mujoco.MjModel
     scene: Scene
-    digest: str  # of what decides its physics
+    digest: str  # frozen; it misses some edits, such as to a mesh's vertices or a velocity limit
+    full_digest: str  # of all that decides its physics
 
     @functools.cached_property
     def joints(self) -> list[str]:
-        """Those that a motor can drive, in the file's order."""
+        """The joints that a motor can drive, in the file's order."""
         model = self.model
         names = (model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] in _DRIVABLE)
         return [name for name in names if name]
@@ -50,34 +54,68 @@ class Robot:
     def base(self) -> str:
         return self.model.body(1).name
 
-    def ordered(self, convention: str) -> list[str]:
-        """All joints: `isaaclab` goes breadth first and `isaacgym` depth first, each with siblings sorted by name."""
+    def ordered(self, convention: str, merge_fixed_joints: bool = True) -> list[str]:
+        """All joints, in the order of the `file`, of `isaacgym` or of `isaaclab` on PhysX.
+
+        Isaac Gym goes depth first, with siblings by name. Isaac Lab goes breadth first, with siblings by type and then
+        by name, and a fixed joint that its importer did not merge counts as a level.
+        """
         if convention == "file":
             return self.joints
-        model, paths = self.model, {}
-        for name in self.joints:
-            body, path = int(model.joint(name).bodyid[0]), []
-            while body > 1:
-                path += [model.joint(model.body_jntadr[body]).name] if model.body_jntnum[body] else []
-                body = model.body_parentid[body]
-            paths[name] = path[::-1]
-        return sorted(paths, key=lambda name: (len(paths[name]) * (convention == "isaaclab"), paths[name]))
+        chains = {name: self._chain_to(name, merge_fixed_joints) for name in self.joints}
+        if convention == "isaaclab":
+            return sorted(chains, key=lambda joint: (len(chains[joint]), chains[joint]))
+        return sorted(chains, key=lambda joint: [name for kind, name in chains[joint] if kind != _FIXED])
+
+    def _chain_to(self, joint: str, merge_fixed_joints: bool) -> list[tuple[int, str]]:
+        """The type and name of each joint from the base to this one."""
+        model, source, chain = self.model, self.source, []
+        body = model.body(model.joint(joint).bodyid[0])
+        while body.id > 1:
+            if body.jntnum[0]:
+                own = model.joint(body.jntadr[0])
+                chain.append((_PRISMATIC if own.type[0] == mujoco.mjtJoint.mjJNT_SLIDE else _REVOLUTE, own.name))
+            elif body.name in source.kept_joints or not merge_fixed_joints:
+                chain.append((_FIXED, source.kept_joints.get(body.name, body.name)))
+            if not merge_fixed_joints:
+                chain += [(_FIXED, name) for name in reversed(source.merged_joints.get(body.name, []))]
+            body = model.body(body.parentid[0])
+        return chain[::-1]
 
     def frames(self, pattern: str) -> list[Frame]:
         """The bodies of that name, or else the links that have become part of one."""
         bodies = [Frame(name, np.eye(4)) for name in self.scene.bodies if is_match(pattern, name)]
         return bodies or [frame for name, frame in self.source.fused_links.items() if is_match(pattern, name)]
 
-    def warnings(self) -> list[str]:
+    def assumptions(self) -> list[str]:
+        """A sentence for each thing that the file lacks and that can change a score."""
         source, found = self.source, list(self.source.repairs)
-        if source.absent_meshes:
-            name, cause = next(iter(source.absent_meshes.items()))
-            effect = "and touch the ground with them, which may change a score"
-            found.append(
-                f"{len(source.absent_meshes)} meshes of {self.path.name} cannot be read, such as {name} ({cause}). "
-                f"Their bodies are drawn as simple shapes{f' {effect}' if source.intangible else '; no score changes'}."
-            )
+        if source.absent_solids:
+            shapes = {self.model.geom(index).name for index in range(self.model.ngeom)}
+            replaced = {body for body in source.intangible if SIMPLE_SHAPE + body in shapes}
+            effects = [f"a capsule stands in for {_some(replaced)}"] if replaced else []
+            if reduced := source.intangible - replaced:
+                effects.append(f"only the remaining shapes of {_some(reduced)} collide")
+            found.append(f"{self._absent(source.absent_solids, 'collision')}, so {', and '.join(effects)}.")
         return found
+
+    def warnings(self) -> list[str]:
+        """The assumptions, and then what changes only the robot's looks."""
+        found = self.assumptions()
+        if drawn := self.source.absent_meshes.keys() - self.source.absent_solids:
+            found.append(f"{self._absent(drawn, 'visual')}, so simple shapes are drawn; no score changes.")
+        return found
+
+    def _absent(self, meshes: set[str], kind: str) -> str:
+        example = f"{min(meshes)} ({self.source.absent_meshes[min(meshes)]})"
+        if len(meshes) == 1:
+            return f"The {kind} mesh {example} of {self.path.name} cannot be read"
+        return f"{len(meshes)} {kind} meshes of {self.path.name} cannot be read, such as {example}"
+
+
+def _some(names: set[str]) -> str:
+    listed = ", ".join(sorted(names)[:_FEW_NAMES])
+    return listed if len(names) <= _FEW_NAMES else f"{listed} and {len(names) - _FEW_NAMES} more"
 
 
 def is_match(pattern: str, name: str) -> bool:
@@ -95,20 +133,30 @@ def matching(pattern: str, joints: list[str]) -> list[str]:
     return exact or [name for name in joints if is_match(pattern, others[name])]
 
 
+_loaded: dict[Path, Robot] = {}  # the last used comes last
+
+
 def load_robot(robot: str) -> Robot:
+    """The robot in a file or in MuJoCo Menagerie. It is read again once any of its files has changed."""
     path = robot_file(robot)
-    return _load(path, signature_of(path))
+    known = _loaded.pop(path, None)
+    _loaded[path] = found = known if known and known.source.is_current() else _load(path)
+    for oldest in list(_loaded)[:-_CACHED]:
+        _loaded.pop(oldest, None)
+    return found
 
 
-@functools.lru_cache(4)
-def _load(path: Path, version: object) -> Robot:
+def _load(path: Path) -> Robot:
+    signature = signature_of(path)
+    mujoco.mj_clearCache(mujoco.mj_getCache())  # which misses an edit of a mesh within the same second
     try:
         source = _read(path)
+        source.files[path] = signature
         add_simple_shapes(source, source.spec.compile())
         drawn = source.spec.compile()
         _keep_only_physics(source.spec, drawn)
         model = source.spec.compile()
-        digest = hashlib.sha256(f"{source.spec.to_xml()} {model.nmeshvert} {source.effort_limits}".encode())
+        digests = short_digest(source, model), full_digest(source, model)
     except (ValueError, OSError, ElementTree.ParseError, mujoco.FatalError) as error:
         raise UsageError(f"Cannot use the robot {path}: {' '.join(str(error).split())}. Mend the file.") from None
     except KeyError as error:
@@ -117,7 +165,7 @@ def _load(path: Path, version: object) -> Robot:
         raise UsageError(f"The robot {path} has no collision shape, so it cannot stand. Use a model that has some.")
     scene = scene_of(drawn)
     shapes = tuple(thinned(shape, _DRAWN_DETAIL * drawn.stat.extent) for shape in scene.shapes)
-    return Robot(path, source, model, dataclasses.replace(scene, shapes=shapes), digest.hexdigest()[:12])
+    return Robot(path, source, model, dataclasses.replace(scene, shapes=shapes), *digests)
 
 
 def _read(path: Path) -> RobotSource:

@@ -103,7 +103,7 @@ class _Reader:
         return roots[0]
 
     def _add_body(self, body: mujoco.MjsBody) -> None:
-        self._add_link(body.name, body, np.eye(4))
+        self._add_link(body.name, body, np.eye(4), [])
         parts = self._masses[body.name]
         mass = sum(part.kilograms for part in parts)
         centre = sum((part.kilograms / mass * part.centre for part in parts), np.zeros(3))
@@ -120,7 +120,8 @@ class _Reader:
         body.explicitinertial, body.mass, body.ipos, body.inertia = True, max(mass, _LEAST_MASS), centre, moments
         body.iquat = np.roll(Rotation.from_matrix(axes).as_quat(), 1)
 
-    def _add_link(self, name: str, body: mujoco.MjsBody, place: np.ndarray) -> None:
+    def _add_link(self, name: str, body: mujoco.MjsBody, place: np.ndarray, merged: list[str]) -> None:
+        """`merged` are the fixed joints that lead from the body to this link."""
         link = self._links[name]
         for inertial in link.findall("inertial"):
             frame, values = place @ _origin(inertial), _attributes(inertial, "inertia")
@@ -134,10 +135,13 @@ class _Reader:
             child, frame = _attributes(joint, "child")["link"], place @ _origin(joint)
             if joint.get("type") == "fixed" and joint.get("dont_collapse") != "true":
                 self.source.fused_links[child] = Frame(body.name, frame)
-                self._add_link(child, body, frame)
+                self._add_link(child, body, frame, [*merged, joint.get("name", child)])
                 continue
             own = body.add_body(name=child, **_placed(frame))
-            if joint.get("type") != "fixed":
+            self.source.merged_joints[child] = merged
+            if joint.get("type") == "fixed":
+                self.source.kept_joints[child] = joint.get("name", child)
+            else:
                 self._add_joint(joint, own)
             self._add_body(own)
 
@@ -166,7 +170,7 @@ class _Reader:
         if geometry.tag == "mesh":
             mesh = self._add_mesh(values["filename"], np.resize(_numbers(values.get("scale", "1")), 3))
             if not mesh:
-                (self.source.intangible if collides else self.source.unseen).add(body.name)
+                self.source.lose_mesh(Path(values["filename"]).name, body.name, collides)
                 return
         elif geometry.tag == "box":
             size = _numbers(values["size"]) / 2
@@ -196,7 +200,7 @@ class _Reader:
             return name
         inside = filename.rpartition("://")[2]
         names = (inside, inside.partition("/")[2] or inside, f"meshes/{Path(inside).name}", Path(inside).name)
-        found = next((folder / own for own in names for folder in self._folders if (folder / own).is_file()), None)
+        found = next(filter(self.source.look_for, (folder / own for own in names for folder in self._folders)), None)
         try:
             if not found:
                 raise ValueError("not found")
