@@ -76,6 +76,18 @@ class Skippable(Protocol):
 
 
 @runtime_checkable
+class Preallocated(Protocol):
+    """A simulator that keeps contacts and constraints in buffers of a fixed size, and drops those that do not fit."""
+
+    def recover_from_overflow(self, envs: slice) -> bool:
+        """Whether these envs have dropped any since their reset. Waits for the device.
+
+        If so, their episodes mean nothing, and the buffers have been enlarged so that they can be played again. Other
+        envs go on undisturbed. Raises UsageError if there is no more room.
+        """
+
+
+@runtime_checkable
 class Masked(Protocol):
     def action_mask(self) -> Tensor:
         """(rows, all choices) bool: the actions allowed now."""

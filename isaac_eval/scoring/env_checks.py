@@ -46,6 +46,8 @@ class _Trace:
         self.returns = np.zeros(envs)
 
     def see(self, slot: Slot, step: int) -> None:
+        if step == 0:
+            self.observations, self.opening_returns = [], None
         if step <= PROBE_STEPS:
             seen, rows = slot.observation, self.envs * slot.stepper.env.spec.num_agents
             parts = [part.reshape(len(part), -1) for part in (seen.values() if isinstance(seen, dict) else [seen])]

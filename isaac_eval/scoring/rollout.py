@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Callable, Generator, Iterator, Protocol, Sequence
 
+from isaac_eval.envs.protocol import Preallocated, ability
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.scoring.gpu_timer import GpuTimer
 from isaac_eval.scoring.statistics import Episodes
@@ -19,7 +20,7 @@ class RolloutObserver(Protocol):
     """Looks on without changing anything."""
 
     def see(self, slot: Slot, step: int) -> None:
-        """Called after the reset, with step 0, and after each step."""
+        """Called after the reset, with step 0, and after each step. A round may start over before it has ended."""
 
     def round_ended(self, episodes: Episodes) -> None: ...
 
@@ -41,14 +42,18 @@ def play_round(
     slot: Slot, seed: int, envs: int, max_steps: int, observers: Sequence[RolloutObserver]
 ) -> Generator[bool, None, Episodes]:
     """One episode in each of the slot's first so many envs. It yields for the caller to step the simulator."""
-    stepper = slot.stepper
-    stepper.start(seed, envs, slot.position)
-    for step in range(max_steps + 1):
-        if step:
-            yield True
-        for observer in observers:
-            observer.see(slot, step)
-        if not stepper.running[slot.position]:
+    stepper, preallocated = slot.stepper, ability(slot.stepper.env, Preallocated)
+    while True:
+        stepper.start(seed, envs, slot.position)
+        for step in range(max_steps + 1):
+            if step:
+                yield True
+            for observer in observers:
+                observer.see(slot, step)
+            if not stepper.running[slot.position]:
+                break
+        # A round in which the physics lost contacts is no result, and is played again with more room.
+        if not (preallocated and preallocated.recover_from_overflow(slot.envs)):
             break
     episodes = slot.episodes(envs)
     for observer in observers:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.protocol import Pixels, Pushable, Stateful, Steerable, Step, Visible, ability
+from isaac_eval.envs.protocol import Pixels, Preallocated, Pushable, Stateful, Steerable, Step, Visible, ability
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.scoring.environment_loop import EnvironmentLoop
 from isaac_eval.scoring.scenarios import EnvMaker, ScenarioEnvs
@@ -91,6 +91,7 @@ class Simulation:
         self.keys = key_actions(env.spec.keys, env.spec.action_space)
         self.pushable, self.stateful = ability(env, Pushable), ability(env, Stateful)
         self._visible, self._pixels = ability(env, Visible), ability(env, Pixels)
+        self._preallocated = ability(env, Preallocated)
         self._scene = self._visible.scene() if self._visible else None
         command, steerable = self.steering.command if self.steering else None, ability(env, Steerable)
         self.steering = Steering(steerable, env.spec.step_time) if steerable else None
@@ -196,6 +197,9 @@ class Simulation:
     def step(self) -> None:
         actions, twin = self._decide(), self.active_twin
         step = self._loop.step(actions)
+        if self._preallocated and self._preallocated.recover_from_overflow(slice(None)):
+            self.reset()  # no return is shown of an episode that lost contacts
+            return
         self.episodes.add(step)
         self.terms.append(self._terms_of(step))
         if self.steering:
