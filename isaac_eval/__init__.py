@@ -4,11 +4,13 @@ The names in `__all__` are the whole public API; docs/api.md describes them. Eac
 Isaac Gym has to be imported before torch.
 """
 
-from __future__ import annotations
+from isaac_eval.launch import keep_out_working_folder
 
-import importlib
-from pathlib import Path
-from typing import Any
+keep_out_working_folder()  # before any other import, which could be found there
+
+import importlib  # noqa: E402
+from pathlib import Path  # noqa: E402
+from typing import Any  # noqa: E402
 
 __version__ = "0.1.0"
 # Where install.py puts the packages that the viewer needs in other versions than the environment has.
@@ -34,5 +36,5 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-def __dir__() -> list[str]:
+def __dir__() -> "list[str]":
     return [*__all__, "__version__"]

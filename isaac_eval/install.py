@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Iterable, Iterator
 
 from isaac_eval import VIEWER_PACKAGES
+from isaac_eval.launch import module_command
 
 # Isaac Sim pins an older websockets than viser needs, and Isaac Lab may pin another viser.
 _FOR_THE_VIEWER_ALONE = ("viser", "websockets")
@@ -30,7 +31,7 @@ _ONLY_NEEDED_FOR = {
 
 
 def _pip(*words: str) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", *words]
+    command = [*module_command("pip"), "--disable-pip-version-check", *words]
     return subprocess.run(command, capture_output=True, text=True)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Mapping, Sequence, cast
 
 from isaac_eval.api.jobs import Config, Weights, absolute, as_checkpoint, check_plain, make_job
-from isaac_eval.app.resolved_run import ResolvedRun, import_modules
+from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
@@ -17,6 +17,7 @@ from isaac_eval.store.files import FORMAT_VERSION
 from isaac_eval.store.records import Named, ScoreSettings, Statistics, TableRow
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, trainer_in_memory, trainer_of
+from isaac_eval.user_modules import import_modules
 
 if TYPE_CHECKING:
     from isaac_eval.api.actor import Actor

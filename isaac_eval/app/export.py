@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from isaac_eval.app.best_checkpoint import read_best
 from isaac_eval.app.rebuilt_task import RebuiltTask
-from isaac_eval.app.resolved_run import ResolvedRun, import_modules, import_simulator
+from isaac_eval.app.resolved_run import ResolvedRun, import_simulator
 from isaac_eval.app.subject import on_robot_of_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.settings import Job
@@ -23,6 +23,7 @@ from isaac_eval.terminal import printable
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.trees import fingerprint
+from isaac_eval.user_modules import import_modules
 
 if TYPE_CHECKING:
     from isaac_eval.policy.export import Exported

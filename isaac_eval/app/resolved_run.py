@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import importlib
 import importlib.util
 import json
 import logging
-import os
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Mapping, NamedTuple
 
 from isaac_eval.app.code_digest import code_digest
 from isaac_eval.app.devices import resolve_device, simulator_device
@@ -35,6 +33,7 @@ from isaac_eval.tasks.variants import with_variant
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.trees import Tree, fingerprint, flatten, lookup, merge, merge_strictly, override
+from isaac_eval.user_modules import import_modules
 
 if TYPE_CHECKING:
     from isaac_eval.envs.protocol import Env
@@ -45,23 +44,6 @@ log = logging.getLogger(__name__)
 _INCIDENTAL = {"numEnvs", "num_envs", "device", "seed", "log_dir", "use_gpu", "use_gpu_pipeline", "ray_config"}
 _INCIDENTAL |= {"num_threads", "num_subscenes", "worker_thread_count"}
 _FILES_ASKED = 3
-
-
-def search_working_folder() -> None:
-    if "" not in sys.path and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-
-
-def import_modules(names: Sequence[str]) -> None:
-    for name in names:
-        search_working_folder()
-        try:
-            importlib.import_module(name)
-        except (ImportError, ValueError, TypeError) as error:
-            raise UsageError(
-                f"Cannot import {name}, named in imports=: {error}. Give a module's name without .py, "
-                "and run from its folder or put that on PYTHONPATH."
-            ) from error
 
 
 def check_usd() -> None:

@@ -8,7 +8,7 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping, cast
 
-from isaac_eval.app.resolved_run import ResolvedRun, import_modules
+from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import config_check
 from isaac_eval.cores import yield_cpu
 from isaac_eval.errors import UsageError
@@ -18,6 +18,7 @@ from isaac_eval.store.records import ScoreSettings
 from isaac_eval.store.seen import signature_of
 from isaac_eval.trainers.protocol import NoConfig, RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
+from isaac_eval.user_modules import import_modules
 from isaac_eval.viewer.loop import RunNotReady, ViewerLoop, cause_of
 from isaac_eval.viewer.page import Page
 from isaac_eval.viewer.server import Server

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Sequence
 
 from isaac_eval.app.play import play
-from isaac_eval.app.resolved_run import import_modules
 from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, job_from
 from isaac_eval.cli.jobs import targets
@@ -21,6 +20,7 @@ from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trainers.rl_games.config_files import stamped
 from isaac_eval.trees import Tree, merge
+from isaac_eval.user_modules import import_modules
 
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:

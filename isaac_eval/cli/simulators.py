@@ -8,7 +8,6 @@ from typing import Mapping
 
 from hydra.core.config_store import ConfigStore
 
-from isaac_eval.app.resolved_run import import_modules, search_working_folder
 from isaac_eval.cli.arguments import Arguments, default_flags
 from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, compose_config, compose_from
 from isaac_eval.envs import isaacgym_imports, registry
@@ -17,6 +16,7 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import task_names
 from isaac_eval.trainers.rl_games import train_config
 from isaac_eval.trees import Tree, lookup, merge
+from isaac_eval.user_modules import allow_modules, import_modules
 
 GYMNASIUM_TASK = "Gymnasium"
 _ISAACGYM_PRIMARY = "isaac_eval_over_isaacgymenvs"
@@ -67,7 +67,7 @@ def _isaacgym_folders(arguments: Arguments) -> list[Path]:
         return []
     folders = [stock, *arguments.config_folders]
     for package in filter(None, (name.partition(".")[0] for name in arguments.imports())):
-        search_working_folder()
+        allow_modules([package])
         spec = importlib.util.find_spec(package)
         if spec and spec.origin:
             folders.append(Path(spec.origin).absolute().parent / "cfg")

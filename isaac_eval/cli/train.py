@@ -7,7 +7,6 @@ import random
 from typing import Sequence
 
 from isaac_eval.app.devices import resolve_device, simulator_device
-from isaac_eval.app.resolved_run import import_modules
 from isaac_eval.app.train import TrainSettings, train
 from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import job_from
@@ -18,6 +17,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import local_rank
 from isaac_eval.terminal import Terminal
 from isaac_eval.trees import Tree
+from isaac_eval.user_modules import import_modules
 
 _FLAGS = ("checkpoint", "seed", "torch_deterministic", "rl_device", "eval_worker", "headless", "wandb_activate")
 

@@ -8,12 +8,14 @@ import faulthandler
 import logging
 import os
 import socket
+import sysconfig
 import time
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Callable, Sequence
 
 from isaac_eval.errors import UsageError
+from isaac_eval.launch import PACKAGE_PARENT
 from isaac_eval.processes.pool import RunScorer, Turn
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.store.device_kinds import AUTO_DEVICE
@@ -179,11 +181,21 @@ def _connect(address: str) -> ModuleType:
         import ray
     except ImportError:
         raise UsageError("eval.ray needs Ray. Install it: pip install ray.") from None
+    folder = os.getcwd()
     try:
+        os.chdir(_harmless_folder())  # Ray puts the folder that it connects from first on each actor's path
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     except (OSError, ValueError, RuntimeError) as error:
         raise UsageError(
             f"Cannot use Ray at eval.ray={address}: {' '.join(str(error).split())[:300]} "
             "Give a running cluster's HOST:PORT, or eval.ray=local to start one."
         ) from None
+    finally:
+        os.chdir(folder)
     return ray
+
+
+def _harmless_folder() -> str:
+    """A folder whose modules we import anyway: our checkout, or else the standard library."""
+    is_installed = os.path.basename(PACKAGE_PARENT) in ("site-packages", "dist-packages")
+    return sysconfig.get_path("stdlib") if is_installed else PACKAGE_PARENT

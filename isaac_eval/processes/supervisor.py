@@ -20,6 +20,7 @@ from typing import Callable
 
 import psutil
 
+from isaac_eval.launch import child_python_path, module_command
 from isaac_eval.processes.parent_pipe import FINISH, MARK
 from isaac_eval.settings import Job
 
@@ -60,7 +61,7 @@ class StallClock:
 
 
 class Supervised:
-    """`python -m module`, in a process group of its own. Its messages reach `receive` on the supervisor's thread.
+    """A module run as a program, in a process group of its own. Its messages reach `receive` on another thread.
 
     Linux lets a waking thread displace one of idle priority at once only within a session, so a child that is to give
     way to the caller stays in the caller's.
@@ -139,9 +140,9 @@ class Supervised:
     def _run_once(self) -> str:
         """Why it should be restarted, or nothing."""
         environment = {key: value for key, value in os.environ.items() if not _RANK_VARIABLES.match(key)}
-        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+        environment.update(PYTHONPATH=child_python_path(), PYTHONUNBUFFERED="1")
         with subprocess.Popen(
-            [sys.executable, "-u", "-m", self._module],
+            module_command(self._module),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

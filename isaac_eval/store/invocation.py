@@ -6,10 +6,10 @@ import json
 import os
 import shlex
 import shutil
-import sys
 import sysconfig
 from pathlib import Path
 
+from isaac_eval.launch import module_command
 from isaac_eval.settings import EvalSettings
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import Invocation, Leader, LineSettings
@@ -60,7 +60,8 @@ def program(script: str, module: str) -> list[str]:
     """That of our own environment, which need not be active."""
     path = Path(sysconfig.get_path("scripts"), script)
     if not path.is_file():
-        return [_executable(Path(sys.executable)), "-m", module]
+        python, launcher, _ = module_command(module)  # `python -m` would import from the folder that it is pasted in
+        return [_executable(Path(python)), launcher, module]
     return [_executable(path)]
 
 

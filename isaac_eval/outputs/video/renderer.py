@@ -13,6 +13,7 @@ from typing import Callable, Iterator
 
 import numpy as np
 
+from isaac_eval.launch import child_python_path, module_command
 from isaac_eval.outputs.video.errors import CannotFilm, VideoFailed
 from isaac_eval.scene.framing import FIELD_OF_VIEW, Framing, tamed
 from isaac_eval.scene.shapes import Scene
@@ -32,13 +33,13 @@ class _PainterProcess:
 
     def __init__(self, gl: str, tick: Callable[[], None]) -> None:
         environment = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"}
-        environment.update(MUJOCO_GL=gl, PYTHONPATH=os.pathsep.join(os.path.abspath(path) for path in sys.path))
+        environment.update(MUJOCO_GL=gl, PYTHONPATH=child_python_path())
         environment.update(LP_NUM_THREADS="0", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # one core at most
         self._tick = tick
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
-            command, log = [sys.executable, "-m", _PAINTER], self._errors
+            command, log = module_command(_PAINTER), self._errors
             self._child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=log, stderr=log, env=environment)
 
     def ask(self, question: tuple[object, ...]) -> None:
