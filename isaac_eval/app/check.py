@@ -13,11 +13,12 @@ from isaac_eval.app.score import Evaluators
 from isaac_eval.app.subject import About, Subject, open_subject, with_a_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.outputs.console import show_caveats
-from isaac_eval.outputs.survival import Judgement, show_judgements
+from isaac_eval.outputs.survival import show_judgements
 from isaac_eval.scoring.statistics import Episodes
 from isaac_eval.scoring.survival.requirements import Requirement, difference, interval_of, looks, values_of
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
 from isaac_eval.store.axes import AXES
+from isaac_eval.store.records import Judgement
 from isaac_eval.store.results import RunResults
 from isaac_eval.tasks.rebuilt.contract import is_test_key
 from isaac_eval.terminal import Terminal, short_path

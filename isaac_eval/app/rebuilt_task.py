@@ -112,10 +112,12 @@ class RebuiltTask:
             log.info("Training's reward is not known here. The return measures how well the commands are followed.")
         if self.contract.saved_terrain and self.contract.terrain == "flat" and self.contract.terrain_height is None:
             log.info("The ground is flat. eval.task.terrain=saved takes the kinds of ground that training had.")
-        for warning in filter(
-            None, dict.fromkeys((*self.robot.warnings(), self._dropped(), *self.saved.notes, *built.notes))
-        ):
+        for warning in self.assumptions():
             log.warning("%s", warning)
+
+    def assumptions(self) -> list[str]:
+        found = (*self.robot.warnings(), self._dropped(), *self.saved.notes, *self.task.built.notes)
+        return list(filter(None, dict.fromkeys(found)))
 
 
 def _difference(inputs: int | None, layout: Sequence[tuple[str, int, int]]) -> str:

@@ -268,6 +268,10 @@ class ResolvedRun:
     def cpu_id(self) -> str:
         return self.on("cpu").settings_id
 
+    def assumptions(self) -> list[str]:
+        """All that was assumed or left out, and could change a score."""
+        return [*self.config.assumptions(), *(self.rebuilt.assumptions() if self.rebuilt else ())]
+
     def explain(self, scores: bool = True) -> None:
         """Say what is scored where, and each way in which that differs from training."""
         config, settings = self.config, self.job.eval

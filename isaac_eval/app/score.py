@@ -230,7 +230,7 @@ def open_scorer(
                 resolved.settings_id,
                 evaluator.scenarios,
                 lambda one: evaluator.verify(one).digest,
-                _invocation(job),
+                {"scored_with": _invocation(job), "assumptions": resolved.assumptions()},
             )
         except OSError as error:
             raise UsageError(

@@ -5,12 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
-from isaac_eval.outputs.survival import in_words, interval_in_words
+from isaac_eval.outputs.survival import interval_in_words
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, Result, ScorerStatus, ScorerSummary, Spread, TableRow, is_first_score
+from isaac_eval.store.margins import in_words
+from isaac_eval.store.records import (
+    BestRecord,
+    Result,
+    ScorerStatus,
+    ScorerSummary,
+    Spread,
+    TableRow,
+    Verdict,
+    is_first_score,
+)
 from isaac_eval.store.results import RunResults
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, duration, number, short_path
@@ -19,6 +29,7 @@ _ROW = "{:>6} {:>7} {:>9} {:>8} {:>8} {:>8} {:>8} {:>7} {:>6}  {}"
 _HEADER = _ROW.format("epoch", "frames", "return", "95% +-", "std", "min", "max", "length", "falls", "checkpoint")
 _HEADER_EVERY = 30
 _BAR = 24
+_VERDICT_STYLES = {"ship": "bold green", "do_not_ship": "bold red", "best_so_far": "bold yellow", "not_checked": "bold"}
 # A healthy run has these on many rows, so they are told only of the closing figure. results.jsonl has them all.
 _ABOUT_THE_INTERVAL = ("identical", "no_interval")
 _ABOUT_THE_FIGURE = (*_ABOUT_THE_INTERVAL, "capped", "diverged")
@@ -48,6 +59,27 @@ def caveat_lines(best: BestRecord, of: str = "") -> list[str]:
 def show_caveats(terminal: Terminal, best: BestRecord, of: str = "") -> None:
     for line in caveat_lines(best, of):
         terminal.line(line, "yellow")
+
+
+def show_verdict(terminal: Terminal, verdict: Verdict, of: str = "") -> None:
+    """Prints a verdict, with its first reason beside it. `of` names the run, if there are several."""
+    first, *others = verdict["reasons"] or [""]
+    title = f"{verdict['title']} ({of})" if of else verdict["title"]
+    terminal.line(f"{title}. {first}".strip(), _VERDICT_STYLES[verdict["kind"]])
+    for reason in others:
+        terminal.line(f"  {reason}")
+
+
+def show_standing(terminal: Terminal, best: BestRecord, of: str = "") -> None:
+    """Prints the verdict on a best, and each caveat that the verdict does not give as a reason."""
+    show_verdict(terminal, _with_caveats_named(best), of)
+    if "incomplete" in best["caveats"]:
+        terminal.line(f"  Caveat (incomplete): {best['caveat_notes']['incomplete']}", "yellow")
+
+
+def _with_caveats_named(best: BestRecord) -> Verdict:
+    named = {note: f"Caveat ({caveat}): {note}" for caveat, note in best["caveat_notes"].items()}
+    return {**best["verdict"], "reasons": [named.get(reason, reason) for reason in best["verdict"]["reasons"]]}
 
 
 def _count(frames: float) -> str:
@@ -155,14 +187,14 @@ class ScoreTable(Reporter):
             if kind in _ABOUT_THE_FIGURE and kind not in self._warned:
                 line(f"  note: {warning}", "dim")
         if best:
-            show_caveats(self._terminal, best)
+            show_standing(self._terminal, best)
         elif summary["transfer"]:
             line(f"Caveat (transfer): {summary['transfer']}", "yellow")
         self._describe_work(summary, out)
 
     def _describe_best(self, best: BestRecord, out: OutFolder) -> None:
         line = self._terminal.line
-        line(f"Best: {short_path(out.best_checkpoint)}", "bold yellow" if best["caveats"] else "bold green")
+        line(f"Best: {short_path(out.best_checkpoint)}", "bold")
         line(f"  {best_figure(best)}")
         line(
             f"  from {best['checkpoint']}, epoch {best['epoch']}"

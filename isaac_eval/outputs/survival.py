@@ -2,35 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Mapping, Sequence, TypedDict
+from typing import TYPE_CHECKING, Mapping, Sequence
 
-from isaac_eval.scoring.survival.requirements import Verdict
 from isaac_eval.store.axes import AXES
-from isaac_eval.store.records import Margin
+from isaac_eval.store.margins import in_words
+from isaac_eval.store.records import Judgement, Margin
 from isaac_eval.terminal import Terminal, number
 
 if TYPE_CHECKING:
     from isaac_eval.scoring.survival.causes import Figures
 
 _STYLES = {"passed": "green", "failed": "red", "undecided": "yellow"}
-
-
-class Judgement(TypedDict):
-    name: str
-    limit: float
-    value: float
-    ci95: list[float]
-    episodes: int
-    verdict: Verdict
-    passed: bool
-
-
-def in_words(axis: str, margin: Margin) -> str:
-    """Follows "survives"."""
-    if margin["fails_undisturbed"]:
-        return "under 90% of episodes even with no disturbance"
-    phrase = AXES[axis].phrase.format(margin["value"])
-    return f"the whole range, {phrase}" if margin["beyond_range"] else phrase
 
 
 def interval_in_words(margin: Margin) -> str:

@@ -22,8 +22,8 @@ from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.files import remove_drafts
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.margins import StoredMargins
-from isaac_eval.store.records import BestRecord, Invocation, Leader, Result, ScoreLine, is_nominal_score
+from isaac_eval.store.margins import LeadersMargins
+from isaac_eval.store.records import BestRecord, Leader, Provenance, Result, ScoreLine, is_nominal_score
 from isaac_eval.store.results import Conditions, RunResults, file_version, with_scenarios
 from isaac_eval.store.results_writer import ResultsWriter
 from isaac_eval.store.same_run import SameRunCheck
@@ -44,7 +44,7 @@ class Ledger:
         settings_id: str,
         scenarios: Mapping[str, Scenario],
         identify: Callable[[Checkpoint], str],
-        invocation: Invocation | None = None,
+        provenance: Provenance | None = None,
     ) -> None:
         out = run.out
         refuse_foreign_best(out)
@@ -65,7 +65,7 @@ class Ledger:
         self._incumbents: set[str] = set()  # the best so far, while it lacks the scores that rank
         self._stressed: set[str] = set()  # those that play the scenarios, under eval.stress_top
         self._read_results()
-        self.margins = StoredMargins(out, self.conditions, RankBy.parse(settings.rank_by).axis)
+        self.margins = LeadersMargins(out, *self.conditions.key, RankBy.parse(settings.rank_by).axis)
         self.race.margins = self.margins.by_weights
         if not run.only:
             self._same_run.check(results.furthest, results.ever_scored)
@@ -79,7 +79,9 @@ class Ledger:
         is_lent = found and found["settings_id"] == settings_id and not self.owns_folder
         self._lent = self.kept.weights() if is_lent else None  # the copies, where they are those of another race
         self._found = None if change else found
-        self._invocation = self._found.get("scored_with", invocation) if self._found and run.only else invocation
+        self._provenance = provenance or {}
+        if run.only and self._found and "scored_with" in self._found:  # the command for the whole run stays
+            self._provenance = {**self._provenance, "scored_with": self._found["scored_with"]}
         self._keeper = BestKeeper(out, self.kept, self.copies, results, self.owns_folder)
         if self.owns_folder:
             held = self.copies.weights_in(out.best_checkpoint)
@@ -198,6 +200,8 @@ class Ledger:
 
     def add(self, result: Result) -> None:
         """Record a line, unless it is a rejection that is already there."""
+        if is_nominal_score(result):
+            result["assumptions"] = self._provenance.get("assumptions", [])
         rejections = self._results.rejections(self.conditions)
         if result["status"] != "rejected" or rejections.get(file_version(result)) != result["reason"]:
             self.writer.append(result)
@@ -271,9 +275,7 @@ class Ledger:
             leader["rescored"] = self.conditions.rescored
         if self._constant_reward is not None:
             leader["constant_reward"] = self._constant_reward
-        if self._invocation:
-            leader["scored_with"] = self._invocation
-        return with_scenarios(leader, self._shown_scenarios())
+        return with_scenarios({**leader, **self._provenance}, self._shown_scenarios())
 
     def _is_owing(self, leader: Leader | None) -> bool:
         """Whether work is owed besides the files that wait for this scorer."""

@@ -10,7 +10,7 @@ from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import read_json, write_json
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord
+from isaac_eval.store.records import BestRecord, as_stored
 from isaac_eval.store.results import Conditions, RunResults
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def update_old_folder(out: OutFolder, results: RunResults) -> None:
         Kept.adopt(out, settings_id)
     best, stored = results.best, read_json(out.best_record)
     if best and any(best.get(key) != stored.get(key) for key in ("settings_id", "scenarios", "file")):
-        write_json(out.best_record, best)
+        write_json(out.best_record, as_stored(best))
 
 
 def change_of_terms(found: BestRecord, conditions: Conditions, rank_by: str, rule: str) -> str:

@@ -26,6 +26,10 @@ class Axis(NamedTuple):
     def strength(self, level: float) -> float:
         return 1 / level - 1 if self.is_multiple else level
 
+    @property
+    def usual_strength(self) -> float:
+        return self.strength(self.usual)
+
     def level(self, strength: float) -> float:
         return 1 / (1 + strength) if self.is_multiple else strength
 

@@ -16,7 +16,7 @@ from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import encode_json, read_json, remove_drafts, replacing, write_bytes, write_json
 from isaac_eval.store.layout import OutFolder, checkpoints_in
-from isaac_eval.store.records import BestRecord
+from isaac_eval.store.records import BestRecord, as_stored
 from isaac_eval.store.seen import Signature, signature_of
 
 _DISPLACED = "displaced"
@@ -134,9 +134,9 @@ class Kept:
         in_place = self.holds_best(weights) or (
             best.is_file() and filecmp.cmp(self.checkpoint(weights), best, shallow=False)
         )
-        if not in_place or read_json(description) != json.loads(encode_json(record)):
+        if not in_place or read_json(description) != json.loads(encode_json(as_stored(record))):
             with replacing(description) as record_draft:
-                record_draft.write_bytes(encode_json(record, indent=1))
+                record_draft.write_bytes(encode_json(as_stored(record), indent=1))
                 if not in_place:
                     with replacing(best) as draft:
                         shutil.copyfile(self.checkpoint(weights), draft)

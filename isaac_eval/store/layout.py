@@ -59,6 +59,8 @@ class OutFolder:
         self.leaders_margins = root / "margins.jsonl"
         self.diagnosis = root / "diagnosis.json"
         self.check = root / "check.json"
+        self.checks = root / "checks.jsonl"
+        self.remembered = root / "remembered.json"
         self.failures = root / "failures"
         self.lock = root / "scorer.lock"
         self.copies = root / "kept"

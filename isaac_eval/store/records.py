@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Purpose = Literal["race", "confirm"]
 MissStatus = Literal["rejected", "skipped"]
+Outcome = Literal["passed", "failed", "undecided"]
+VerdictKind = Literal["ship", "do_not_ship", "best_so_far", "not_checked"]
 Caveat = Literal["incomplete", "transfer", "stress"]
 
 
@@ -125,6 +127,7 @@ class _Observed(TypedDict, total=False):
 
 
 class _Described(TypedDict, total=False):
+    assumptions: list[str]  # all that was assumed or left out, and could change a score
     task_spec: dict[str, Any]  # TaskSpec.of reads it; left out for a task that has nothing but a reward
 
 
@@ -200,6 +203,48 @@ class Margin(TypedDict):
     levels: list[Level]  # all that were played
 
 
+class About(TypedDict):
+    """The policy and the task that margins.json, diagnosis.json or check.json is about."""
+
+    checkpoint: str
+    epoch: int
+    weights: str
+    settings_id: str
+    differs: list[str]  # the settings that differ from the run's own files, as KEY=VALUE
+
+
+class MarginsRecord(About):
+    trial_id: str
+    margins: dict[str, Margin]
+    left_out: dict[str, str]  # axis -> why
+
+
+class Judgement(TypedDict):
+    """One requirement of a check, and how it came out."""
+
+    name: str
+    limit: float
+    value: float
+    ci95: list[float]
+    episodes: int
+    verdict: Outcome
+    passed: bool
+
+
+class CheckRecord(About):
+    wiring: str  # the digest of how the policy was connected
+    wired_as: str  # the settings_id of the best, if that is connected in the same way
+    passed: bool
+    requirements: list[Judgement]
+
+
+class Verdict(TypedDict):
+    kind: VerdictKind
+    title: str
+    reasons: list[str]  # whole sentences, the most important first
+    requirements: list[Judgement]  # of the check that it rests on
+
+
 class Contender(TypedDict):
     checkpoint: str
     epoch: int
@@ -215,11 +260,18 @@ class Invocation(TypedDict):
     folder: str
 
 
-class _BestOptions(_Rescored, _Described, total=False):
+class Provenance(_Described, total=False):
+    """How a best was scored, as far as its lines of results do not tell."""
+
+    scored_with: Invocation
+    wiring: str
+    differs: list[str]
+
+
+class _BestOptions(_Rescored, Provenance, total=False):
     rule: str
     scenarios: dict[str, dict[str, object]]
     constant_reward: float  # of each step; it is why `rank_by` is length
-    scored_with: Invocation
     margin: Margin  # that `rank_by` names, once it has been measured
 
 
@@ -236,6 +288,7 @@ class BestRecord(Leader):
     file: str  # the name of its copy in the output folder
     caveats: list[Caveat]  # empty if the pick can be trusted
     caveat_notes: dict[Caveat, str]  # for each of those, whole sentences for the user, with the remedy
+    verdict: Verdict  # not in best.json, since a later check changes it
 
 
 class _RetestProgress(TypedDict, total=False):
@@ -296,6 +349,11 @@ def reported(line: Reported) -> Reported:
         "metrics": line["metrics"],
         "settings_id": line["settings_id"],
     }
+
+
+def as_stored(best: BestRecord) -> dict[str, object]:
+    """What best.json holds of it."""
+    return {key: value for key, value in best.items() if key != "verdict"}
 
 
 def spread_columns(name: str, spread: Spread) -> dict[str, float]:

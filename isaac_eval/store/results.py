@@ -9,17 +9,20 @@ from typing import Callable, Iterator, Mapping, NamedTuple, cast
 
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store import caveats
+from isaac_eval.store.checks import is_unfinished, last_check
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import JsonLines, read_json
 from isaac_eval.store.invocation import diagnose_command, inferred_invocation, play_command
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
+from isaac_eval.store.margins import BestMargins, margins_of
 from isaac_eval.store.older import current_result
 from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.unscored import FileVersion, UnscoredFiles
+from isaac_eval.store.verdict import Evidence, verdict_on_best
 
 
 class Conditions(NamedTuple):
@@ -243,7 +246,27 @@ class RunResults:
         notes = {caveat: note for caveat, note in notes.items() if note}
         if (newest := self.newest(conditions)) and "task_spec" in newest:
             leader = {**leader, "task_spec": newest["task_spec"]}
-        return {**leader, "file": self._out.best_checkpoint.name, "caveats": list(notes), "caveat_notes": notes}
+        evidence = Evidence(
+            notes,
+            last_check(self._out, leader["weights"], leader.get("wiring", ""), leader["settings_id"]),
+            is_unfinished(self._out),
+            self._by_scenario(leader, conditions),
+            self.scores(conditions).values(),
+            self.margins(leader).margins,
+        )
+        return {
+            **leader,
+            "assumptions": leader.get("assumptions", []),
+            "file": self._out.best_checkpoint.name,
+            "caveats": list(notes),
+            "caveat_notes": notes,
+            "verdict": verdict_on_best(leader, evidence),
+        }
+
+    def margins(self, best: Leader) -> BestMargins:
+        """The margins that were measured for this best, and those that are about something else."""
+        newest = self.newest(_conditions_of(best))
+        return margins_of(self._out, best, newest["settings"] if newest else None)
 
     def play_command(self, best: Leader, *more: str) -> str:
         """Scores the run as it was scored for this best, with these words added."""
@@ -274,15 +297,18 @@ class RunResults:
         failing = caveats.falls_unlike_training(scores, training.episode_length, newest["settings"])
         return failing and f"{failing} Look for the cause with: {diagnose_command(self._out)}"
 
-    def _stress(self, leader: Leader, conditions: Conditions) -> str:
+    def _by_scenario(self, leader: Leader, conditions: Conditions) -> dict[str, ScorePoint]:
+        """The leader's score in each scenario, with its own figure in the one that chose it."""
         found = {name: self.scores(conditions, name).get(leader["weights"]) for name in conditions.scenarios}
-        own = {
+        return {
             name: score.with_figures_of(leader) if name == leader["scenario"] else score
             for name, score in found.items()
             if score
         }
+
+    def _stress(self, leader: Leader, conditions: Conditions) -> str:
         lowest = min((score.mean for score in self.scores(conditions).values()), default=0.0)
-        return caveats.stress(own, conditions.scenarios, lowest)
+        return caveats.stress(self._by_scenario(leader, conditions), conditions.scenarios, lowest)
 
 
 def _conditions_of(best: Leader) -> Conditions:

@@ -1,0 +1,59 @@
+"""The checks of a run: checks.jsonl has every one that finished, and check.json the latest."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import cast
+
+from isaac_eval.store.files import JsonLines, read_json, write_json
+from isaac_eval.store.layout import OutFolder
+from isaac_eval.store.records import CheckRecord, Judgement
+
+_UNFINISHED = {"passed": False, "finished": False, "requirements": []}
+
+
+def begin_check(out: OutFolder) -> None:
+    """Withdraws an earlier pass, so that a check that is refused or interrupted leaves none standing."""
+    latest = read_json(out.check)
+    if latest and not out.checks.exists() and _is_check(latest):  # version 0.1 kept only the latest
+        JsonLines(out.checks).append(latest)
+    if latest or out.checks.exists():
+        write_json(out.check, _UNFINISHED)
+
+
+def record_check(out: OutFolder, check: CheckRecord) -> None:
+    JsonLines(out.checks).append(check)
+    write_json(out.check, check)
+
+
+def is_unfinished(out: OutFolder) -> bool:
+    """Whether the latest check is still running, or ended without an outcome."""
+    return read_json(out.check).get("finished") is False
+
+
+def last_check(out: OutFolder, weights: str, wiring: str, settings_id: str = "") -> CheckRecord | None:
+    """The last finished check of these weights with this wiring.
+
+    What version 0.1 stored names no wiring. There the `settings_id` of the best stands for it.
+    """
+    checks = [read_json(out.check)]
+    with contextlib.suppress(OSError):
+        checks = list(JsonLines(out.checks).read_new()) or checks
+    for check in reversed(checks):
+        if not _is_check(check) or check["weights"] != weights:
+            continue
+        if wiring and "wiring" in check:
+            is_wired_so = check["wiring"] == wiring
+        else:
+            is_wired_so = check.get("wired_as", check["settings_id"]) == settings_id
+        if is_wired_so and (wiring or settings_id):
+            return cast(CheckRecord, check)
+    return None
+
+
+def _is_check(stored: dict[str, object]) -> bool:
+    rows = stored.get("requirements")
+    has_rows = isinstance(rows, list) and all(
+        isinstance(row, dict) and row.keys() >= Judgement.__annotations__.keys() for row in rows
+    )
+    return has_rows and bool(rows) and {"weights", "settings_id", "passed"} <= stored.keys()

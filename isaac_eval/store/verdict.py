@@ -1,0 +1,127 @@
+"""The verdict on a policy. Every output shows this one, and nothing else says "Ship"."""
+
+from __future__ import annotations
+
+import re
+from typing import Collection, Mapping, NamedTuple, Sequence
+
+from isaac_eval.settings import NOMINAL
+from isaac_eval.store.axes import AXES
+from isaac_eval.store.margins import in_words, narrowest
+from isaac_eval.store.records import Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
+from isaac_eval.store.score_point import ScorePoint
+from isaac_eval.terminal import number
+
+TITLES: dict[VerdictKind, str] = {
+    "ship": "Ship",
+    "do_not_ship": "Do not ship",
+    "best_so_far": "Best so far",
+    "not_checked": "Best, not checked",
+}
+_UNFINISHED = "The latest check has not finished, so the pass before it does not count. Run isaac-eval check again."
+_NAMES_EPOCH_0 = re.compile(r"(?<![\d.])0+(?!\.?\d)")  # an export has the epoch 0 only because it tells none
+
+
+class Evidence(NamedTuple):
+    """What is known of a run's best, besides its record."""
+
+    caveats: Mapping[Caveat, str]  # their notes
+    check: CheckRecord | None  # the last of its weights and wiring
+    is_check_unfinished: bool
+    scenarios: Mapping[str, ScorePoint]  # its scores, by scenario
+    run: Collection[ScorePoint]  # the nominal first scores of all checkpoints
+    margins: Mapping[str, Margin]
+
+
+def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
+    grave = [note for caveat, note in evidence.caveats.items() if caveat != "incomplete"]
+    doubts = list(filter(None, (_no_margin(evidence), _falls_in_half(evidence), _like_untrained(best, evidence))))
+    checked = verdict_of_check(evidence.check, evidence.is_check_unfinished)
+    kind, reasons = checked["kind"], checked["reasons"]
+    if grave or kind == "do_not_ship":
+        kind, reasons = "do_not_ship", [*grave, *(reasons if kind == "do_not_ship" else []), *doubts]
+    else:
+        reasons = [*doubts, *reasons, _figures(evidence)]
+        if kind != "ship" and "incomplete" in evidence.caveats:
+            kind = "best_so_far"
+    return {**checked, "kind": kind, "title": TITLES[kind], "reasons": list(filter(None, reasons))}
+
+
+def verdict_of_check(check: CheckRecord | None, is_unfinished: bool) -> Verdict:
+    """The verdict on weights of which nothing is known but their last check."""
+    if not check:
+        return {"kind": "not_checked", "title": "Not checked", "reasons": [], "requirements": []}
+    requirements, differs = check["requirements"], check.get("differs")
+    under = f", with {' '.join(map(str, differs))}" if differs else ""
+    unmet = [each for each in requirements if each["passed"] is not True]
+    if unmet or check["passed"] is not True:
+        reason = f"It failed its check{under}: {'; '.join(map(_unmet, unmet))}."
+        return {
+            "kind": "do_not_ship",
+            "title": TITLES["do_not_ship"],
+            "reasons": [reason],
+            "requirements": requirements,
+        }
+    if is_unfinished:
+        return {**verdict_of_check(None, False), "reasons": [_UNFINISHED]}
+    reason = f"It passed its check{under}: {', '.join(map(_required, requirements))}."
+    return {"kind": "ship", "title": TITLES["ship"], "reasons": [reason], "requirements": requirements}
+
+
+def _required(judgement: Judgement) -> str:
+    name = judgement["name"]
+    return f"{name}={judgement['limit']:g}" if name.startswith(("min.", "max.")) else name
+
+
+def _unmet(judgement: Judgement) -> str:
+    if not judgement["episodes"]:
+        return f"{judgement['name']} is not met"
+    outcome = "is too close to call" if judgement["verdict"] == "undecided" else "is not met"
+    return f"{_required(judgement)} {outcome}, at {number(judgement['value'])}"
+
+
+def _no_margin(evidence: Evidence) -> str:
+    if any(margin["fails_undisturbed"] for margin in evidence.margins.values()):
+        return "It has no margin: under 90% of its episodes survive even with no disturbance."
+    axes = [axis for axis, margin in evidence.margins.items() if not AXES[axis].strength(margin["value"])]
+    return f"It has no margin against {_listed(axes)}." if axes else ""
+
+
+def _falls_in_half(evidence: Evidence) -> str:
+    shares = [
+        f"{score.fall_rate:.0%} of its episodes" + ("" if name == NOMINAL else f" under {name}")
+        for name, score in evidence.scenarios.items()
+        if score.fall_rate >= 0.5
+    ]
+    return f"It falls in {_listed(shares)}." if shares else ""
+
+
+def _like_untrained(best: Leader, evidence: Evidence) -> str:
+    untrained = [each for each in evidence.run if each[:2] == (0, 0) and _NAMES_EPOCH_0.search(each.checkpoint)]
+    if any(each.weights == best["weights"] for each in untrained):
+        return "It is the untrained epoch 0."
+    own = evidence.scenarios.get(NOMINAL)
+    for score in untrained if own and best["rank_by"] == "return" else ():
+        if own and own.low <= score.high and score.low <= own.high:
+            return f"It cannot be told from the untrained epoch 0, whose return is {number(score.mean)}."
+    return ""
+
+
+def _figures(evidence: Evidence) -> str:
+    """The falls, the weakest scenario and the narrowest margin, as far as they are known."""
+    scenarios, sentences = dict(evidence.scenarios), []
+    nominal = scenarios.pop(NOMINAL, None)
+    if nominal and nominal.fall_rate < 0.5:
+        sentences.append(f"It falls in {nominal.fall_rate:.0%} of {nominal.episodes} episodes.")
+    if scenarios:
+        name, score = max(scenarios.items(), key=lambda each: (each[1].fall_rate, -each[1].mean))
+        figures = f"{score.fall_rate:.0%} falls and a return of {number(score.mean)}"
+        sentences.append(f"Its weakest scenario is {name}, with {figures}.")
+    if evidence.margins and not _no_margin(evidence):
+        axis = narrowest(evidence.margins)
+        sentences.append(f"At its narrowest margin it survives {in_words(axis, evidence.margins[axis])}.")
+    return " ".join(sentences)
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
