@@ -13,9 +13,9 @@ from isaac_eval.errors import UsageError
 from isaac_eval.outputs.outdated import is_outdated
 from isaac_eval.outputs.report import page, tables
 from isaac_eval.outputs.report.comparison import Ranking, rank
+from isaac_eval.outputs.report.files import write_report
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.settings import Job
-from isaac_eval.store.files import write_bytes
 from isaac_eval.store.records import BestRecord
 from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import short_path
@@ -35,11 +35,12 @@ class RankedRun(TypedDict):
 class ReportSummary(TypedDict):
     files: list[str]  # the page first
     rankings: list[list[RankedRun]]  # one for each set of runs that were scored alike, the best first
+    contrasts: list[list[str]]  # for each ranking: where its first is clearly behind another run, or was not scored
     unscored: list[str]
 
 
 def report(jobs: Sequence[Job], out: str = "") -> ReportSummary:
-    """The jobs differ only in their targets. `out` is the page to write; if it is empty, that goes beside the runs."""
+    """Writes the report on these jobs' runs to `out`, or beside the runs. The jobs differ only in their targets."""
     roots = {run_folder(job).root: with_export_named(job) for job in jobs}  # a file stands for its run
     jobs = [dataclasses.replace(job, target=str(root), single=False) for root, job in roots.items()]
     if jobs[0].eval.out and len(jobs) > 1:
@@ -62,11 +63,16 @@ def report(jobs: Sequence[Job], out: str = "") -> ReportSummary:
         cause = f"Cannot write {short_path(target)}: {error.strerror}."
         raise UsageError(f"{cause} Write elsewhere with isaac-eval report RUN out=FILE.") from None
     ranked = [[_summarised(run, ranking) for run in ranking.runs] for ranking in rankings]
-    return {"files": list(map(os.path.abspath, files)), "rankings": ranked, "unscored": unscored}
+    return {
+        "files": list(map(os.path.abspath, files)),
+        "rankings": ranked,
+        "contrasts": [ranking.contrasts for ranking in rankings],
+        "unscored": unscored,
+    }
 
 
 def renew_report(job: Job) -> None:
-    """After scoring a folder of runs: its report, if it has one, must not go on ranking earlier bests."""
+    """Writes the report on a folder of runs again, if it has one that ranks earlier bests."""
     target = _home([job]) / "report.html"
     if target.is_file():
         bests = (RunResults.read(run_folder(run).out).best for run in _runs([job]).values())
@@ -102,16 +108,11 @@ def _write(target: Path, runs: Sequence[ScoredRun], rankings: Sequence[Ranking],
     paths = {suffix: target.with_name(f"{target.stem}{suffix}.csv") for suffix in sheets}
     files = {target: page.render(rankings, unscored)}
     files.update({paths[suffix]: tables.as_csv(rows) for suffix, rows in sheets.items() if rows})
-    target.parent.mkdir(parents=True, exist_ok=True)
-    for path, content in files.items():
-        write_bytes(path, content)
-    for path in paths.values():
-        if path not in files and path.is_file() and tables.is_ranking(path.read_bytes()):  # of an earlier report
-            path.unlink()
+    write_report(files, unneeded=[path for path in paths.values() if path not in files])
     return list(files)
 
 
 def _summarised(run: ScoredRun, ranking: Ranking) -> RankedRun:
-    tied = bool(ranking.tied) and run.name in ranking.tied_bests
+    tied = bool(ranking.tied) and run in ranking.leaders
     path = str(run.best_file) if run.best_file else None
     return {"run": run.name, "rank": ranking.place(run), "tied": tied, "path": path, "best": run.best}

@@ -10,7 +10,6 @@ from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.jobs import job_for, targets, unused_settings
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import best_figure, show_caveats
-from isaac_eval.outputs.report.findings import difference_in_falls
 from isaac_eval.terminal import Terminal, short_path
 
 log = logging.getLogger(__name__)
@@ -26,17 +25,17 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     summary = report(jobs, arguments.verbatim.get("out", ""))
     terminal.answer.update(summary)
     is_one_run = sum(map(len, summary["rankings"])) == 1
-    for ranking in summary["rankings"]:
+    for ranking, contrasts in zip(summary["rankings"], summary["contrasts"]):
         leaders = [run for run in ranking if run["tied"]] or ranking[:1]
         if leaders[1:]:
             terminal.line(f"A tie: these cannot be told apart by {leaders[0]['best']['rank_by']}.", "bold yellow")
-            if falls := difference_in_falls({run["run"]: run["best"] for run in leaders}):
-                terminal.line(falls, "bold yellow")
         for run in leaders:
             best, name = run["best"], short_path(run["path"]) if run["path"] else f"{run['run']}, whose copy is deleted"
             style = "bold yellow" if leaders[1:] or best["caveats"] else "bold green"
             terminal.line(f"{'Tied' if leaders[1:] else 'Best'}: {name}, epoch {best['epoch']}", style)
             terminal.line(f"  {best_figure(best)}")
+        for sentence in contrasts:
+            terminal.line(sentence, "bold yellow")
         for run in ranking:
             show_caveats(terminal, run["best"], "" if is_one_run else run["run"])
     if summary["unscored"]:

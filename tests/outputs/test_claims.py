@@ -13,16 +13,11 @@ import pytest
 from isaac_eval.viewer.checkpoint_loader import BEST, MAIN
 from isaac_eval.viewer.header import header
 from tests import toys
+from tests.outputs.report.runs import page_of, rewrite, succeed, verdict_in, words_in
 from tests.support import answer_of, run_cli, scores
 from tests.viewer.viewing import serve_until, session_on
 
 QUICK = ("headless=True", "eval.episodes=8", "eval.num_envs=8", "eval.retest_episodes=16", "eval.confirm_episodes=16")
-
-
-def succeed(*arguments):
-    status, output = run_cli(*arguments)
-    assert status == 0, output
-    return output
 
 
 def play(run, *settings):
@@ -39,18 +34,6 @@ def new_run(folder, actions, first_epoch=1, **env_config):
 
 def best_of(run):
     return json.loads((run / "eval/best.json").read_text())
-
-
-def page_of(folder):
-    return (folder / "report.html").read_text(encoding="utf-8")
-
-
-def words_in(markup):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", markup, flags=re.S)).split())
-
-
-def verdict_in(folder):
-    return words_in(re.search(r'<section class="verdict.*?</section>', page_of(folder), re.S)[0])
 
 
 def says_ship(text):
@@ -228,14 +211,6 @@ def test_runs_with_the_same_figure_are_called_a_tie(tmp_path):
     assert "Best:" not in console
     with (tmp_path / "report-ranking.csv").open(newline="") as file:
         assert [(row["run"], row["rank"]) for row in csv.DictReader(file)] == [("b", "1"), ("a", "1")]
-
-
-def rewrite(run, change):
-    """Applies `change` to best.json and to each result."""
-    for path in (run / "eval/results.jsonl", run / "eval/best.json"):
-        text = path.read_text()
-        records = list(map(json.loads, text.splitlines() if path.suffix == ".jsonl" else [text]))
-        path.write_text("".join(json.dumps({**record, **change(record)}) + "\n" for record in records))
 
 
 @pytest.mark.parametrize(("below", "above", "verdict"), [(2.0, 0.01, "A tie between b, a"), (0.01, 2.0, "Ship")])

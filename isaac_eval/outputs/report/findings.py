@@ -3,54 +3,35 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Iterator, Mapping, NamedTuple, Sequence
+from typing import Iterator, NamedTuple
 
 import numpy as np
 
 from isaac_eval.envs.registry import title
 from isaac_eval.outputs.differences import scenario_apart, settings_apart
+from isaac_eval.outputs.report.grouping import listed
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.scoring.diagnosis import COLLAPSE, collapses
-from isaac_eval.scoring.statistics import clopper_pearson
 from isaac_eval.settings import NOMINAL
-from isaac_eval.store.records import BestRecord, Measurement, ScoreLine, is_first_score
+from isaac_eval.store.records import Measurement, ScoreLine, is_first_score
 from isaac_eval.terminal import number
 from isaac_eval.trees import fingerprint, flatten, lookup
 
 # Any other kind of warning is serious, so that a new kind is shown without being listed here. Version 0.1 stored the
 # first two, with intervals that did not allow for rare falls.
 _MINOR = ("few_falls", "few_survivors", "no_interval", "skipped")
-_LISTED = 6
 
 
 class Notice(NamedTuple):
+    """A warning below the verdict."""
+
     where: str
     text: str
     serious: bool
 
 
-def listed(items: Sequence[object]) -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(map(str, items[:_LISTED])) + more
-
-
-def difference_in_falls(tied: Mapping[str, BestRecord]) -> str:
-    """Says so if one of these bests, by the names of their runs, clearly falls more often than another."""
-    rates = {name: best["metrics"]["fall_rate"] for name, best in tied.items() if "fall_rate" in best["metrics"]}
-    if len(rates) < 2:
-        return ""
-    fewest, most = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
-    (_, high), (low, _) = (
-        clopper_pearson(round(rates[name] * tied[name]["episodes"]), tied[name]["episodes"], 0.05 / len(rates))
-        for name in (fewest, most)
-    )
-    if low <= high:
-        return ""
-    return f"They do differ in falls: {rates[fewest]:.0%} of episodes for {fewest}, and {rates[most]:.0%} for {most}."
-
-
 def notices(run: ScoredRun) -> list[Notice]:
-    """One for each kind. Cautions about an interval count only where they touch the verdict."""
+    """The run's warnings, one for each kind. Cautions about an interval count only where they touch the verdict."""
     by_kind: dict[str, list[tuple[ScoreLine, str]]] = {}
     for result in sorted(filter(is_first_score, run.results), key=lambda result: (result["frame"], result["epoch"])):
         for kind, text in result["warnings"].items():

@@ -20,8 +20,11 @@ from isaac_eval.outputs.console import margin
 from isaac_eval.outputs.differences import assignments
 from isaac_eval.outputs.outdated import verdict_stamp
 from isaac_eval.outputs.report import charts, findings, survival
-from isaac_eval.outputs.report.comparison import FEW_RUNS, MIN_RUNS, Ranking
+from isaac_eval.outputs.report.comparison import Ranking
+from isaac_eval.outputs.report.grouping import in_a_line, listed
 from isaac_eval.outputs.report.runs import ScoredRun
+from isaac_eval.outputs.report.seeds import MIN_RUNS
+from isaac_eval.outputs.report.side_by_side import conditions
 from isaac_eval.outputs.survival import in_words, undisturbed
 from isaac_eval.outputs.video.store import BEST, current_videos, shown_in
 from isaac_eval.store.failures import Failure, failure_file, how_it_ended, read_failure
@@ -32,13 +35,15 @@ _VIDEO_BYTES = 40 * 2**20  # in one page
 
 
 class Video(NamedTuple):
+    """A video on the page."""
+
     caption: str
     path: Path
     content: str  # base64; empty if the page had no room for it
 
 
 def with_interval(mean: float, interval: Sequence[float] | None) -> str:
-    """To two digits of the interval, so that close scores show apart and rough ones show no false precision."""
+    """A figure as "mean ± margin", to two digits of the margin: close scores show apart, and rough ones look rough."""
     half = margin(mean, interval) if interval else 0.0
     if not 1e-4 < half < 1e7:
         return number(mean) + (f" ± {half:.2g}" if interval else "")
@@ -47,7 +52,7 @@ def with_interval(mean: float, interval: Sequence[float] | None) -> str:
 
 
 def _rounded(value: float, decimals: int) -> float:
-    """Never -0."""
+    """Rounds, and never to -0."""
     return round(value, decimals) + 0.0
 
 
@@ -62,7 +67,7 @@ def _caption(video: Path) -> str:
 
 
 class _Embedder:
-    """The videos that are asked for first get the room."""
+    """Reads videos into the page while it has room. Those that are asked for first get it."""
 
     def __init__(self) -> None:
         self._room = _VIDEO_BYTES
@@ -89,13 +94,14 @@ class _Embedder:
 
 
 def _shown(value: object) -> object:
-    """A file's name can hold control characters, or bytes that are no text."""
+    """Makes a value printable. A file's name can hold control characters, or bytes that are no text."""
     if isinstance(value, str) and not isinstance(value, markupsafe.Markup) and not value.isprintable():
         return printable(value)
     return value
 
 
 def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
+    """The page on these rankings. `unscored` names the runs that are left out."""
     runs = [run for ranking in rankings for run in ranking.runs]
     embedder = _Embedder()
     environment = jinja2.Environment(
@@ -110,6 +116,8 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         number=number,
         score=_score,
         settings=assignments,
+        in_a_line=in_a_line,
+        listed=listed,
         simulator=title,
         percent="{:.0%}".format,
         change=lambda share: f"{_rounded(share, 2):+.0%}",
@@ -121,6 +129,7 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         series_style=series_style,
         charts=charts,
         findings=findings,
+        conditions=conditions,
         with_interval=with_interval,
         describe=lambda result: f"epoch {result['epoch']}: {_score(result)}",
         videos={run: embedder.of_best(run) for run in runs},
@@ -131,7 +140,6 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         undisturbed=undisturbed,
         made_at=time.strftime("%Y-%m-%d %H:%M %Z"),
         made_in=os.getcwd(),
-        FEW_RUNS=FEW_RUNS,
         MIN_RUNS=MIN_RUNS,
     )
     return environment.get_template("page.html").render(rankings=rankings, runs=runs, unscored=unscored).encode()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Sequence, cast
 
 import numpy as np
@@ -30,16 +31,17 @@ def margins_of(run: ScoredRun) -> dict[str, Margin]:
 
 
 def shared_margins(runs: Sequence[ScoredRun]) -> dict[str, dict[str, Margin]]:
-    """By axis and then by run, for the axes on which several have one."""
+    """The runs' margins by axis and then by run, for the axes on which several have one."""
     known = {run.name: margins_of(run) for run in runs}
     by_axis = {axis: {name: own[axis] for name, own in known.items() if axis in own} for axis in AXES}
     return {axis: margins for axis, margins in by_axis.items() if len(margins) > 1}
 
 
 def survival_chart(name: str, margins: dict[str, Margin]) -> Chart:
-    """`margins` go by what the legend calls them. A lone one also gets its intervals."""
+    """Survivors against the level of one axis. `margins` go by their labels; a lone one also gets its intervals."""
     axis = AXES[name]
-    reach = _BEYOND * max(axis.strength(margin["value"]) for margin in margins.values())
+    # A margin of nothing gives no scale, and the levels that were played are then all that there is to see.
+    reach = _BEYOND * max(axis.strength(margin["value"]) or math.inf for margin in margins.values())
     chart = Chart(
         f"Survival against {name}", f"{name}, {axis.unit}", "survive, %", [(axis.level(0), 0), (axis.level(0), 100)]
     )
@@ -71,7 +73,7 @@ def survival_chart(name: str, margins: dict[str, Margin]) -> Chart:
 
 
 def joint_groups(traces: Traces) -> list[list[int]]:
-    """Those that are furthest from their targets come first."""
+    """The joints for each chart. Those that are furthest from their targets come first."""
     order = np.argsort(
         -np.abs(np.subtract(traces["targets"], traces["positions"])).mean(axis=1), kind="stable"
     ).tolist()
@@ -79,6 +81,7 @@ def joint_groups(traces: Traces) -> list[list[int]]:
 
 
 def joint_charts(traces: Traces, joints: Sequence[int]) -> tuple[Chart, Chart]:
+    """These joints' positions beside their targets, and their torques."""
     positions = Chart("Joint positions and targets", "seconds", "position, and target (dashed)")
     torques = Chart("Joint torques", "seconds", "torque, N m")
     for index, joint in enumerate(joints):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import math
@@ -28,14 +27,14 @@ _LINE_FIELDS = ("checkpoint", "epoch", "frame", "kind", "purpose", "status", "sc
 
 
 def _looks_like_a_value(text: str) -> bool:
-    """Such as 007, 1e-4, 50%, $5, 2026-01-02, March1 and TRUE."""
+    """Whether a spreadsheet would convert this text, as it does 007, 1e-4, 50%, $5, 2026-01-02, March1 and TRUE."""
     rest = re.sub(r"[a-z]+", lambda word: "" if _NUMBER_WORDS.fullmatch(word[0]) else word[0], text.lower())
     are_figures = all(sign.isdigit() or sign in " .,:/()%+-'" or unicodedata.category(sign) == "Sc" for sign in rest)
     return text.lower() in ("true", "false") or (are_figures and any(map(str.isdigit, rest)))
 
 
 def as_text(value: object) -> object:
-    """A spreadsheet runs or converts what it can, quoted or not. Text that starts with ' it leaves alone."""
+    """A cell's value, with a leading ' on text that a spreadsheet would run or convert, quoted or not."""
     if not isinstance(value, str):
         return value
     text = printable(value).replace("\n", r"\n")
@@ -43,7 +42,7 @@ def as_text(value: object) -> object:
 
 
 def as_csv(rows: Sequence[Row]) -> bytes:
-    """Text is quoted and numbers are not."""
+    """The content of a CSV file. Text is quoted and numbers are not."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     content = io.StringIO()
     writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
@@ -53,17 +52,13 @@ def as_csv(rows: Sequence[Row]) -> bytes:
     return content.getvalue().encode("ascii" if content.getvalue().isascii() else "utf-8-sig")
 
 
-def is_ranking(content: bytes) -> bool:
-    """Whether we wrote this, from `ranking_rows` or `recipe_rows`."""
-    return content.lstrip(codecs.BOM_UTF8).startswith((b'"ranking","rank",', b'"ranking","settings",'))
-
-
 def _bounds(name: str, interval: Sequence[float] | None) -> dict[str, float | None]:
     low, high = interval or (None, None)
     return {f"{name}_low": low, f"{name}_high": high}
 
 
 def result_rows(run: ScoredRun) -> Iterator[Row]:
+    """A row for each line of the run's results."""
     for result in sorted(run.all_results, key=_place_in_training):
         is_current = run.conditions.include(result)
         row = {"run": run.name, **{key: result.get(key) for key in _LINE_FIELDS}}
@@ -86,6 +81,7 @@ def result_rows(run: ScoredRun) -> Iterator[Row]:
 
 
 def ranking_rows(rankings: Sequence[Ranking]) -> Iterator[Row]:
+    """A row for each run."""
     for number, ranking in enumerate(rankings, 1):
         for run in ranking.runs:
             yield {
@@ -97,10 +93,12 @@ def ranking_rows(rankings: Sequence[Ranking]) -> Iterator[Row]:
                 "confirmed": int(run.best["confirmed"]),
                 "tied_with_first": int(run in ranking.tied),
                 "caveats": " ".join(run.best["caveats"]),
+                "test": assignments(ranking.differences),
             }
 
 
 def recipe_rows(rankings: Sequence[Ranking]) -> Iterator[Row]:
+    """A row for each set of runs that were trained alike."""
     for number, ranking in enumerate(rankings, 1):
         for recipe in ranking.recipes:
             yield {

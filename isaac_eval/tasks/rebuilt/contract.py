@@ -180,6 +180,7 @@ _OUTSIDE_TEST_DIGEST = (
     *("reset", "physics_step", "friction_cone", "self_collisions"),
     *("reward_floor", "is_training_reward", "training_scales"),
 )
+COMPARED_KEYS = tuple(key for key in TEST_KEYS if key not in _OUTSIDE_TEST_DIGEST)  # equal in runs that rank together
 
 
 def is_test_key(dotted: str) -> bool:
@@ -269,5 +270,5 @@ def test_digest(contract: Contract, robot_digest: str) -> str:
     tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
     if contract.terrain != "saved":
         del tree["saved_terrain"]
-    test = {key: value for key, value in tree.items() if key in TEST_KEYS and key not in _OUTSIDE_TEST_DIGEST}
+    test = {key: value for key, value in tree.items() if key in COMPARED_KEYS}
     return fingerprint({**test, "robot": robot_digest})

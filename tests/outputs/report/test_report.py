@@ -1,6 +1,5 @@
 """Runs are really scored, and their report is opened in a real browser that has no network."""
 
-import csv
 import json
 import shutil
 import subprocess
@@ -9,37 +8,22 @@ import sys
 import imageio_ffmpeg
 import numpy as np
 import pytest
-import yaml
-from scipy import stats
 from tensorboardX import SummaryWriter
 
-from isaac_eval.outputs.report import comparison
 from isaac_eval.outputs.report import page as page_module
-from isaac_eval.outputs.report.comparison import bootstrap_interval, interquartile_mean
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.settings import Job
-from isaac_eval.trees import merge
 from tests import toys
+from tests.outputs.report import runs
+from tests.outputs.report.runs import rows
 from tests.support import REPO, results, run_cli, scores
 
 MARKUP = "=1+1 <img src=x onerror=alert(1)> {{7*7}} é\x1b"
-QUICK = ("headless=True", "eval.retest_episodes=128", "eval.confirm_episodes=64")
+EFFORT = ("eval.episodes=32", "eval.retest_episodes=128", "eval.confirm_episodes=64")
 
 
 def scored(folder, actions, *settings, **params):
-    run = toys.toy_run(folder, length=5)
-    config = yaml.safe_load((run / "toy.yaml").read_text())
-    (run / "toy.yaml").write_text(yaml.safe_dump(merge(config, {"params": params})))
-    for epoch, action in enumerate(actions, 1):
-        toys.save_constant(run, epoch, action)
-    status, output = run_cli("play", f"dir_to_monitor={run}", *QUICK, *settings)
-    assert status == 0, output
-    return run
-
-
-def rows(path):
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+    return runs.scored(folder, actions, *EFFORT, *settings, **params)
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +60,7 @@ def run(tmp_path_factory):
     settings = ("eval.stress=True", "eval.task.env_config.length=6")
     run = scored(tmp_path_factory.mktemp("one") / MARKUP, [0.3, 0.8, 0.8001, 0.1], *settings)
     (run / "nn" / f"{MARKUP}.pth").write_bytes(b"half")
-    run_cli("play", f"dir_to_monitor={run}", *QUICK, *settings, "eval.settle_seconds=0")
+    run_cli("play", f"dir_to_monitor={run}", *runs.QUICK, *EFFORT, *settings, "eval.settle_seconds=0")
     with SummaryWriter(str(run / "summaries")) as writer:
         for frame in range(0, 401, 50):
             writer.add_scalar("rewards/step", 3.25, frame)
@@ -186,8 +170,8 @@ def test_many_runs_are_ranked_only_where_comparable_and_pooled_only_where_traine
 
 def test_runs_chosen_by_a_metric_are_ranked_by_it(tmp_path):
     settings = ("eval.rank_by=-return", "eval.episodes=1")
-    runs = [scored(tmp_path / "a", [0.5], *settings), scored(tmp_path / "b", [-0.5], *settings)]
-    assert run_cli("report", *runs, f"out={tmp_path / 'page.html'}")[0] == 0
+    both = [scored(tmp_path / "a", [0.5], *settings), scored(tmp_path / "b", [-0.5], *settings)]
+    assert run_cli("report", *both, f"out={tmp_path / 'page.html'}")[0] == 0
     assert [row["run"] for row in rows(tmp_path / "page-ranking.csv")] == ["b", "a"]
 
 
@@ -196,23 +180,6 @@ def test_every_scenario_lies_on_the_trainers_axis(tmp_path):
     folder = scored(tmp_path / "run", [0.5], crowd, config={"env_config": {"agents": 2}})
     run = ScoredRun.read("run", Job(str(folder)))
     assert {line["scenario"]: run.step(line) for line in run.results} == {"nominal": 50, "crowd": 50}
-
-
-def test_the_interquartile_mean_and_its_interval_agree_with_scipy():
-    values = np.random.default_rng(0).lognormal(size=21)
-    for count in range(1, 22):
-        assert interquartile_mean(values[:count]) == pytest.approx(stats.trim_mean(values[:count], 0.25))
-    theirs = stats.bootstrap(
-        (values,), lambda drawn, axis: stats.trim_mean(drawn, 0.25, axis), method="percentile", random_state=0
-    )
-    assert bootstrap_interval(values) == pytest.approx(list(theirs.confidence_interval), rel=0.03)
-
-
-@pytest.mark.parametrize(("runs", "low", "high"), [(3, 0.7, 0.8), (5, 0.83, 0.91), (10, 0.9, 0.98)])
-def test_how_often_the_interval_over_runs_covers_the_truth(runs, low, high, monkeypatch):
-    monkeypatch.setattr(comparison, "_RESAMPLES", 1000)
-    intervals = np.array([bootstrap_interval(drawn) for drawn in np.random.default_rng(0).normal(size=(1000, runs))])
-    assert low < np.mean((intervals[:, 0] < 0) & (intervals[:, 1] > 0)) < high
 
 
 def test_a_video_too_large_for_the_page_is_named(run, tmp_path, monkeypatch):
