@@ -127,7 +127,7 @@ def export_policy(
 
 
 def copy_with_metadata(content: bytes, path: Path, metadata: Mapping[str, str]) -> Exported:
-    """For a policy that is ONNX already. Its graph stays as it is."""
+    """Writes a policy that is ONNX already to `path`, with `metadata` added to its own."""
     import onnx
 
     model = onnx.load_from_string(content)
@@ -173,7 +173,12 @@ def _open(content: bytes) -> InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # its errors reach us as exceptions
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        content,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["ConstantFolding"],  # it has no limit
+    )
 
 
 def _compare(actor: _Actor, session: InferenceSession) -> float:

@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple, Optional, Sequence, Tuple
 import torch
 from torch import Tensor
 
-from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.policy.policy import Policy, StagedWeights
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.spaces import Continuous, Discrete, EnvSpec, Observation, head_width
@@ -59,8 +59,11 @@ class _ExportedNetwork:
         self, observation: Observation, state: Sequence[Tensor], mask: Tensor | None, deterministic: bool
     ) -> tuple[Tensor, Sequence[Tensor]]:
         assert self.export
-        with torch.no_grad():
-            actions, state = _any_batch(self.export)(observation, state, mask)
+        try:
+            with torch.no_grad():
+                actions, state = _any_batch(self.export)(observation, state, mask)
+        except InvalidCheckpoint as error:  # it passed its trial, and fails on what it observes now
+            raise UsageError(f"This exported policy cannot be played on ({error}). Remove it from the run.") from None
         if isinstance(self._spec.action_space, Continuous):
             return actions.float(), state
         return actions.long().flatten() if isinstance(self._spec.action_space, Discrete) else actions.long(), state

@@ -47,6 +47,7 @@ class Policy:
         self.can_sample = can_sample  # if not, it gives its mean actions whatever it is asked for
         self._scales_bytes = scales_bytes  # as for images, to 0..1
         self.clip = min(spec.clip_observations, clip)
+        self.action_bounds = action_bounds
         bounds = (action_bounds.low, action_bounds.high) if action_bounds else ()
         self._bounds = [torch.tensor(bound, dtype=torch.float32, device=spec.device) for bound in bounds]
         space = spec.action_space

@@ -53,6 +53,8 @@ class CheckpointFormat:
     unpack: Callable[[Path, Limits], None] = lambda path, limits: None
     # For a folder of checkpoints, a value that changes with the files that `gather` takes from.
     companions: Callable[[Path], object] = lambda folder: None
+    # Whether a file with the suffix is no checkpoint of the run in which it lies. It is scored only if it is named.
+    passes_over: Callable[[Path], bool] = lambda path: False
 
     def read(self, path: Path, limits: Limits) -> Checkpoint:
         """Raises InvalidCheckpoint for what the file holds, and OSError if it cannot be read."""

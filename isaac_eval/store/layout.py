@@ -35,6 +35,7 @@ class Source(NamedTuple):
     trainers_folder: str  # inside it
     watched: tuple[Path, ...]  # all that its checkpoints may be in
     training: TrainingLog | None
+    passes_over: Callable[[Path], bool] = lambda path: False  # as its CheckpointFormat does
 
 
 class OutFolder:
@@ -54,6 +55,7 @@ class OutFolder:
         self.code = root / "code.json"
         self.trainer = root / "trainer.json"
         self.given_config = root / "run_config.yaml"
+        self.activation = root / "activation.json"
         self.task = root / "task.yaml"
         self.margins = root / "margins.json"
         self.leaders_margins = root / "margins.jsonl"
@@ -90,7 +92,8 @@ class RunFolder:
         is_ours = root in (out.root, out.snapshots) or root.parent == out.copies  # an output folder, without its run
         if not is_ours or (root / format.folder).is_dir():
             everywhere = tuple(dict.fromkeys((root / format.folder, root, *snapshots)))
-            out.source = Source(root, format.folder, everywhere, training(root) if training else None)
+            log = training(root) if training else None
+            out.source = Source(root, format.folder, everywhere, log, format.passes_over)
         if job.single and not job.follow:
             return cls(root, out, format, (folder,), only=target)
         return cls(root, out, format, tuple(dict.fromkeys((root / format.folder, folder, *snapshots))))
@@ -99,7 +102,7 @@ class RunFolder:
         """The files there now."""
         if self.only:
             return [self.only] if self.only.is_file() else []
-        return checkpoints_in(self.watched, self.format.suffix)
+        return [path for path in checkpoints_in(self.watched, self.format.suffix) if not self.format.passes_over(path)]
 
     def last_written_first(self) -> list[Path]:
         """`checkpoints`, less any that has gone meanwhile."""

@@ -32,7 +32,7 @@ class UnscoredFiles:
         names = {name for name, _ in done}
         for path in checkpoints_in(out.source.watched, out.suffix):
             now, (then, weights) = signature_of(path), self._seen.get(str(path), (None, ""))
-            if not now or path == out.best_checkpoint:
+            if not now or path == out.best_checkpoint or out.source.passes_over(path):
                 continue
             if by_name and (path.name in names or weights in scores):
                 continue

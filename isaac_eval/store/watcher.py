@@ -72,6 +72,7 @@ class Watcher(Generic[Verified]):
         self._settings = settings
         self._verify = verify
         self._format = run.format
+        self._only = run.only
         self._alive = alive
         self._changes = Changes(run, settings.poll_seconds, use_events=follow)
         self._done = dict(done or {})
@@ -174,6 +175,9 @@ class Watcher(Generic[Verified]):
             return
         self._done.pop(path, None)
         self._waiting.pop(path, None)
+        if signature and not self._only and self._format.passes_over(Path(path)):
+            self._unsorted = self._unsorted or bool(waiting)
+            return
         self._unsorted = self._unsorted or bool(signature or waiting)
         if signature:
             self._alive()

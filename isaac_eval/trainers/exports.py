@@ -15,11 +15,12 @@ from isaac_eval.errors import UsageError
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.store.training_curve import TrainingCurve
+from isaac_eval.trainers.our_exports import FOLDER
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.recognition import saved_configs
-from isaac_eval.trainers.registry import owner_of_run, whole_run
+from isaac_eval.trainers.registry import is_trainers_config, owner_of_run, whole_run
 from isaac_eval.trainers.rsl_rl.agent import flat_agent, recognises_config
-from isaac_eval.trainers.run_task import RunTask, find_task
+from isaac_eval.trainers.run_task import RunTask, check_named_config, find_task
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -27,17 +28,21 @@ if TYPE_CHECKING:
     from isaac_eval.policy.policy import Policy
     from isaac_eval.policy.weights import ActorWeights
 
-FOLDER = "exported"  # where Isaac Lab's play scripts put them
-
 
 @dataclass(frozen=True)
 class ExportConfig(RunConfig):
+    """The run of an exported policy."""
+
     clip_actions: float  # rsl_rl's wrapper applies it, so its exports lack it
     trainer_settings: Tree
     registered: Tree
 
     def policy_settings(self) -> dict[str, object]:
         return {"trainer": "export", "clip_actions": self.clip_actions, **self.trainer_settings}
+
+    @property
+    def action_clip(self) -> float:
+        return self.clip_actions
 
     def env_settings(self) -> Tree:
         return self.trainer_settings
@@ -55,13 +60,14 @@ class ExportConfig(RunConfig):
 
 
 def surroundings(run: Path, job: Job) -> tuple[str, str, str, Tree, Path | None, float, Tree, Tree]:
-    """The fields of an ExportConfig."""
+    """The fields of an ExportConfig, from the configs around the export."""
+    check_named_config(job, is_trainers_config)
     given: list[tuple[Path | None, Tree]] = [(None, yaml.full_load(job.inline_config))] if job.inline_config else []
     for path, document in given or saved_configs(Path(job.run_config or run), job):
         if recognises_config(document):  # read here, since rsl_rl's reader refuses the networks that need an export
             return (*find_task(run, job, path), path, *_rsl_rl_rules(flat_agent(document), path), {})
     if (owner := owner_of_run(run, job)) and not owner.is_export:
-        with contextlib.suppress(UsageError):
+        with contextlib.suppress(UsageError):  # such as a network that only its export can run
             own = owner.load_config(run, whole_run(run, job))
             task = RunTask(own.origin, own.simulator, own.task_name, own.task)
             return (*task, own.path, math.inf, own.env_settings(), own.registered_env())
@@ -78,10 +84,11 @@ def _rsl_rl_rules(agent: Tree, path: Path | None) -> tuple[float, Tree]:
 
 
 def epoch_in(name: str) -> int:
+    """The number that ends a file's name, or 0."""
     match = re.search(r"_(\d{1,18})\.\w+$", name)
     return int(match[1]) if match else 0
 
 
 def no_curve(run: Path) -> TrainingCurve:
-    """An export does not say how its epoch lies on a trainer's charts."""
+    """An empty curve, since an export does not say how its epoch lies on a trainer's charts."""
     return TrainingCurve(run / FOLDER, "reward")

@@ -80,6 +80,11 @@ class RunConfig(ABC):
         return float(lookup(self.task, "env.clipObservations") or math.inf)
 
     @property
+    def action_clip(self) -> float:
+        """The clip that the trainer applies between its network and the env, on both sides of 0."""
+        return math.inf
+
+    @property
     def training(self) -> Training:
         return Training()
 

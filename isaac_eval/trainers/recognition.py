@@ -15,6 +15,7 @@ from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.seen import Signature, signature_of
 from isaac_eval.store.yaml_data import read_yaml
+from isaac_eval.trainers.our_exports import FOLDER
 from isaac_eval.trainers.protocol import Trainer
 from isaac_eval.trees import Tree
 
@@ -27,15 +28,16 @@ def owns_file(trainer: Trainer, path: Path, limits: Limits) -> bool:
 
 
 def owns_checkpoints(trainer: Trainer, folders: Iterable[Path], limits: Limits) -> bool:
+    """Whether one of the first files in these folders is a checkpoint of this trainer."""
     return any(
-        owns_file(trainer, folder / name, limits)
+        owns_file(trainer, folder / name, limits) and not trainer.checkpoints.passes_over(folder / name)
         for folder in folders
         for name in sorted(checkpoint_names(folder, trainer.checkpoints.suffix))[:_MOST_FILES]
     )
 
 
 def owns_run(trainer: Trainer, job: Job) -> bool:
-    """By its checkpoints, by the copy of its best, or by its config."""
+    """Whether the job's run is this trainer's, by its checkpoints, by the copy of its best, or by its config."""
     run, limits = RunFolder.of(job, trainer.checkpoints), job.eval.limits
     return (
         owns_checkpoints(trainer, (run.root / run.format.folder, run.root, *run.watched), limits)
@@ -45,7 +47,7 @@ def owns_run(trainer: Trainer, job: Job) -> bool:
 
 
 def owns_config(trainer: Trainer, job: Job, run: Path | None) -> bool:
-    """The one that the user gave, or else any that is saved in `run`."""
+    """Whether the config that the user gave is this trainer's; or without one, any that is saved in `run`."""
     if job.inline_config:
         return trainer.recognises_config(yaml.full_load(job.inline_config))
     place = Path(job.run_config) if job.run_config else run
@@ -55,7 +57,11 @@ def owns_config(trainer: Trainer, job: Job, run: Path | None) -> bool:
 def saved_configs(place: Path, job: Job) -> Iterator[tuple[Path, Tree]]:
     """The YAML file at `place`, or those in that folder, as far as they can be read. Callers must not change them."""
     names = sorted([*checkpoint_names(place, ".yaml"), *checkpoint_names(place, ".yml")])[:_MOST_FILES]
-    for path in (place, place / "params" / "agent.yaml", *(place / name for name in names)):
+    for path in (
+        place,
+        *(place / folder / "agent.yaml" for folder in ("params", FOLDER)),
+        *(place / name for name in names),
+    ):
         signature = signature_of(path)
         document = _read(path, signature, job.eval.limits) if signature else None
         if isinstance(document, dict):

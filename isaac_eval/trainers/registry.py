@@ -15,6 +15,7 @@ from isaac_eval.store.layout import RunFolder
 from isaac_eval.trainers import recognition
 from isaac_eval.trainers.protocol import RunConfig, Trainer
 from isaac_eval.trainers.training_log import TrainersLog
+from isaac_eval.trees import Tree
 
 # In the order in which trainer=auto asks them. The first also gets what nobody recognises, and exports come last.
 NAMES = ("rl_games", "rsl_rl", "sb3", "skrl", "onnx", "torchscript")
@@ -25,16 +26,16 @@ def trainer_of(job: Job) -> Trainer:
 
 
 def recognised_trainer(job: Job) -> Trainer | None:
-    """None while nothing in the run tells, as in a folder that is still empty."""
+    """The trainer whose files the job is to play. None while nothing tells, as in a folder that is still empty."""
     if job.trainer != "auto":
         return _load(job.trainer)
     for trainer in _all() if job.single else ():
         if recognition.owns_file(trainer, Path(job.target), job.eval.limits):
             return trainer
-    first = RunFolder.of(job, _load(NAMES[0]).checkpoints)
-    if (first.root / first.format.folder).is_dir():
-        return _load(NAMES[0])
-    owner = next((trainer for trainer in _all() if recognition.owns_run(trainer, job)), None)
+    owner = _owner(job)
+    if owner and not (owner.is_export or job.inline_config or _has_checkpoints(owner, job)):
+        # People publish a trainer's config with only the export of its policy.
+        return next((trainer for trainer in _all() if trainer.is_export and recognition.owns_run(trainer, job)), owner)
     if owner or job.follow or job.fallback_config:
         return owner
     # Files that are all damaged go by their suffix, so that the user hears what is wrong with them.
@@ -47,8 +48,25 @@ def recognised_trainer(job: Job) -> Trainer | None:
     return next(by_suffix, None)
 
 
+def _owner(job: Job) -> Trainer | None:
+    """The first trainer that recognises the job's run, by its files or by its config."""
+    first = RunFolder.of(job, _load(NAMES[0]).checkpoints)
+    if (first.root / first.format.folder).is_dir():
+        return _load(NAMES[0])
+    return next((trainer for trainer in _all() if recognition.owns_run(trainer, job)), None)
+
+
+def _has_checkpoints(trainer: Trainer, job: Job) -> bool:
+    """Whether the run has any file that is meant as this trainer's checkpoint, whole or damaged."""
+    run, exports = RunFolder.of(job, trainer.checkpoints), [each for each in _all() if each.is_export]
+    return any(
+        path.is_file() and not any(recognition.owns_file(export, path, job.eval.limits) for export in exports)
+        for path in (run.out.best_checkpoint, *run.checkpoints())
+    )
+
+
 def trainer_in_memory(weights: Mapping[str, object], job: Job) -> str:
-    """Its name. The job's target means nothing here."""
+    """The name of the trainer that these weights are from. The job's target means nothing here."""
     if job.trainer != "auto":
         return job.trainer
     owners = (
@@ -86,27 +104,34 @@ def checkpoint_suffixes(name: str) -> tuple[str, ...]:
 
 
 def run_folder(job: Job) -> RunFolder:
+    """Where the job's checkpoints are, and where its results go."""
     trainer = trainer_of(job)
     if trainer.is_export and not job.eval.out:
         run = RunFolder.of(job, trainer.checkpoints)
+        out = run.out.root / f"exported_{run.format.suffix[1:]}"
         # The results and the best of another trainer's run are not this export's to replace.
-        if owner_of_run(run.root, job) not in (None, trainer):
-            out = run.out.root / f"exported_{run.format.suffix[1:]}"
+        whole = dataclasses.replace(whole_run(run.root, job), follow=True)  # so that no suffix decides
+        if out.is_dir() or recognised_trainer(whole) not in (None, trainer):
             job = dataclasses.replace(job, eval=dataclasses.replace(job.eval, out=str(out)))
     return RunFolder.of(job, trainer.checkpoints, functools.partial(TrainersLog, trainer, job))
 
 
 def whole_run(run: Path, job: Job) -> Job:
-    """For the run in which the job's export lies."""
+    """The same job, for the run in which its export lies."""
     return dataclasses.replace(job, target=str(run), single=False, trainer="auto")
 
 
 def owner_of_run(run: Path, job: Job) -> Trainer | None:
-    return recognised_trainer(dataclasses.replace(whole_run(run, job), follow=True))  # so that no suffix decides
+    """The trainer that wrote the run in which the job's export lies, even if only its config is left."""
+    return _owner(whole_run(run, job))
+
+
+def is_trainers_config(document: Tree) -> bool:
+    return any(trainer.recognises_config(document) for trainer in _all())
 
 
 def with_export_named(job: Job) -> Job:
-    """For a job that is to be pointed at its run, where trainer=auto would find the checkpoints and not the export."""
+    """The job with its export's kind as `trainer`. Pointed at the whole run, `auto` would find the checkpoints."""
     trainer = trainer_of(job)
     if job.trainer != "auto" or not trainer.is_export:
         return job
@@ -114,7 +139,7 @@ def with_export_named(job: Job) -> Job:
 
 
 def load_config(job: Job) -> RunConfig:
-    """Imports nothing of the user's. Raises NoConfig if there is none yet."""
+    """Reads the config of the job's run, and imports nothing of the user's. Raises NoConfig if there is none yet."""
     trainer = trainer_of(job)
     return trainer.load_config(RunFolder.of(job, trainer.checkpoints).root, job)
 

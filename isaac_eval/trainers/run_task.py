@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from isaac_eval.errors import UsageError
 from isaac_eval.settings import Job, Limits
 from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.registry import config_folder, default_settings, task_names
+from isaac_eval.trainers.our_exports import FOLDER
+from isaac_eval.trainers.recognition import saved_configs
 from isaac_eval.trees import Tree, lookup
 
 
@@ -24,12 +26,11 @@ class RunTask(NamedTuple):
 
 
 def find_task(run: Path | None, job: Job, config: Path | None = None) -> RunTask:
-    """An env.yaml beside a `config` that the user named, or else in the run, goes first. `task=` must agree."""
+    """The run's task. A saved env.yaml goes first, and `task=` must agree with it."""
     if job.simulator == "rsl_rl":  # the user's own function builds it, whatever the run saved
         return RunTask("rsl_rl", "rsl_rl", job.task, {})
-    places = [config.parent if config and job.run_config else None, run and run / "params"]
-    path = next((place / "env.yaml" for place in places if place and (place / "env.yaml").is_file()), None)
-    if path:
+    places = [*([config.parent, Path(job.run_config)] if config and job.run_config else []), *([run] if run else [])]
+    if path := next(filter(None, (_env_file(place, job) for place in places)), None):
         saved = saved_task(path, job.eval.limits)
         if job.fallback_config:
             name = lookup(job.fallback_config, "task.name")
@@ -46,14 +47,43 @@ def find_task(run: Path | None, job: Job, config: Path | None = None) -> RunTask
     return RunTask("", "" if job.simulator == "auto" else job.simulator, job.task, {})
 
 
+def _env_file(place: Path, job: Job) -> Path | None:
+    """The env.yaml that `place` is, or holds. Outside params/, a file of that name may well be conda's."""
+    if place.is_file():
+        return place if _describes_env(place, job) else None
+    for path in (place / "params" / "env.yaml", place / "env.yaml", place / FOLDER / "env.yaml"):
+        if path.is_file() and (path.parent.name == "params" or _describes_env(path, job)):
+            return path
+    return None
+
+
+def _describes_env(path: Path, job: Job) -> bool:
+    return any("sim" in document or "scene" in document for _, document in saved_configs(path, job))
+
+
+def check_named_config(job: Job, is_known: Callable[[Tree], bool]) -> None:
+    """Refuses a run_config= that would have no effect. It is for trainers that need no config, and so read none."""
+    place = Path(job.run_config)
+    if not job.run_config or not place.exists():  # a follower may be waiting for it
+        return
+    if place.is_file():
+        read_yaml(place, job.eval.limits)  # says what is wrong with one that cannot be read
+    if not (_env_file(place, job) or any(is_known(document) for _, document in saved_configs(place, job))):
+        raise UsageError(
+            f"run_config={place} is not understood: it is no config of this policy's trainer, and no env.yaml, "
+            "deploy.yaml or task file. Name one of those, or describe the task as docs/task-file.md shows."
+        )
+
+
 def saved_task(path: Path, limits: Limits) -> RunTask:
-    """From the params/env.yaml of Isaac Lab or of mjlab."""
+    """The task in an env.yaml of Isaac Lab or of mjlab."""
     settings = read_yaml(path, limits)
     if not isinstance(settings, dict):
         raise UsageError(f"{path} holds no settings. Restore it from the run.")
+    run = path.parent.parent if path.parent.name in ("params", FOLDER) else path.parent
     if lookup(settings, "sim.mujoco") is not None:
         return RunTask("mjlab", "mjlab", _experiment_name(path.with_name("agent.yaml"), limits), settings)
-    return RunTask("isaaclab", "isaaclab", _recorded_name(path.parent.parent), settings)
+    return RunTask("isaaclab", "isaaclab", _recorded_name(run), settings)
 
 
 def with_name(task: RunTask, job: Job, source: Path | None) -> RunTask:

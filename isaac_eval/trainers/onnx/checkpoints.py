@@ -13,7 +13,8 @@ from google.protobuf.message import DecodeError
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.settings import Limits
 from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat, check_size
-from isaac_eval.trainers.exports import FOLDER, epoch_in
+from isaac_eval.trainers.exports import epoch_in
+from isaac_eval.trainers.our_exports import FOLDER, is_by_product
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, TensorProto
@@ -67,15 +68,16 @@ def recognises_file(path: Path, limits: Limits) -> bool:
         return path.suffix == ".onnx" and file.read(1) == _FIRST_BYTE
 
 
-def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
+def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
+    """The graph, and those inside its nodes."""
     yield graph
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
         for inner in (*([attribute.g] if attribute.HasField("g") else []), *attribute.graphs):
-            yield from _graphs(inner)
+            yield from graphs_in(inner)
 
 
 def _tensors(model: ModelProto) -> Iterator[TensorProto]:
-    for graph in _graphs(model.graph):
+    for graph in graphs_in(model.graph):
         yield from graph.initializer
         attributes = [attribute for node in graph.node for attribute in node.attribute]
         yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
@@ -85,7 +87,7 @@ def _tensors(model: ModelProto) -> Iterator[TensorProto]:
 def _check_operators(model: ModelProto) -> None:
     if model.functions:
         raise InvalidCheckpoint(f"unsupported: it defines the function {model.functions[0].name[:80]}. Inline it")
-    for graph in _graphs(model.graph):
+    for graph in graphs_in(model.graph):
         for node in graph.node:
             if node.domain not in ("", "ai.onnx") or node.op_type in _LOOPS:
                 name = f"{node.domain}.{node.op_type}".lstrip(".")[:80]
@@ -110,12 +112,12 @@ def _check_tensors(model: ModelProto, limits: Limits) -> None:
         if values.dtype.kind == "f" and np.isnan(values).any():  # a bound may be infinite
             raise InvalidCheckpoint(f"not finite: {tensor.name[:80]} holds NaN")
     try:
-        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+        inferred = onnx.shape_inference.infer_shapes(model).graph
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
         raise InvalidCheckpoint(f"corrupt: {str(error)[:120]}") from None
     shapes = [value.type.tensor_type.shape.dim for value in (*inferred.input, *inferred.value_info, *inferred.output)]
     computed = sum(4 * math.prod(max(1, dimension.dim_value) for dimension in shape) for shape in shapes)
-    check_size(computed, limits, "checkpoint_mb", "what it computes")
+    check_size(computed, limits, "checkpoint_mb", "what it computes")  # sizes that show only later: see session.py
 
 
 def _with_external_data(path: Path, content: bytes, limits: Limits) -> bytes:
@@ -148,4 +150,4 @@ def _with_external_data(path: Path, content: bytes, limits: Limits) -> bytes:
     return model.SerializeToString()
 
 
-FORMAT = CheckpointFormat(".onnx", FOLDER, _parse, _peek, gather=_with_external_data)
+FORMAT = CheckpointFormat(".onnx", FOLDER, _parse, _peek, gather=_with_external_data, passes_over=is_by_product)

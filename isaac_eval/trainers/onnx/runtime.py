@@ -6,7 +6,6 @@ import contextlib
 from typing import Sequence
 
 import numpy as np
-import onnxruntime
 import torch
 from onnx import ModelProto
 from torch import Tensor
@@ -14,11 +13,12 @@ from torch import Tensor
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.policy.exported import Export, Forward
 from isaac_eval.spaces import EnvSpec, Observation
+from isaac_eval.trainers.onnx.session import LimitedSession
 from isaac_eval.trainers.onnx.signature import Signature, signature_of
 
 
 def open_export(model: ModelProto, spec: EnvSpec) -> Export:
-    """Changes `model`."""
+    """Opens `model` as it was exported, and also with an open batch size, for which it changes `model`."""
     signature, given = signature_of(model), spec.observation_shape
     shapes = given if isinstance(given, dict) else {"": given}
     for key, port in signature.observations.items():
@@ -45,10 +45,7 @@ def _open_batch_axes(model: ModelProto, signature: Signature) -> None:
 
 
 def _forward(model: ModelProto, signature: Signature, device: str) -> Forward:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # its errors reach us as exceptions
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    session = LimitedSession(model)
     outputs = [signature.action.name, *(state.output for state in signature.states)]
 
     def forward(observation: Observation, state: Sequence[Tensor], mask: Tensor | None) -> tuple[Tensor, list[Tensor]]:

@@ -37,6 +37,10 @@ class RslRlConfig(RunConfig):
     def assumptions(self) -> list[str]:
         return list(self.guesses)
 
+    @property
+    def action_clip(self) -> float:
+        return self.actor.clip_actions
+
     def check_buildable(self) -> None:
         if len(self.actor.groups) > 1 and self.simulator not in _WITH_GROUPS:
             raise UsageError(

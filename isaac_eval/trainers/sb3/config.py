@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Mapping
@@ -14,12 +15,13 @@ from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.torch_zip import open_zip
 from isaac_eval.trainers.protocol import NoCheckpointYet, RunConfig, Training
-from isaac_eval.trainers.run_task import RunTask, find_task
+from isaac_eval.trainers.recognition import saved_configs
+from isaac_eval.trainers.run_task import RunTask, check_named_config, find_task
 from isaac_eval.trainers.sb3 import zoo
 from isaac_eval.trainers.sb3.architecture import Architecture
 from isaac_eval.trainers.sb3.checkpoints import FORMAT, WRITER, Sb3Checkpoint, read_actor
 from isaac_eval.trainers.sb3.saved_model import SavedModel
-from isaac_eval.trainers.sb3.vec_normalize import may_lack_statistics
+from isaac_eval.trainers.sb3.vec_normalize import REMEDY, may_lack_statistics
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ class Sb3Config(RunConfig):
     architecture: Architecture
     attributes: Mapping[str, object]  # of the model
     may_lack_statistics: bool
+    normalised_by: Path | None = None  # the config that says that its observations are normalised
 
     def policy_settings(self) -> dict[str, object]:
         return {"trainer": "sb3", **self.architecture._asdict()}
@@ -51,6 +54,11 @@ class Sb3Config(RunConfig):
             if own != expected:
                 raise InvalidCheckpoint(f"wrong network: it has {key} {own}, where the run has {expected}")
         arrays, normaliser = checkpoint.groups["actor"], checkpoint.normaliser
+        if self.normalised_by and not normaliser:
+            raise InvalidCheckpoint(
+                f"no normaliser: {self.normalised_by.name} says that observations are normalised, and the VecNormalize "
+                f"statistics are missing. {REMEDY}"
+            )
         for key, array in arrays.items():
             check_finite(key, array)
         return ActorWeights.of(arrays, {"": (normaliser.mean, normaliser.std**2)} if normaliser else {})
@@ -63,7 +71,7 @@ class Sb3Config(RunConfig):
             "This model does not record whether it was trained in a VecNormalize, and no statistics lie beside it, so "
             "it gets raw observations. If it was, train with CheckpointCallback(save_vecnormalize=True)."
         )
-        return [doubt] if self.may_lack_statistics else []
+        return [doubt] if self.may_lack_statistics and not self.normalised_by else []
 
     @property
     def training(self) -> Training:
@@ -79,15 +87,16 @@ class Sb3Config(RunConfig):
 
 
 def recognises_config(document: Tree) -> bool:
-    """Isaac Lab's agent.yaml."""
+    """Whether it is the agent.yaml that Isaac Lab saves for Stable-Baselines3."""
     return "n_timesteps" in document and isinstance(document.get("policy"), str)
 
 
 def load_config(run: Path, job: Job) -> Sb3Config:
-    """The network is that of most of the newest files, so that a stray one is rejected, and not all the others."""
+    """The run's config. Its network is that of most of the newest files, so that only a stray one is rejected."""
     if job.params or job.inline_config:
         raise UsageError("A Stable-Baselines3 model holds its own settings. Leave train.params.* and run_config out.")
-    task, folder = _task(run, job), RunFolder.of(job, FORMAT)
+    place = _settings_place(run, job)
+    task, folder = _task(place, job), RunFolder.of(job, FORMAT)
     configs: list[Sb3Config] = []
     faults: dict[Path, str] = {}
     for path in folder.last_written_first() or [folder.out.best_checkpoint]:
@@ -101,7 +110,8 @@ def load_config(run: Path, job: Job) -> Sb3Config:
             break
     if configs:
         votes = collections.Counter(config.architecture for config in configs)
-        return max(reversed(configs), key=lambda config: votes[config.architecture])
+        usual = max(reversed(configs), key=lambda config: votes[config.architecture])
+        return dataclasses.replace(usual, normalised_by=_normalised_by(place, job))
     for path, fault in faults.items():
         if fault.startswith("unsupported"):
             raise UsageError(f"Cannot use {path}: {fault}.")
@@ -116,11 +126,26 @@ def _config_in(path: Path, task: RunTask, limits: Limits) -> Sb3Config:
         return Sb3Config(*task, None, architecture, model.plain(), may_lack_statistics(path, opened, model))
 
 
+def _settings_place(run: Path, job: Job) -> Path:
+    """The folder of the run's settings. run_config= names it, Isaac Lab's agent.yaml, or one of the zoo's files."""
+    if not job.run_config:
+        return run
+    named = Path(job.run_config)
+    folder = named if named.is_dir() else named.parent
+    if not (zoo.settings_folder(folder) and (named.is_dir() or named.name in zoo.FILES)):
+        check_named_config(job, recognises_config)
+    return folder.parent if folder.name == "params" else folder
+
+
+def _normalised_by(place: Path, job: Job) -> Path | None:
+    """The config, of the zoo or of Isaac Lab, that asks for normalised observations."""
+    if settings := zoo.settings_folder(place):
+        return settings / "config.yml" if zoo.normalises(settings, job.eval.limits) else None
+    configs = saved_configs(Path(job.run_config or place), job)
+    return next((path for path, own in configs if recognises_config(own) and own.get("normalize_input")), None)
+
+
 def _task(run: Path, job: Job) -> RunTask:
-    """run_config= names the run's folder, Isaac Lab's params/agent.yaml, or one of the zoo's files."""
-    if job.run_config:
-        run = Path(job.run_config) if Path(job.run_config).is_dir() else Path(job.run_config).parent
-        run = run.parent if run.name == "params" else run
     settings = zoo.settings_folder(run)
     if settings:
         return zoo.zoo_task(settings, job)

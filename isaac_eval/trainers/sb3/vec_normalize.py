@@ -28,7 +28,7 @@ _NUMBERED = re.compile(r"(.*)_(\d+_steps)")
 _KEPT_COPY = re.compile(r"[0-9a-f]{64}")  # we wrote it, so no statistics will follow
 _SAVING_SECONDS = 0.5  # a trainer that has written nothing for this long has finished its save
 _LONGEST_WAIT_SECONDS = 60
-_REMEDY = "Train with CheckpointCallback(save_vecnormalize=True)"
+REMEDY = "Train with CheckpointCallback(save_vecnormalize=True)"
 
 
 class Statistics(NamedTuple):
@@ -123,7 +123,7 @@ def find_statistics(path: Path, model: SavedModel, limits: Limits) -> bytes | No
         unfit = f" Those in {others[0].name} are of another step, or cannot be read." if others else ""
         raise InvalidCheckpoint(
             f"no normaliser: the VecNormalize statistics of step {step} are missing.{unfit} "
-            f"{_REMEDY}, or save them as {own[0].name}"
+            f"{REMEDY}, or save them as {own[0].name}"
         )
     return None
 
@@ -202,7 +202,7 @@ def warning_if_borrowed(content: bytes, model: SavedModel, limits: Limits) -> st
         return ""
     return (
         "This checkpoint has no VecNormalize statistics of its own, so it acts with those of about step "
-        f"{saved.statistics.seen:.0f}. It may do worse than it did in training. {_REMEDY}."
+        f"{saved.statistics.seen:.0f}. It may do worse than it did in training. {REMEDY}."
     )
 
 

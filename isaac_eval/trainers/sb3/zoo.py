@@ -12,15 +12,16 @@ from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trainers.run_task import RunTask, find_task, gymnasium_task, with_name
 from isaac_eval.trees import Tree
 
+FILES = ("args.yml", "config.yml")
 # Each changes what the policy sees or does, by Python code that the run only names.
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "frame_stack")
 
 
 def settings_folder(run: Path) -> Path | None:
-    """The run itself is that folder where the user names it with run_config=."""
+    """The folder in `run` that has the zoo's files. That is `run` itself where run_config= names the folder."""
     with contextlib.suppress(OSError):
         for folder in (run, *sorted(run.iterdir())):
-            if (folder / "args.yml").is_file() and (folder / "config.yml").is_file():
+            if all((folder / name).is_file() for name in FILES):
                 return folder
     return None
 
@@ -34,7 +35,7 @@ def normalises(folder: Path, limits: Limits) -> bool:
 
 
 def zoo_task(folder: Path, job: Job) -> RunTask:
-    arguments, settings = (_read(folder / name, job.eval.limits) for name in ("args.yml", "config.yml"))
+    arguments, settings = (_read(folder / name, job.eval.limits) for name in FILES)
     wrappers = [key for key in _WRAPPERS if settings.get(key)]
     if job.fallback_config or (wrappers and job.task not in ("", arguments.get("env"))):
         return find_task(None, job)

@@ -95,6 +95,22 @@ def test_a_model_that_cannot_show_it_gets_a_warning(dtype, warns, tmp_path, capl
     assert ("gets raw observations" in caplog.text) == warns
 
 
+@pytest.mark.parametrize("algorithm", ["PPO", "SAC"])
+def test_a_model_whose_config_asks_for_statistics_does_not_act_without_them(algorithm, tmp_path):
+    path = save(make_model(algorithm).learn(16), tmp_path / "model.zip")
+    (tmp_path / "params").mkdir()
+    (tmp_path / "params" / "agent.yaml").write_text("{policy: MlpPolicy, n_timesteps: 16, normalize_input: true}")
+    with pytest.raises(InvalidCheckpoint, match=r"^no normaliser: agent.yaml says"):
+        isaac_eval.load_policy(path)
+
+
+def test_a_run_config_that_says_nothing_to_this_trainer_is_refused(tmp_path):
+    path = save(make_model(), tmp_path / "model.zip")
+    (tmp_path / "mine.yaml").write_text("gains: [20, 20]")
+    with pytest.raises(isaac_eval.UsageError, match=r"mine.yaml is not understood"):
+        isaac_eval.load_policy(path, tmp_path / "mine.yaml")
+
+
 def test_the_one_file_of_a_run_serves_earlier_models_with_a_warning_and_later_ones_not_at_all(tmp_path, caplog):
     model = with_checkpoints(tmp_path, statistics=False)
     final = save(model, tmp_path / "model.zip")
