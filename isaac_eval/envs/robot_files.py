@@ -5,105 +5,82 @@ from __future__ import annotations
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Mapping, NamedTuple, cast
-from xml.etree import ElementTree
+from typing import Mapping, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
-import trimesh
 from scipy.spatial.transform import Rotation
 
+from isaac_eval.formats.meshes import read_mesh
+from isaac_eval.formats.mjcf import expand
+from isaac_eval.formats.urdf import Geometry, Urdf, mesh_places, parse_urdf
+from isaac_eval.formats.xml_data import read_xml
 from isaac_eval.scene.shapes import FIRST_HIDDEN_GROUP, SIZES_USED, Shape
 from isaac_eval.scene.transforms import from_wxyz, matrix, moved, turn
 
 log = logging.getLogger(__name__)
 
+_MOST_FACES = 5_000_000  # of one mesh
+
 
 class Link(NamedTuple):
+    """A rigid part, with what is drawn of it."""
+
     parent: str | None
     offset: np.ndarray  # 4x4: its frame in its parent's, with every joint at zero
     shapes: list[Shape]  # in its own frame; their `body` means nothing yet
 
 
 def read_links(path: Path, root: Path, y_up_meshes: bool = False) -> dict[str, Link]:
-    """`root` is a further place to look for meshes."""
-    document = ElementTree.parse(path).getroot()
+    """The file's links, by name. `root` is a further place to look for meshes."""
+    document = read_xml(path)
     if document.tag == "mujoco":
+        expand(document, path)
         return _Mjcf(document, path.parent).links
-    return _Urdf(document, [path.parent, root, *path.parents][:6], y_up_meshes).links
+    return _urdf_links(parse_urdf(document), [path.parent, root, *path.parents][:6], y_up_meshes)
 
 
 def _numbers(text: str) -> np.ndarray:
     return np.array(text.split(), dtype=float)
 
 
-def _mesh(paths: list[Path], scale: str) -> Shape | None:
+def _mesh(paths: list[Path], scale: np.ndarray) -> Shape | None:
     try:
-        found = next((path for path in paths if path.is_file()), paths[0])
-        mesh = cast(trimesh.Trimesh, trimesh.load(found, force="mesh"))
-        shape = Shape("mesh", 0, vertices=np.asarray(mesh.vertices), faces=np.asarray(mesh.faces, np.int32))
-    except Exception as error:  # trimesh passes on whatever its readers raise
+        vertices, faces = read_mesh(next(filter(Path.is_file, paths), paths[0]), scale, _MOST_FACES)
+    except (ValueError, OSError) as error:
         log.warning("Cannot read the mesh %s (%s). For .dae files: pip install pycollada.", paths[0].name, error)
         return None
-    return moved(shape, np.diag([*np.resize(_numbers(scale), 3), 1.0])) if len(mesh.faces) else None
+    return Shape("mesh", 0, vertices=vertices, faces=faces.astype(np.int32)) if len(faces) else None
 
 
 def _coloured(shape: Shape, rgba: str | None) -> Shape:
     return dataclasses.replace(shape, rgba=tuple(_numbers(rgba).tolist())) if rgba else shape
 
 
-class _Urdf:
-    def __init__(self, robot: Element, folders: list[Path], y_up_meshes: bool) -> None:
-        self._folders = folders
-        self._y_up_meshes = y_up_meshes
-        self._colours = {
-            material.get("name"): colour.get("rgba")
-            for material in robot.iter("material")
-            for colour in material.findall("color")
-        }
-        joints = {child.get("link"): joint for joint in robot.findall("joint") for child in joint.findall("child")}
-        self.links = {}
-        for link in robot.findall("link"):
-            name = link.attrib["name"]
-            joint = joints.get(name, Element("joint"))
-            parent = next((parent.get("link") for parent in joint.findall("parent")), None)
-            shapes = self._shapes(link, "visual") or self._shapes(link, "collision")
-            self.links[name] = Link(parent, self._origin(joint), shapes)
+def _urdf_links(urdf: Urdf, folders: list[Path], y_up_meshes: bool) -> dict[str, Link]:
+    joints, links = {joint.child: joint for joint in urdf.joints}, {}
+    for name, link in urdf.links.items():
+        shapes = _urdf_shapes(link.visuals, folders, y_up_meshes) or _urdf_shapes(link.collisions, folders, False)
+        joint = joints.get(name)
+        links[name] = Link(joint.parent, joint.origin, shapes) if joint else Link(None, np.eye(4), shapes)
+    return links
 
-    @staticmethod
-    def _origin(element: Element) -> np.ndarray:
-        origin = next((origin.attrib for origin in element.findall("origin")), {})
-        return matrix(
-            _numbers(origin.get("xyz", "0 0 0")), Rotation.from_euler("xyz", _numbers(origin.get("rpy", "0 0 0")))
-        )
 
-    def _shapes(self, link: Element, tag: str) -> list[Shape]:
-        shapes = []
-        for part in link.findall(tag):
-            rgba = next((colour.get("rgba") for colour in part.findall("material/color")), None)
-            rgba = rgba or next((self._colours.get(own.get("name")) for own in part.findall("material")), None)
-            for shape in filter(None, map(self._solid, part.findall("geometry/*"))):
-                if shape.kind == "mesh" and tag == "visual" and self._y_up_meshes:
-                    shape = moved(shape, turn("x", np.pi / 2))
-                shapes.append(_coloured(moved(shape, self._origin(part)), rgba))
-        return shapes
-
-    def _solid(self, geometry: Element) -> Shape | None:
-        values = geometry.attrib
-        if geometry.tag == "mesh":
-            name = values["filename"].rpartition("://")[2]
-            names = (name, name.partition("/")[2] or name)  # with and without a ROS package's name
-            return _mesh([folder / own for own in names for folder in self._folders], values.get("scale", "1"))
-        if geometry.tag == "box":
-            return Shape("box", 0, tuple(_numbers(values["size"]) / 2))
-        if geometry.tag in ("sphere", "cylinder", "capsule"):
-            return Shape(geometry.tag, 0, (float(values["radius"]), float(values.get("length", 0)) / 2, 0.0))
-        return None
+def _urdf_shapes(geometries: list[Geometry], folders: list[Path], y_up_meshes: bool) -> list[Shape]:
+    shapes = []
+    for kind, origin, size, filename, rgba in geometries:
+        if kind == "mesh":
+            shape = _mesh(mesh_places(filename, folders), size)
+            origin = origin @ turn("x", np.pi / 2) if y_up_meshes else origin
+        else:
+            shape = Shape(kind, 0, tuple(size.tolist())) if kind in SIZES_USED else None
+        if shape:
+            shapes.append(dataclasses.replace(moved(shape, origin), rgba=rgba or shape.rgba))
+    return shapes
 
 
 class _Mjcf:
     def __init__(self, model: Element, folder: Path) -> None:
-        _expand_includes(model, folder)
         compiler = {key: value for element in model.iter("compiler") for key, value in element.attrib.items()}
         self._degrees = compiler.get("angle", "degree") == "degree"
         self._euler = compiler.get("eulerseq", "xyz")
@@ -147,7 +124,7 @@ class _Mjcf:
         kind, frame = geom.get("type", "mesh" if "mesh" in geom else "sphere"), self._frame(geom)
         if kind == "mesh":
             mesh = self._meshes[geom["mesh"]]
-            shape = _mesh([self._mesh_folder / mesh["file"]], mesh.get("scale", "1"))
+            shape = _mesh([self._mesh_folder / mesh["file"]], np.resize(_numbers(mesh.get("scale", "1")), 3))
         elif kind in SIZES_USED:
             size = np.append(_numbers(geom["size"]), np.zeros(3))[:3]
             if "fromto" in geom:
@@ -182,21 +159,11 @@ class _Mjcf:
         return matrix(_numbers(values.get("pos", "0 0 0")), rotation)
 
 
-def _expand_includes(element: Element, folder: Path) -> None:
-    children: list[Element] = []
-    for child in element:
-        included = child.tag == "include"
-        source = ElementTree.parse(folder / child.attrib["file"]).getroot() if included else child
-        _expand_includes(source, folder)
-        children += list(source) if included else [child]
-    element[:] = children
-
-
 def _unit(vector: np.ndarray) -> np.ndarray:
     return vector / np.linalg.norm(vector)
 
 
 def _z_along(direction: np.ndarray) -> Rotation:
-    """The shortest turn that does it."""
+    """The shortest turn that takes the z axis to this direction."""
     x, y, z = _unit(direction)
     return Rotation.from_quat([-y, x, 0, 1 + z] if z > -1 + 1e-9 else [1, 0, 0, 0])

@@ -1,8 +1,7 @@
-"""Reads YAML from a run folder as plain data, however it was saved and whatever tags it holds."""
+"""Reads YAML from a run folder as plain data, whatever tags it holds."""
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -35,8 +34,8 @@ class Budget:
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, text: str, budget: Budget) -> None:
-        super().__init__(text)
+    def __init__(self, content: bytes, budget: Budget) -> None:
+        super().__init__(content)  # which decodes it as UTF-8, or as UTF-16 after a byte order mark
         self._budget = budget
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
@@ -66,11 +65,11 @@ _Loader.add_implicit_resolver(
 
 
 def read_yaml(path: Path, limits: Limits) -> Any:
+    """The file's one document. Raises UsageError with the cause for a file that is not sound."""
     try:
         Budget(path, limits).spend(path.stat().st_size)
-        text = _decode(path.read_bytes())
-        _check_spaces(text)
-        loader = _Loader(text, Budget(path, limits))
+        loader = _Loader(path.read_bytes(), Budget(path, limits))
+        _check_spaces(loader.buffer.lstrip("\ufeff"))
         documents = []
         while loader.check_node():
             node = loader.get_node()
@@ -83,22 +82,13 @@ def read_yaml(path: Path, limits: Limits) -> Any:
         return documents[0] if documents else None
     except RecursionError:
         cause = "it is nested too deeply, or contains itself"
+    except yaml.reader.ReaderError as error:
+        cause = f"it is not text in the encoding UTF-8, as {error.character:#04x} at position {error.position} shows"
     except yaml.MarkedYAMLError as error:
         cause = f"line {error.problem_mark.line + 1}: {error.problem}" if error.problem_mark else str(error.problem)
     except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
         cause = " ".join(str(error).split())
     raise UsageError(f"Cannot read {path}: {cause}. Mend it, or name another file with run_config=FILE.")
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return content.decode("utf-32")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
 
 
 def _check_spaces(text: str) -> None:

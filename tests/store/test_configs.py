@@ -55,7 +55,6 @@ def test_an_unresolved_isaacgymenvs_config_is_resolved(tmp_path):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("0.0003", "3e-4"),
         CLEAN.replace(": true", ": True"),
@@ -64,7 +63,7 @@ def test_an_unresolved_isaacgymenvs_config_is_resolved(tmp_path):
         CLEAN + "      normalize_input: True\n    algo:\n      name: a2c_continuous\n",
         CLEAN.replace("café", "note\u00a0: x") + "wandb_name: 'essai\u00a0: 1'\n",
     ],
-    ids=["BOM", "UTF-16", "Windows-1252", "CRLF", "3e-4", "True", "yes", "markers", "keys repeated", "French"],
+    ids=["BOM", "UTF-16", "CRLF", "3e-4", "True", "yes", "markers", "keys repeated", "French"],
 )
 def test_a_config_reads_the_same_however_it_was_saved(content, tmp_path):
     assert found(tmp_path, content) == found(tmp_path, CLEAN)
@@ -78,11 +77,13 @@ def test_a_config_reads_the_same_however_it_was_saved(content, tmp_path):
         (CLEAN + "      normalize_input: false\n", "given twice"),
         (CLEAN + "---\n" + CLEAN, "2 YAML documents"),
         (CLEAN.replace("{name: actor_critic}", "{name: actor_critic, units: '${nowhere}'}"), "cannot resolve"),
+        (CLEAN.encode("cp1252"), "not text in the encoding UTF-8, as 0xe9"),
+        (CLEAN.encode("utf-32"), "not text in the encoding UTF-8"),
         ("", "no rl_games config"),
         ("a: &a [*a]", "contains itself"),
         ("[" * 5000, "nested too deeply"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_unusable_config_names_the_cause_and_the_remedy(content, cause, tmp_path):
     with pytest.raises(UsageError, match=f"{cause}.*run_config="):

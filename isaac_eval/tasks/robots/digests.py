@@ -33,6 +33,8 @@ def full_digest(source: RobotSource, model: mujoco.MjModel) -> str:
         "names": {kind: [getattr(model, kind)(index).name for index in range(count)] for kind, count in named.items()},
         "meshes": [_mesh_digest(model, mesh) for mesh in model.geom_dataid if mesh >= 0],
         "limits": [source.effort_limits, source.velocity_limits],
+        "servos": source.servos,
+        "link masses": source.link_masses,
         "pose": source.pose,
         "frames": [source.fused_links, source.sensors],
         "fixed joints": [source.merged_joints, source.kept_joints],

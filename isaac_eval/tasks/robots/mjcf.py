@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
-import contextlib
+import uuid
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
 
+from isaac_eval.formats.meshes import MeshTooLarge, check_faces, count_faces
+from isaac_eval.formats.mjcf import count_elements, expand, product
 from isaac_eval.scene.transforms import from_wxyz, matrix
-from isaac_eval.tasks.robots.source import Frame, RobotSource
+from isaac_eval.tasks.robots import limits
+from isaac_eval.tasks.robots.source import Frame, RobotSource, Servo
 
 _SENSORS = {int(mujoco.mjtSensor.mjSENS_GYRO): "gyro", int(mujoco.mjtSensor.mjSENS_VELOCIMETER): "velocimeter"}
+_LEAST_MEMORY = 2**16  # bytes, which MuJoCo needs to compile a quadruped and find its contacts
+_USER_SIZES = ("body", "jnt", "geom", "site", "cam", "tendon", "actuator", "sensor")
+# Attributes by which a short file makes MuJoCo allocate much, with the limit of their product.
+_ALLOCATING = {
+    ("hfield", ("nrow", "ncol")): 2**25,
+    ("mesh", ("params",)): 10**6,
+    ("numeric", ("size",)): 10**6,
+    ("size", ("nuserdata",)): 10**6,
+    ("size", ("nkey",)): 1000,
+    **{("size", (f"nuser_{kind}",)): 1000 for kind in _USER_SIZES},
+}
 
 
-def read_mjcf(path: Path) -> RobotSource:
-    """Raises ValueError for a file that MuJoCo cannot load, or that holds no legged robot."""
-    spec = mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig")) if _has_odd_suffix(path) else None
-    source = RobotSource(spec or mujoco.MjSpec.from_file(str(path)))
-    _note_included(source, path, path.parent)
-    spec = source.spec
+def read_mjcf(text: str, root: Element, path: Path) -> RobotSource:
+    """The robot in this text, which is parsed in `root`. Raises ValueError where MuJoCo cannot load a legged robot."""
+    source = RobotSource(mujoco.MjSpec())
+    expand(root, path, source.look_for)
+    _check_size(root)
+    # MuJoCo chooses its parser by the suffix and reads only UTF-8, so it gets the text under a name beside the file.
+    name = str(path.with_name(f"{uuid.uuid4().hex}.xml"))
+    source.spec = spec = mujoco.MjSpec.from_file(name, include={name: text.encode()})
+    if 0 <= spec.memory < _LEAST_MEMORY:
+        raise ValueError(f"its <size memory> of {spec.memory} bytes is too little for MuJoCo, which needs none stated")
     spec.modelfiledir = f"{path.parent}/"
     spec.compiler.alignfree = spec.compiler.fusestatic = spec.compiler.discardvisual = False
     for name in {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}:
@@ -39,34 +57,52 @@ def read_mjcf(path: Path) -> RobotSource:
     return source
 
 
-def _note_included(source: RobotSource, path: Path, folder: Path) -> None:
-    with contextlib.suppress(ElementTree.ParseError):
-        root = ElementTree.parse(path).getroot()
-        for element in (*root.iter("include"), *root.iter("model")):
-            for file in (place / element.get("file", "") for place in (folder, path.parent)):
-                if file not in source.files and source.look_for(file):
-                    _note_included(source, file, folder)
-
-
-def _has_odd_suffix(path: Path) -> bool:
-    """MuJoCo chooses its parser by the suffix."""
-    return path.suffix != ".xml"
+def _check_size(root: Element) -> None:
+    """Refuses a model that would take MuJoCo minutes or gigabytes, before MuJoCo sees it."""
+    counts = count_elements(root)
+    limits.require_at_most(limits.MOST_LINKS, counts["body"], "bodies, with all that is replicated")
+    limits.require_at_most(limits.MOST_SHAPES, counts["geom"], "geoms, with all that is replicated")
+    limits.require_at_most(limits.MOST_MJCF_ELEMENTS, sum(counts.values()), "elements, with all that is replicated")
+    for (tag, keys), most in _ALLOCATING.items():
+        asked = sum(product(element, *keys) for element in root.iter(tag))
+        limits.require_at_most(most, asked, f"as the {' by '.join(keys)} of <{tag}>")
 
 
 def _drop_absent_meshes(source: RobotSource) -> None:
-    spec = source.spec
+    """Takes out the meshes that are not there, or are too large to draw. Refuses those too large to collide."""
+    spec, collision_faces, drawn_faces = source.spec, 0, 0
     for mesh in list(spec.meshes):
-        file = Path(mesh.file).name if spec.strippath else mesh.file
-        if not file or source.look_for(Path(spec.modelfiledir, mesh.compiler.meshdir, file)):
+        file = Path(mesh.file.replace("\\", "/"))
+        path = Path(spec.modelfiledir, mesh.compiler.meshdir, file.name if spec.strippath else file)
+        geoms = [geom for geom in spec.geoms if geom.meshname == (mesh.name or file.stem)]
+        if mesh.file and not source.look_for(path):
+            _drop_mesh(source, mesh, geoms, file.name, "not found")
             continue
-        source.absent_meshes[Path(file).name] = "not found"
-        for geom in [geom for geom in spec.geoms if geom.meshname == (mesh.name or Path(file).stem)]:
-            body = geom.parent
-            if not body.explicitinertial and geom.mass != 0 and geom.density > 0:
-                raise ValueError(f"the mass of {body.name} comes from the mesh {file}, which is not there")
-            source.lose_mesh(Path(file).name, body.name, bool(geom.contype or geom.conaffinity))
-            spec.delete(geom)
-        spec.delete(mesh)
+        collides = any(geom.contype or geom.conaffinity for geom in geoms)
+        try:
+            faces = count_faces(path) if mesh.file else len(mesh.userface) // 3 or len(mesh.uservert) // 3
+            check_faces(faces, limits.MOST_FACES if collides else limits.MOST_DRAWN_FACES - drawn_faces)
+        except MeshTooLarge as error:
+            if collides:
+                raise limits.large_mesh(file.name or mesh.name, error) from None
+            _drop_mesh(source, mesh, geoms, file.name or mesh.name, str(error))
+            continue
+        if collides:
+            collision_faces += faces
+        else:
+            drawn_faces += faces
+        limits.require_at_most(limits.MOST_FACES_IN_ALL, collision_faces, "faces in its collision meshes")
+
+
+def _drop_mesh(source: RobotSource, mesh: mujoco.MjsMesh, geoms: list[mujoco.MjsGeom], name: str, cause: str) -> None:
+    source.absent_meshes[name] = cause
+    for geom in geoms:
+        body = geom.parent
+        if not body.explicitinertial and geom.mass != 0 and geom.density > 0:
+            raise ValueError(f"the mass of {body.name} comes from the mesh {name}, which cannot be read ({cause})")
+        source.lose_mesh(name, body.name, bool(geom.contype or geom.conaffinity))
+        source.spec.delete(geom)
+    source.spec.delete(mesh)
 
 
 def _note_what_is_replaced(source: RobotSource, model: mujoco.MjModel) -> None:
@@ -74,11 +110,16 @@ def _note_what_is_replaced(source: RobotSource, model: mujoco.MjModel) -> None:
         actuator = model.actuator(index)
         if actuator.trntype[0] != mujoco.mjtTrn.mjTRN_JOINT:
             continue
+        joint = model.joint(actuator.trnid[0]).name
+        if actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE:
+            low, high = actuator.ctrlrange.tolist() if actuator.ctrllimited[0] else (-np.inf, np.inf)
+            stiffness, damping = (0.0 - actuator.biasprm[1:3]).tolist()
+            source.servos[joint] = Servo(stiffness, damping, low, high)
         bounds = [np.abs(actuator.forcerange).max()] if actuator.forcelimited[0] else []
         if actuator.ctrllimited[0] and actuator.biastype[0] == mujoco.mjtBias.mjBIAS_NONE:
             bounds.append(np.abs(actuator.ctrlrange).max() * abs(actuator.gainprm[0]))
         if bounds:
-            source.effort_limits[model.joint(actuator.trnid[0]).name] = float(min(bounds) * abs(actuator.gear[0]))
+            source.effort_limits[joint] = float(min(bounds) * abs(actuator.gear[0]))
     for index in range(model.njnt):
         name = model.joint(index).name
         if model.jnt_actfrclimited[index]:

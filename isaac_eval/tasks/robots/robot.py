@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.xml_data import parse_xml, read_text
 from isaac_eval.physics.model import scene_of
 from isaac_eval.scene.meshes import thinned
 from isaac_eval.scene.shapes import Scene
@@ -20,6 +19,8 @@ from isaac_eval.store.seen import signature_of
 from isaac_eval.tasks.robots.digests import full_digest, short_digest
 from isaac_eval.tasks.robots.mjcf import read_mjcf
 from isaac_eval.tasks.robots.names import robot_file
+from isaac_eval.tasks.robots.patterns import is_match
+from isaac_eval.tasks.robots.proportions import check_units
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE, add_simple_shapes
 from isaac_eval.tasks.robots.source import Frame, RobotSource
 from isaac_eval.tasks.robots.urdf import read_urdf
@@ -118,16 +119,8 @@ def _some(names: set[str]) -> str:
     return listed if len(names) <= _FEW_NAMES else f"{listed} and {len(names) - _FEW_NAMES} more"
 
 
-def is_match(pattern: str, name: str) -> bool:
-    """The whole name, as in Isaac Lab."""
-    try:
-        return bool(re.fullmatch(pattern, name))
-    except re.error as error:
-        raise UsageError(f"{pattern!r} is no regular expression: {error}. For any letters, write .* there.") from None
-
-
 def matching(pattern: str, joints: list[str]) -> list[str]:
-    """If none matches as it is, each is tried with `_joint` added or taken off."""
+    """The joints that a pattern names. If none matches as it is, each is tried with `_joint` added or taken off."""
     others = {name: name[: -len(_SUFFIX)] if name.endswith(_SUFFIX) else name + _SUFFIX for name in joints}
     exact = [name for name in joints if is_match(pattern, name)]
     return exact or [name for name in joints if is_match(pattern, others[name])]
@@ -156,13 +149,14 @@ def _load(path: Path) -> Robot:
         drawn = source.spec.compile()
         _keep_only_physics(source.spec, drawn)
         model = source.spec.compile()
+        if not model.ngeom:
+            raise ValueError("it has no collision shape, so it cannot stand")
+        check_units(model)
         digests = short_digest(source, model), full_digest(source, model)
-    except (ValueError, OSError, ElementTree.ParseError, mujoco.FatalError) as error:
+    except (ValueError, OSError, mujoco.FatalError) as error:
         raise UsageError(f"Cannot use the robot {path}: {' '.join(str(error).split())}. Mend the file.") from None
-    except KeyError as error:
-        raise UsageError(f"Cannot use the robot {path}: an element lacks its {error}. Mend the file.") from None
-    if not model.ngeom:
-        raise UsageError(f"The robot {path} has no collision shape, so it cannot stand. Use a model that has some.")
+    # The file's memory was for its own scene, and with too little MuJoCo drops contacts.
+    source.spec.memory = source.spec.nstack = -1
     scene = scene_of(drawn)
     shapes = tuple(thinned(shape, _DRAWN_DETAIL * drawn.stat.extent) for shape in scene.shapes)
     return Robot(path, source, model, dataclasses.replace(scene, shapes=shapes), *digests)
@@ -171,9 +165,10 @@ def _load(path: Path) -> Robot:
 def _read(path: Path) -> RobotSource:
     if path.suffix.lower().startswith(".usd"):
         raise UsageError(f"robot={path} is USD, which MuJoCo cannot read. Give the URDF that it was made from.")
-    root = ElementTree.parse(path).getroot()
+    text = read_text(path)
+    root = parse_xml(text)
     if root.tag == "mujoco":
-        return read_mjcf(path)
+        return read_mjcf(text, root, path)
     if any("xacro" in element.tag for element in root.iter()):
         raise UsageError(f"robot={path} holds xacro macros. Expand them first: xacro {path.name} > robot.urdf")
     if root.tag != "robot":
@@ -182,7 +177,7 @@ def _read(path: Path) -> RobotSource:
 
 
 def _keep_only_physics(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
-    """Every geom costs time in each step. The inertia that one gave its body stays."""
+    """Takes out what is only drawn, since every geom costs time in each step. The inertia that one gave stays."""
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     for body in spec.bodies[1:]:
         own = model.body(body.name)

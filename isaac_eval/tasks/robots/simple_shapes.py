@@ -16,7 +16,10 @@ _LEAST_DENSITY = 300  # kg/m^3: a small link often has a placeholder for an iner
 
 
 def add_simple_shapes(source: RobotSource, model: mujoco.MjModel) -> None:
-    """`model` is the source's spec, compiled. A body that has other collision shapes gets none from here."""
+    """Gives each body that lost a mesh something to be drawn as, and a capsule if nothing else of it collides.
+
+    `model` is the source's spec, compiled.
+    """
     for body in source.spec.bodies[1:]:
         own = model.body(body.name)
         solids = [geom for geom in body.geoms if geom.contype or geom.conaffinity]
@@ -71,7 +74,7 @@ def _add_looks(
 
 
 def _join(links: list[np.ndarray], body: mujoco.MjsBody, radius: float) -> None:
-    """Links on fixed joints, such as the arms of a humanoid that moves only its legs: each to the nearest before it."""
+    """Draws a rod from each link on a fixed joint to the nearest before it, as for a humanoid's rigid arms."""
     joined = [np.zeros(3)]
     for link in links:
         gaps = np.linalg.norm(np.subtract(joined, link), axis=1)

@@ -19,6 +19,15 @@ class Frame(NamedTuple):
     offset: np.ndarray  # 4x4, in that body's frame
 
 
+class Servo(NamedTuple):
+    """An MJCF's own position or velocity actuator on a joint."""
+
+    stiffness: float
+    damping: float
+    low: float  # the bounds of its target, which are infinite where it has none
+    high: float
+
+
 @dataclass
 class RobotSource:
     """A robot's MuJoCo spec, with what its file says that a spec cannot hold."""
@@ -26,6 +35,8 @@ class RobotSource:
     spec: mujoco.MjSpec  # one tree of bodies on a free joint, with no floor, actuator or sensor
     effort_limits: dict[str, float] = field(default_factory=dict)  # by joint, where the file has one
     velocity_limits: dict[str, float] = field(default_factory=dict)
+    servos: dict[str, Servo] = field(default_factory=dict)  # by joint
+    link_masses: dict[str, float] = field(default_factory=dict)  # kg of each of a URDF's links, fused or not
     pose: dict[str, float] = field(default_factory=dict)  # of the first keyframe
     fused_links: dict[str, Frame] = field(default_factory=dict)  # links on fixed joints, now part of a body
     merged_joints: dict[str, list[str]] = field(default_factory=dict)  # body -> fixed joints from its parent body to it

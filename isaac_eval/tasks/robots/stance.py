@@ -17,7 +17,7 @@ def _lowest_points(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
 
 
 def height_above_lowest_point(model: mujoco.MjModel, data: mujoco.MjData) -> float:
-    """Of the base, as `data` is posed."""
+    """The base's height above the robot's lowest point, as `data` is posed."""
     return float(data.qpos[2] - _lowest_points(model, data)[model.geom_bodyid > 0].min())
 
 
@@ -38,7 +38,7 @@ def feet_of(robot: Robot) -> list[int]:
 
 
 def standing_pose(robot: Robot) -> dict[str, float]:
-    """The legs bend until the feet have risen straight up. A biped's feet stay level."""
+    """A crouch, in which the legs bend until the feet have risen straight up. A biped's feet stay level."""
     model, data, feet = robot.model, _at_zero(robot), feet_of(robot)
     joints = [model.joint(name) for name in robot.joints]
     columns = [int(joint.qposadr[0]) for joint in joints]
@@ -55,6 +55,6 @@ def standing_pose(robot: Robot) -> dict[str, float]:
         return np.concatenate([(data.geom_xpos[feet] - places).ravel(), tilts.ravel(), 0.01 * angles])
 
     # A straight leg could bend either way, so each joint starts toward the side on which it has more room.
-    start = np.clip(0.3 * (low + high) / 2 + 0.01, low + 1e-3, high - 1e-3)
+    start = np.clip(0.3 * (low + high) / 2 + 0.01, low + 1e-3, np.maximum(high - 1e-3, low + 1e-3))
     angles = least_squares(misses, start, bounds=(low, np.maximum(high, low + 1e-2))).x
     return {name: round(float(angle), 2) + 0.0 for name, angle in zip(robot.joints, angles)}

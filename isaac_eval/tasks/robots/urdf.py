@@ -7,20 +7,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple, cast
-from xml.etree.ElementTree import Element, parse
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
-import trimesh
 from scipy.spatial.transform import Rotation
 
+from isaac_eval.formats.meshes import MeshTooLarge, read_mesh
+from isaac_eval.formats.urdf import Geometry, Joint, Urdf, mesh_places, parse_urdf
 from isaac_eval.scene.shapes import FIRST_HIDDEN_GROUP
-from isaac_eval.scene.transforms import matrix
+from isaac_eval.tasks.robots import limits
 from isaac_eval.tasks.robots.source import Frame, RobotSource
 
 _LEAST_MASS, _LEAST_INERTIA = 1e-3, 1e-7  # of a body that moves: kg, and kg m^2
 _JOINTS = {"revolute": "HINGE", "continuous": "HINGE", "prismatic": "SLIDE"}
+_SIZES = {"sphere": 1, "cylinder": 2, "capsule": 2, "box": 3}  # how many each solid has
+_PLAY = 1e-4  # rad or m each way in a locked joint, since MuJoCo takes no empty range
 _PALE = (0.78, 0.8, 0.83, 1.0)
 
 
@@ -31,52 +34,58 @@ class _Mass(NamedTuple):
 
 
 def read_urdf(robot: Element, path: Path) -> RobotSource:
-    """Raises ValueError or LookupError for a file that is no sound URDF."""
-    return _Reader(robot, path).source
-
-
-def _numbers(text: str) -> np.ndarray:
-    return np.array(text.split(), dtype=float)
-
-
-def _attributes(element: Element, tag: str) -> dict[str, str]:
-    return next((child.attrib for child in element.findall(tag)), {})
-
-
-def _origin(element: Element) -> np.ndarray:
-    origin = _attributes(element, "origin")
-    return matrix(
-        _numbers(origin.get("xyz", "0 0 0")), Rotation.from_euler("xyz", _numbers(origin.get("rpy", "0 0 0")))
-    )
+    """The robot in the <robot> element of the file at `path`. Raises ValueError for one that cannot be simulated."""
+    limits.require_at_most(limits.MOST_LINKS, len(robot.findall("link")), "links")
+    limits.require_at_most(limits.MOST_SHAPES, len(robot.findall("link/*/geometry/*")), "shapes")
+    return _Reader(parse_urdf(robot), path).source
 
 
 def _placed(transform: np.ndarray) -> dict[str, np.ndarray]:
     return {"pos": transform[:3, 3], "quat": np.roll(Rotation.from_matrix(transform[:3, :3]).as_quat(), 1)}
 
 
-def _collada_unit(path: Path) -> float:
-    """In metres."""
-    unit = parse(path).find("{*}asset/{*}unit")
-    return 1.0 if unit is None else float(unit.get("meter", 1))
+def _tree(urdf: Urdf) -> tuple[str, dict[str, list[Joint]]]:
+    """The root link, and the joints from each link to its children."""
+    names, parents, joints_from = dict.fromkeys(urdf.links), {}, defaultdict(list)
+    for joint in urdf.joints:
+        if joint.parent == "world" and joint.kind in ("floating", "fixed"):
+            names.pop("world", None)
+        elif absent := [link for link in (joint.parent, joint.child) if link not in names]:
+            raise ValueError(f"the joint {joint.name} names a link that is not there, {absent[0]}")
+        elif joint.child in parents:
+            raise ValueError(f"its links do not form one tree, since {joint.child} has two parents")
+        else:
+            parents[joint.child] = joint.parent
+            joints_from[joint.parent].append(joint)
+    roots = [name for name in names if name not in parents]
+    if len(roots) != 1:
+        raise ValueError(f"its links do not form one tree (without a parent: {', '.join(roots) or 'none'})")
+    level, depth = roots, 0
+    while level:
+        depth += 1
+        for name in level:
+            names.pop(name, None)
+        level = [joint.child for name in level for joint in joints_from[name]]
+    if names:
+        raise ValueError(f"its links do not form one tree, since no joints lead from {roots[0]} to {min(names)}")
+    limits.require_at_most(limits.MOST_IN_A_CHAIN, depth, "links in one chain")
+    return roots[0], joints_from
 
 
 class _Reader:
-    def __init__(self, robot: Element, path: Path) -> None:
+    def __init__(self, urdf: Urdf, path: Path) -> None:
         self.source = RobotSource(mujoco.MjSpec())
         self.source.spec.compiler.degree = False
         self.source.spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
-        self.source.spec.modelname = robot.get("name", "robot")
-        self._folders = [
-            *list(path.parents)[:5],
-            path.parent / _attributes(robot, "mujoco/compiler").get("meshdir", ""),
-        ]
-        self._links = {link.attrib["name"]: link for link in robot.findall("link")}
-        self._colours = {each.get("name"): _attributes(each, "color").get("rgba") for each in robot.findall("material")}
-        self._joints_from: dict[str, list[Element]] = defaultdict(list)
+        self.source.spec.modelname = urdf.name
+        self._folders = [*list(path.parents)[:5], path.parent / urdf.mesh_folder]
+        self._links = urdf.links
         self._masses: dict[str, list[_Mass]] = defaultdict(list)
-        self._mimics: dict[str, dict[str, str]] = {}
+        self._moving: list[Joint] = []
         self._repaired: list[str] = []
-        root = self._root(robot)
+        self._colliding = {_mesh_name(shape) for link in urdf.links.values() for shape in link.collisions}
+        self._collision_faces = self._drawn_faces = 0
+        root, self._joints_from = _tree(urdf)
         base = self.source.spec.worldbody.add_body(name=root)
         base.add_freejoint()
         self._add_body(base)
@@ -85,22 +94,8 @@ class _Reader:
             self.source.repairs.append(
                 f"The inertia of {', '.join(self._repaired)} is absent or impossible, so the nearest possible is used."
             )
-
-    def _root(self, robot: Element) -> str:
-        children = []
-        for joint in robot.findall("joint"):
-            parent, child = (_attributes(joint, end)["link"] for end in ("parent", "child"))
-            if parent == "world" and joint.get("type") in ("floating", "fixed"):
-                self._links.pop("world", None)
-            elif parent not in self._links or child not in self._links:
-                raise ValueError(f"the joint {joint.get('name')} names a link that is not there")
-            else:
-                self._joints_from[parent].append(joint)
-                children.append(child)
-        roots = [name for name in self._links if name not in children]
-        if len(roots) != 1 or len(set(children)) < len(children):
-            raise ValueError(f"its links do not form one tree (without a parent: {', '.join(roots) or 'none'})")
-        return roots[0]
+        if locked := [joint.name for joint in self._moving if joint.bounds and joint.bounds[0] == joint.bounds[1]]:
+            self.source.repairs.append(f"Locked, since the lower and upper limits are the same: {', '.join(locked)}.")
 
     def _add_body(self, body: mujoco.MjsBody) -> None:
         self._add_link(body.name, body, np.eye(4), [])
@@ -121,98 +116,104 @@ class _Reader:
         body.iquat = np.roll(Rotation.from_matrix(axes).as_quat(), 1)
 
     def _add_link(self, name: str, body: mujoco.MjsBody, place: np.ndarray, merged: list[str]) -> None:
-        """`merged` are the fixed joints that lead from the body to this link."""
+        """Adds a link and all below it. `merged` are the fixed joints that lead from the body to this link."""
         link = self._links[name]
-        for inertial in link.findall("inertial"):
-            frame, values = place @ _origin(inertial), _attributes(inertial, "inertia")
-            tensor = np.array([[float(values.get(f"i{min(a, b)}{max(a, b)}", 0)) for b in "xyz"] for a in "xyz"])
-            if (mass := float(_attributes(inertial, "mass").get("value", 0))) > 0:
-                self._masses[body.name].append(_Mass(mass, frame[:3, 3], frame[:3, :3] @ tensor @ frame[:3, :3].T))
-        for part in (*link.findall("collision"), *link.findall("visual")):
-            for geometry in part.findall("geometry/*"):
-                self._add_geom(geometry, part, body, place @ _origin(part))
+        self.source.link_masses[name] = sum(inertial.kilograms for inertial in link.inertials)
+        for origin, kilograms, tensor in link.inertials:
+            frame = place @ origin
+            if kilograms > 0:
+                self._masses[body.name].append(_Mass(kilograms, frame[:3, 3], frame[:3, :3] @ tensor @ frame[:3, :3].T))
+        for collides, shapes in ((True, link.collisions), (False, link.visuals)):
+            for shape in shapes:
+                self._add_geom(shape, collides, body, place @ shape.origin)
         for joint in self._joints_from[name]:
-            child, frame = _attributes(joint, "child")["link"], place @ _origin(joint)
-            if joint.get("type") == "fixed" and joint.get("dont_collapse") != "true":
-                self.source.fused_links[child] = Frame(body.name, frame)
-                self._add_link(child, body, frame, [*merged, joint.get("name", child)])
+            frame = place @ joint.origin
+            if joint.kind == "fixed" and not joint.dont_collapse:
+                self.source.fused_links[joint.child] = Frame(body.name, frame)
+                self._add_link(joint.child, body, frame, [*merged, joint.name])
                 continue
-            own = body.add_body(name=child, **_placed(frame))
-            self.source.merged_joints[child] = merged
-            if joint.get("type") == "fixed":
-                self.source.kept_joints[child] = joint.get("name", child)
+            own = body.add_body(name=joint.child, **_placed(frame))
+            self.source.merged_joints[joint.child] = merged
+            if joint.kind == "fixed":
+                self.source.kept_joints[joint.child] = joint.name
             else:
                 self._add_joint(joint, own)
             self._add_body(own)
 
-    def _add_joint(self, joint: Element, body: mujoco.MjsBody) -> None:
-        name, kind, limit = joint.attrib["name"], joint.attrib["type"], _attributes(joint, "limit")
+    def _add_joint(self, joint: Joint, body: mujoco.MjsBody) -> None:
+        name, kind = joint.name, joint.kind
         if kind not in _JOINTS:
             raise ValueError(f"the joint {name} is {kind}, and only fixed, {', '.join(_JOINTS)} ones can be simulated")
-        axis = _numbers(_attributes(joint, "axis").get("xyz", "1 0 0"))
-        added = body.add_joint(name=name, type=getattr(mujoco.mjtJoint, f"mjJNT_{_JOINTS[kind]}"), axis=axis)
-        bounds = [float(limit.get(end, 0)) for end in ("lower", "upper")]
-        if kind != "continuous" and bounds[0] < bounds[1]:
-            added.range = bounds
-        for key, limits in (("effort", self.source.effort_limits), ("velocity", self.source.velocity_limits)):
-            if float(limit.get(key, 0)) > 0:
-                limits[name] = float(limit[key])
-        if mimic := _attributes(joint, "mimic"):
-            self._mimics[name] = mimic
+        added = body.add_joint(name=name, type=getattr(mujoco.mjtJoint, f"mjJNT_{_JOINTS[kind]}"), axis=joint.axis)
+        if joint.bounds:
+            lower, upper = joint.bounds
+            if lower > upper:
+                raise ValueError(f"the joint {name} has a lower limit of {lower:g}, above its upper of {upper:g}")
+            added.range = (lower, upper) if lower < upper else (lower - _PLAY, upper + _PLAY)
+        if joint.effort > 0:
+            self.source.effort_limits[name] = joint.effort
+        if joint.velocity > 0:
+            self.source.velocity_limits[name] = joint.velocity
+        self._moving.append(joint)
 
     def _add_mimics(self) -> None:
-        for name, mimic in self._mimics.items():
-            equality = self.source.spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=mimic["joint"])
-            equality.data[:5] = float(mimic.get("offset", 0)), float(mimic.get("multiplier", 1)), 0, 0, 0
+        for joint in self._moving:
+            if not (mimic := joint.mimic):
+                continue
+            if not any(other.name == mimic.joint and other is not joint for other in self._moving):
+                raise ValueError(f"the joint {joint.name} mimics {mimic.joint}, which is no other joint that moves")
+            equality = self.source.spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name, name2=mimic.joint)
+            equality.data[:5] = mimic.offset, mimic.multiplier, 0, 0, 0
 
-    def _add_geom(self, geometry: Element, part: Element, body: mujoco.MjsBody, place: np.ndarray) -> None:
-        values, collides, size, mesh = geometry.attrib, part.tag == "collision", np.zeros(3), ""
-        if geometry.tag == "mesh":
-            mesh = self._add_mesh(values["filename"], np.resize(_numbers(values.get("scale", "1")), 3))
-            if not mesh:
-                self.source.lose_mesh(Path(values["filename"]).name, body.name, collides)
+    def _add_geom(self, shape: Geometry, collides: bool, body: mujoco.MjsBody, place: np.ndarray) -> None:
+        is_mesh = shape.kind == "mesh"
+        if is_mesh:
+            if not self.source.spec.mesh(_mesh_name(shape)) and (problem := self._add_mesh(shape)):
+                name = mesh_places(shape.filename, self._folders)[0].name
+                self.source.absent_meshes[name] = problem
+                self.source.lose_mesh(name, body.name, collides)
                 return
-        elif geometry.tag == "box":
-            size = _numbers(values["size"]) / 2
-        elif geometry.tag in ("sphere", "cylinder", "capsule"):
-            size[:2] = float(values["radius"]), float(values.get("length", 0)) / 2
-        else:
-            raise ValueError(f"{body.name} has a {geometry.tag}, which is no shape of a URDF")
-        if not mesh and size[: {"sphere": 1, "box": 3}.get(geometry.tag, 2)].min() <= 0:
+        elif shape.kind not in _SIZES:
+            raise ValueError(f"{body.name} has a {shape.kind}, which is no shape of a URDF")
+        elif (least := shape.size[: _SIZES[shape.kind]].min()) <= 0:
+            if least < 0 and collides:
+                raise ValueError(f"{body.name} has a {shape.kind} of a negative size")
             return  # a placeholder
-        colour = _attributes(part, "material/color").get("rgba")
-        colour = colour or self._colours.get(_attributes(part, "material").get("name"))
         body.add_geom(
-            type=getattr(mujoco.mjtGeom, f"mjGEOM_{geometry.tag.upper()}"),
-            size=size,
-            meshname=mesh,
+            type=getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}"),
+            size=np.zeros(3) if is_mesh else shape.size,
+            meshname=_mesh_name(shape) if is_mesh else "",
             contype=int(collides),
             conaffinity=int(collides),
             group=FIRST_HIDDEN_GROUP if collides else 0,
-            rgba=_numbers(colour) if colour else _PALE,
+            rgba=shape.rgba or _PALE,
             **_placed(place),
         )
 
-    def _add_mesh(self, filename: str, scale: np.ndarray) -> str:
-        """Its name in the spec, or empty if it cannot be read."""
-        spec, name = self.source.spec, f"{filename} {scale.tolist()}"
-        if spec.mesh(name):
-            return name
-        inside = filename.rpartition("://")[2]
-        names = (inside, inside.partition("/")[2] or inside, f"meshes/{Path(inside).name}", Path(inside).name)
-        found = next(filter(self.source.look_for, (folder / own for own in names for folder in self._folders)), None)
+    def _add_mesh(self, shape: Geometry) -> str:
+        """Adds the shape's mesh to the spec, or else returns why it cannot be read."""
+        found = next(filter(self.source.look_for, mesh_places(shape.filename, self._folders)), None)
+        if not found:
+            return "not found"
+        collides = _mesh_name(shape) in self._colliding
+        most_faces = limits.MOST_FACES if collides else limits.MOST_DRAWN_FACES - self._drawn_faces
         try:
-            if not found:
-                raise ValueError("not found")
-            mesh = cast(trimesh.Trimesh, trimesh.load(found, force="mesh"))
-            if found.suffix.lower() == ".dae":  # the only format whose unit ROS obeys
-                scale = scale * _collada_unit(found)
-            if len(mesh.vertices) < 4:
-                raise ValueError("it holds no solid")
-        except Exception as error:  # trimesh passes on whatever its readers raise
-            self.source.absent_meshes[Path(inside).name] = str(error)
-            return ""
-        faces = mesh.faces[:, ::-1] if scale.prod() < 0 else mesh.faces
-        added = spec.add_mesh(name=name, uservert=(mesh.vertices * scale).ravel(), userface=faces.ravel())
+            vertices, faces = read_mesh(found, shape.size, most_faces)
+        except (ValueError, OSError) as error:
+            if collides and isinstance(error, MeshTooLarge):
+                raise limits.large_mesh(found.name, error) from None
+            return str(error)
+        if len(vertices) < 4:
+            return "it holds no solid"
+        if collides:
+            self._collision_faces += len(faces)
+            limits.require_at_most(limits.MOST_FACES_IN_ALL, self._collision_faces, "faces in its collision meshes")
+        else:
+            self._drawn_faces += len(faces)
+        added = self.source.spec.add_mesh(name=_mesh_name(shape), uservert=vertices.ravel(), userface=faces.ravel())
         added.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # which needs no closed surface
-        return name
+        return ""
+
+
+def _mesh_name(shape: Geometry) -> str:
+    return f"{shape.filename} {shape.size.tolist()}"
