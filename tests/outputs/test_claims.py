@@ -37,7 +37,7 @@ def best_of(run):
 
 
 def says_ship(text):
-    return bool(re.search(r"\bship\b", text, re.IGNORECASE))
+    return bool(re.search(r"(?<!Do not )\bship\b", text, re.IGNORECASE))
 
 
 def metadata_of(path):
@@ -84,7 +84,7 @@ def test_after_ctrl_c_report_and_export_give_the_command_that_finishes_the_work(
 
     paste(check_every_output_shows(run, "incomplete").rpartition(": ")[2])
     assert best_of(run)["settings_id"] == early["settings_id"]
-    assert "Ship epoch 1" in verdict_in(run / "eval")
+    assert "Best, not checked: epoch 1" in verdict_in(run / "eval")
     assert "Caveat" not in succeed("export", run)
     assert metadata_of(run / "eval/best.onnx")["caveats"] == "[]"
 
@@ -92,9 +92,9 @@ def test_after_ctrl_c_report_and_export_give_the_command_that_finishes_the_work(
 def test_a_ranking_is_not_final_while_any_run_is_unfinished(tmp_path, monkeypatch):
     play(new_run(tmp_path / "done", [0.5]))
     interrupt_after_the_first_score(new_run(tmp_path / "cut", [0.9, 0.1]), monkeypatch)
-    assert "Caveat of cut (incomplete)" in succeed("report", tmp_path)
+    assert re.search(r"Best so far \(cut\).*Caveat \(incomplete\)", succeed("report", tmp_path), re.S)
     assert not says_ship(words_in(page_of(tmp_path)))
-    assert "Caveat of cut (incomplete)" in verdict_in(tmp_path)
+    assert re.search(r"not final.*Best so far: epoch 2 of cut.*Caveat \(incomplete\)", verdict_in(tmp_path))
 
 
 COLLAPSES = ("sigma=3", "eval.scenarios.shaky.sampled=True", "eval.episodes=32")
@@ -140,7 +140,7 @@ def test_a_new_best_leaves_no_export_or_report_of_the_old_one_under_a_current_na
     assert not (run / "eval/best.onnx").exists()
     assert (run / "eval/outdated/best.onnx").read_bytes() == exported
     assert "outdated/best.onnx" in console
-    assert "Ship epoch 3" in verdict_in(run / "eval")
+    assert "Best, not checked: epoch 3" in verdict_in(run / "eval")
 
 
 def test_scoring_a_folder_of_runs_renews_its_report_only_when_a_best_has_changed(tmp_path):
@@ -149,7 +149,7 @@ def test_scoring_a_folder_of_runs_renews_its_report_only_when_a_best_has_changed
     assert "out of date" not in play(tmp_path)
     toys.save_constant(tmp_path / "b", 2, 0.9)
     play(tmp_path)
-    assert "Ship epoch 2 of b" in verdict_in(tmp_path)
+    assert "Best, not checked: epoch 2 of b" in verdict_in(tmp_path)
     with (tmp_path / "report-ranking.csv").open(newline="") as file:
         assert [row["run"] for row in csv.DictReader(file)] == ["b", "a"]
 
@@ -213,7 +213,7 @@ def test_runs_with_the_same_figure_are_called_a_tie(tmp_path):
         assert [(row["run"], row["rank"]) for row in csv.DictReader(file)] == [("b", "1"), ("a", "1")]
 
 
-@pytest.mark.parametrize(("below", "above", "verdict"), [(2.0, 0.01, "A tie between b, a"), (0.01, 2.0, "Ship")])
+@pytest.mark.parametrize(("below", "above", "verdict"), [(2.0, 0.01, "A tie between b, a"), (0.01, 2.0, "epoch 1 of b")])
 def test_a_tie_goes_by_the_side_of_the_leaders_interval_that_faces_the_other_run(tmp_path, below, above, verdict):
     def lopsided(line):
         mean = line["return"]["mean"]

@@ -42,7 +42,7 @@ def test_it_gets_a_report(run):
     run_cli("play", f"dir_to_monitor={run}", TRAINER, "headless=True", *SMALL)
     status, output = run_cli("report", run, TRAINER)
     assert status == 0, output
-    assert "Ship epoch 1" in (run / "eval" / "report.html").read_text()
+    assert "Best, not checked: epoch 1" in (run / "eval" / "report.html").read_text()
 
 
 def test_it_is_followed_and_shown(run, tmp_path):

@@ -25,9 +25,10 @@ from isaac_eval.outputs.report.grouping import in_a_line, listed
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.outputs.report.seeds import MIN_RUNS
 from isaac_eval.outputs.report.side_by_side import conditions
-from isaac_eval.outputs.survival import in_words, undisturbed
+from isaac_eval.outputs.survival import interval_in_words, undisturbed
 from isaac_eval.outputs.video.store import BEST, current_videos, shown_in
 from isaac_eval.store.failures import Failure, failure_file, how_it_ended, read_failure
+from isaac_eval.store.margins import in_words
 from isaac_eval.store.records import Measurement
 from isaac_eval.terminal import number, printable
 
@@ -119,6 +120,7 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         in_a_line=in_a_line,
         listed=listed,
         simulator=title,
+        falls=lambda line: format(line["metrics"]["fall_rate"], ".0%"),
         percent="{:.0%}".format,
         change=lambda share: f"{_rounded(share, 2):+.0%}",
         precise=lambda value: f"{value + 0.0:.5g}",
@@ -137,6 +139,7 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         survival=survival,
         how_it_ended=how_it_ended,
         in_words=in_words,
+        interval_in_words=interval_in_words,
         undisturbed=undisturbed,
         made_at=time.strftime("%Y-%m-%d %H:%M %Z"),
         made_in=os.getcwd(),

@@ -18,6 +18,7 @@ from isaac_eval.scoring.statistics import RATES, clopper_pearson, interval
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.layout import RunFolder
+from isaac_eval.store.margins import BestMargins
 from isaac_eval.store.records import BestRecord, Measurement, Result, ScoreLine, is_first_score, trainer_step
 from isaac_eval.store.results import Conditions, RunResults
 from isaac_eval.store.yaml_data import read_yaml
@@ -164,6 +165,10 @@ class ScoredRun:
             return 0.0, min(filter(None, limits), default=math.inf)
         metric = self.task_spec.metric(name) or Metric(name, name)
         return -math.inf if metric.low is None else metric.low, math.inf if metric.high is None else metric.high
+
+    @cached_property
+    def margins(self) -> BestMargins:
+        return self.reader.margins(self.best)
 
     @cached_property
     def task_spec(self) -> TaskSpec:

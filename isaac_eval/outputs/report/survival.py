@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Sequence, cast
+from typing import Mapping, Sequence
 
 import numpy as np
 
@@ -13,28 +13,46 @@ from isaac_eval.scoring.statistics import clopper_pearson
 from isaac_eval.scoring.survival.margin_search import LOSS
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.failures import Traces
-from isaac_eval.store.files import read_json
-from isaac_eval.store.margins import is_margin
 from isaac_eval.store.records import Margin
 
 _JOINTS_IN_A_CHART = 4
 _BEYOND = 3  # times the margin's strength: harsher levels only tell where the search began
 
 
-def margins_of(run: ScoredRun) -> dict[str, Margin]:
-    """Those of margins.json if that is about the best, before the one that chose the best, which may be lucky."""
-    stored, best = read_json(run.folder.out.margins), run.best
-    is_current = (stored.get("weights"), stored.get("settings_id")) == (best["weights"], best["settings_id"])
-    found = {run.rank_by.axis: best["margin"]} if "margin" in best else {}
-    found = {**found, **(stored.get("margins", {}) if is_current else {})}
-    return {axis: cast(Margin, margin) for axis, margin in found.items() if axis in AXES and is_margin(margin)}
+def left_out(run: ScoredRun) -> list[str]:
+    """Sentences on the margins that the page does not show, and why."""
+    _, not_measured, others = run.margins
+    found = []
+    for cause in dict.fromkeys(not_measured.values()):
+        axes = ", ".join(axis for axis in not_measured if not_measured[axis] == cause)
+        found.append(f"No margin could be measured against {axes}, since {cause}.")
+    for other in others:
+        if other["weights"] != run.best["weights"]:
+            cause = f"are those of {other['checkpoint']}, which is not the best"
+        elif other["differs"] and other["differs"] != run.best.get("differs"):
+            cause = f"were measured with {' '.join(other['differs'])}, which is not how the best was scored"
+        else:
+            cause = "were measured under other settings than the best's scores"
+        if other["margins"]:
+            found.append(f"The margins against {', '.join(other['margins'])} {cause}. margins.json has them.")
+    return found
+
+
+def failing_undisturbed(margins: Mapping[str, Margin]) -> dict[str, Margin]:
+    """The margins whose search found too few survivors with no disturbance at all."""
+    return {axis: margin for axis, margin in margins.items() if margin["fails_undisturbed"]}
+
+
+def with_levels(margins: Mapping[str, Margin]) -> dict[str, Margin]:
+    """The margins for which some disturbance was played, and so a chart can be drawn."""
+    return {axis: margin for axis, margin in margins.items() if len(margin["levels"]) > 1}
 
 
 def shared_margins(runs: Sequence[ScoredRun]) -> dict[str, dict[str, Margin]]:
     """The runs' margins by axis and then by run, for the axes on which several have one."""
-    known = {run.name: margins_of(run) for run in runs}
+    known = {run.name: run.margins.margins for run in runs}
     by_axis = {axis: {name: own[axis] for name, own in known.items() if axis in own} for axis in AXES}
-    return {axis: margins for axis, margins in by_axis.items() if len(margins) > 1}
+    return {axis: margins for axis, margins in by_axis.items() if len(margins) > 1 and with_levels(margins)}
 
 
 def survival_chart(name: str, margins: dict[str, Margin]) -> Chart:

@@ -12,7 +12,7 @@ from typing import Iterator, Mapping, Sequence
 from isaac_eval.outputs.differences import assignments
 from isaac_eval.outputs.report.comparison import Ranking
 from isaac_eval.outputs.report.runs import ScoredRun
-from isaac_eval.store.records import Result
+from isaac_eval.store.records import BestRecord, Result
 from isaac_eval.terminal import printable
 
 Row = Mapping[str, object]
@@ -57,6 +57,14 @@ def _bounds(name: str, interval: Sequence[float] | None) -> dict[str, float | No
     return {f"{name}_low": low, f"{name}_high": high}
 
 
+def _verdict(best: BestRecord) -> Row:
+    return {
+        "verdict": best["verdict"]["title"],
+        "verdict_reasons": " ".join(best["verdict"]["reasons"]),
+        "assumptions": " ".join(best["assumptions"]),
+    }
+
+
 def result_rows(run: ScoredRun) -> Iterator[Row]:
     """A row for each line of the run's results."""
     for result in sorted(run.all_results, key=_place_in_training):
@@ -66,9 +74,10 @@ def result_rows(run: ScoredRun) -> Iterator[Row]:
         if result["status"] != "ok":
             yield {**row, **settings, "reason": result["reason"]}
             continue
+        is_best = is_current and result["weights"] == run.best["weights"]
         yield {
             **row,
-            "best": int(is_current and result["weights"] == run.best["weights"]),
+            "best": int(is_best),
             **{f"return_{key}": result["return"].get(key) for key in ("mean", "std", "min", "max")},
             **_bounds("return_ci95_over_episodes", result["return"]["ci95"]),
             "length_mean": result["length"]["mean"],
@@ -77,6 +86,7 @@ def result_rows(run: ScoredRun) -> Iterator[Row]:
             **settings,
             "scenario_settings": assignments(result["scenario_settings"]),
             **result["metrics"],
+            **(_verdict(run.best) if is_best else {}),
         }
 
 
@@ -93,6 +103,7 @@ def ranking_rows(rankings: Sequence[Ranking]) -> Iterator[Row]:
                 "confirmed": int(run.best["confirmed"]),
                 "tied_with_first": int(run in ranking.tied),
                 "caveats": " ".join(run.best["caveats"]),
+                **_verdict(run.best),
                 "test": assignments(ranking.differences),
             }
 

@@ -1,6 +1,7 @@
 """Runs are really scored, and their report is opened in a real browser that has no network."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -81,7 +82,7 @@ def run(tmp_path_factory):
 def test_the_page_of_one_run_says_what_the_results_say(run, show):
     page, best = show(run / "eval" / "report.html"), json.loads((run / "eval" / "best.json").read_text())
     verdict = page.inner_text(".verdict")
-    assert f"Ship epoch {best['epoch']}" in verdict
+    assert f"Best, not checked: epoch {best['epoch']}" in verdict
     assert page_module.with_interval(best["return"]["mean"], best["return"]["ci95"]) in verdict
     assert "64 fresh episodes" in verdict
     assert sorted(page.locator(".rivals td:first-child").all_inner_texts()) == ["2", "3"]
@@ -119,6 +120,35 @@ def check_readable_on_a_phone(page):
 
 def test_the_verdict_the_tables_and_the_charts_are_readable_on_a_phone(run, show):
     check_readable_on_a_phone(show(run / "eval" / "report.html"))
+
+
+def test_files_of_one_epoch_can_be_told_apart_on_a_phone(tmp_path, show):
+    run = toys.toy_run(tmp_path / "run", length=5)
+    names = [f"last_a_long_name_of_an_experiment_ep_1_rew_{action}.pth" for action in (0.5, 0.5001)]
+    for name, action in zip(names, (0.5, 0.5001)):
+        toys.save_constant(run, 1, action, name)
+    runs.succeed("play", f"dir_to_monitor={run}", *runs.QUICK), runs.succeed("report", run)
+    page = show(run / "eval" / "report.html")
+    page.click("text=The first score of every checkpoint")
+    check_readable_on_a_phone(page)
+    for table in ("rivals", "checkpoints"):
+        assert sorted(page.locator(f".{table} td.name:visible").all_inner_texts()) == sorted(names)
+
+
+def test_only_a_passed_check_is_green(tmp_path, show):
+    def greens():
+        runs.succeed("report", run)
+        painted = "all => all.flatMap(each => ['color', 'stroke', 'fill'].map(key => getComputedStyle(each)[key]))"
+        colours = set(show(run / "eval" / "report.html").locator("body *").evaluate_all(painted))
+        channels = [list(map(int, re.findall(r"\d+", colour))) for colour in colours if colour.startswith("rgb(")]
+        return [(red, green, blue) for red, green, blue in channels if green > max(red, blue) + 20]
+
+    run = runs.scored(tmp_path / "run", [0.5])
+    assert not greens()
+    assert run_cli("check", run, "min.return=4")[0] == 3
+    assert not greens()
+    runs.succeed("check", run, "min.return=1")
+    assert greens()
 
 
 def test_names_stay_text(run, show):
@@ -195,7 +225,7 @@ def test_an_output_folder_alone_will_do_and_torch_is_not_needed(run, tmp_path):
     (tmp_path / "out" / "report.html").unlink()
     program = "import sys; sys.modules['torch'] = None; from isaac_eval.cli.main import main; sys.exit(main())"
     subprocess.run([sys.executable, "-c", program, "report", tmp_path / "out"], cwd=REPO, check=True)
-    assert "Ship epoch" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "Best, not checked: epoch" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
 def test_mistakes_get_a_cause_and_a_remedy(run, tmp_path):
