@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.app.replay_source import ReplaySource
 from isaac_eval.app.resolved_run import ResolvedRun, check_usd
 from isaac_eval.envs.protocol import Pixels, Visible, ability
+from isaac_eval.envs.whole_games import has_training_aids
+from isaac_eval.trainers.registry import trainer_of
 from isaac_eval.trees import fingerprint
 
 if TYPE_CHECKING:
@@ -27,7 +29,8 @@ def outputs(resolved: ResolvedRun, evaluator: Evaluator, ledger: Ledger, pace: P
     source = ReplaySource(evaluator, ledger, pace, resolved.job.eval)
     per_step = resolved.config.training.frames_per_step(evaluator.spec.num_agents)
     if ledger.owns_folder:
-        reporters.append(TensorBoard(resolved.run.out, ledger.settings_id, ledger.curves, ledger.tally, per_step))
+        tag = _reward_tag(resolved)
+        reporters.append(TensorBoard(resolved.run.out, ledger.settings_id, ledger.curves, ledger.tally, per_step, tag))
     if resolved.job.usd:
         reporters += _usd(resolved, evaluator, source, pace)
     if resolved.job.capture_video:
@@ -40,6 +43,15 @@ def outputs(resolved: ResolvedRun, evaluator: Evaluator, ledger: Ledger, pace: P
     if ledger.owns_folder:  # last, so that a new report holds the last videos
         reporters.append(OutdatedFiles(resolved.run.out, lambda: _write_report(resolved)))
     return reporters
+
+
+def _reward_tag(resolved: ResolvedRun) -> Callable[[], str]:
+    """Gives the tag of the trainer's reward curve, or nothing where a score is of another reward."""
+    trainer, config = trainer_of(resolved.job), resolved.config
+    has_own_reward = resolved.rebuilt and not resolved.rebuilt.contract.is_training_reward
+    if trainer.is_export or has_own_reward or has_training_aids(config.task, config.task_name):
+        return lambda: ""
+    return trainer.training_curve(resolved.run.root).tag
 
 
 def _write_report(resolved: ResolvedRun) -> None:

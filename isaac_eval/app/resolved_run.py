@@ -223,6 +223,7 @@ class ResolvedRun:
             "device": self.device,
             "origin": self.config.origin,
             "trainer_settings": self.config.env_settings(),
+            "imports": tuple(self.job.imports),
             "seed": settings.seed,
             "threads": threads or physics_threads(confined=self.job.gives_way),
             "pixels": self.job.capture_video,
@@ -233,7 +234,7 @@ class ResolvedRun:
         """What decides a score, besides the weights. Results are ranked together only where this is equal."""
         settings = self.job.eval
         task = {key: value for key, value in flatten(self.task()).items() if not _INCIDENTAL & set(key.split("."))}
-        if registry.has_new_episode_rules(self.simulator, self.task()):
+        if registry.has_new_episode_rules(self.simulator, self.task(), self.config.task_name):
             task["episode rules"] = 2
         measured: ScoreSettings = {
             "simulator": self.simulator,

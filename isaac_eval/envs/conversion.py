@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import random
-import re
-import sys
 from typing import Any, Iterator, Mapping
 
 import numpy as np
@@ -14,22 +12,9 @@ from torch import Tensor
 
 from isaac_eval.errors import UsageError
 from isaac_eval.spaces import EnvSpec, Observation, ObservationShape
-from isaac_eval.trees import Tree, flatten
 
 _SUCCESS_KEYS = ("successes", "success", "is_success", "battle_won")
 TIMEOUT_KEYS = ("time_outs", "TimeLimit.truncated")
-_ID_KEYS = ("id", "name", "env", "env_id", "env_name", "entry_point", "task")
-
-
-def refuse_imports(settings: Tree) -> None:
-    """gym.make imports the module in `module:Env-v0`, and a run folder must not be able to make it."""
-    for key, value in flatten(settings).items():
-        named = re.match(r"([^:]+):", value) if isinstance(value, str) else None
-        if named and key.rpartition(".")[2] in _ID_KEYS and named[1] not in sys.modules:
-            raise UsageError(
-                f"The task's {key} is {value}, which would import {named[1]}, and nothing that a config names is "
-                f"imported. If you trust that module, add imports=[{named[1]}]."
-            )
 
 
 def seed_globals(seed: int) -> None:

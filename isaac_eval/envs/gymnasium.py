@@ -11,11 +11,13 @@ import numpy as np
 from PIL import Image
 
 from isaac_eval.envs import pictures
-from isaac_eval.envs.conversion import refuse_imports
+from isaac_eval.envs.conversion import layers_of
 from isaac_eval.envs.envpool import make_pool
 from isaac_eval.envs.mujoco_scene import in_series
+from isaac_eval.envs.named_code import refuse_named_code
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
+from isaac_eval.envs.whole_games import as_whole_games, without_training_aids
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.settings import from_plain, within
 from isaac_eval.trees import Tree
@@ -45,17 +47,22 @@ def make_env(request: EnvRequest) -> Env:
     if request.task_name != "Gymnasium":
         raise UsageError(f"{request.task_name} is no Gymnasium task. Write task=Gymnasium task.env.id=Pendulum-v1.")
     settings = from_plain(_Settings, request.task.get("env"), "task.env.")
-    refuse_imports(request.task)
+    refuse_named_code(request.task, request.imports)
     if settings.backend not in _BACKENDS:
         raise UsageError(f"There is no task.env.backend={settings.backend}. {suggest(settings.backend, _BACKENDS)}")
     arguments = {key: value for key, value in settings.kwargs.items() if key != "render_mode"}
+    if not request.training:
+        arguments = without_training_aids(arguments)
     if settings.episodeLength:
         arguments["max_episode_steps"] = settings.episodeLength
     if settings.backend == "envpool":
         if settings.fromPixels:
             raise UsageError("task.env.fromPixels=True needs task.env.backend=gymnasium.")
         return make_pool(settings.id, arguments, request)
-    return in_series([_make_one(settings, arguments) for _ in range(request.num_envs)], request.device, request.pixels)
+    envs = [_make_one(settings, arguments) for _ in range(request.num_envs)]
+    if not request.training:
+        envs = [as_whole_games(env, layers_of(env)) for env in envs]
+    return in_series(envs, request.device, request.pixels)
 
 
 def _make_one(settings: _Settings, arguments: Tree) -> gymnasium.Env:

@@ -18,6 +18,7 @@ from torch import Tensor
 from isaac_eval.envs.conversion import seed_globals
 from isaac_eval.envs.isaacgym_imports import config_folder, import_isaacgym
 from isaac_eval.envs.isaacgym_scene import AssetLog, logging_assets
+from isaac_eval.envs.named_code import refuse_named_code
 from isaac_eval.envs.protocol import Env, Visible
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.envs.rl_games import isaacgym_vec_env
@@ -104,6 +105,7 @@ def make_env(request: EnvRequest) -> Env:
     if request.origin not in ("isaacgym", "isaac_eval"):
         raise UsageError("This run holds no IsaacGymEnvs task. Name the one that it was trained on: task=NAME.")
     _refuse_code(request.task)
+    refuse_named_code(request.task, request.imports)
     settings = copy.deepcopy(request.task)
     if not isinstance(settings.get("env"), dict) or "physics_engine" not in settings or "sim" not in settings:
         raise UsageError(f"The run's {request.task_name} has no settings for Isaac Gym. Leave simulator= out.")

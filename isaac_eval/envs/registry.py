@@ -13,6 +13,7 @@ import sys
 from types import ModuleType
 from typing import Callable, NamedTuple
 
+from isaac_eval.envs.whole_games import has_training_aids
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import task_names
 from isaac_eval.trees import Tree, lookup
@@ -87,12 +88,14 @@ def import_early(
             importlib.import_module("isaacgym")
 
 
-def has_new_episode_rules(simulator: str, task: Tree) -> bool:
+def has_new_episode_rules(simulator: str, task: Tree, task_name: str) -> bool:
     """Whether the first release's scores of this task may be of other episodes, and so cannot be ranked with today's.
 
     It left in the random clocks of Isaac Lab's direct tasks, whose configs have no reward manager. In Isaac Gym it
-    phased randomisation in as the scorer played.
+    phased randomisation in as the scorer played. It scored Atari by lives.
     """
+    if simulator in ("rl_games", "gymnasium"):
+        return has_training_aids(task, task_name)
     if simulator == "isaaclab":
         return "rewards" not in task
     return simulator == "isaacgym" and bool(lookup(task, "task.randomize"))

@@ -5,28 +5,28 @@ from __future__ import annotations
 import copy
 import dataclasses
 import importlib
-import logging
 from types import ModuleType
 from typing import TYPE_CHECKING, Callable
 
 from rl_games.common import env_configurations, vecenv
 
-from isaac_eval.envs.conversion import refuse_imports
+from isaac_eval.envs.conversion import layers_of
 from isaac_eval.envs.envpool import PoolEnv
 from isaac_eval.envs.mujoco_scene import in_series
+from isaac_eval.envs.named_code import refuse_named_code
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.envs.serial import SerialEnvs
 from isaac_eval.envs.vectorised import VectorisedEnv
+from isaac_eval.envs.whole_games import as_whole_games, without_training_aids
 from isaac_eval.errors import UsageError
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
     from rl_games.torch_runner import Runner
 
-log = logging.getLogger(__name__)
-
-_ATARI_TRAINING_AIDS = ("episodic_life", "episode_life", "reward_clip")
+# With these arguments, rl_games' own envs unpickle an opponent's checkpoint, or clear a folder for recordings.
+_UNSAFE_ARGUMENTS = {"slime_gym": "self_play", "atari_gym": "directory"}
 _ISAAC_GYM = "isaac_eval_isaacgym"
 
 
@@ -40,9 +40,12 @@ def make_env(request: EnvRequest) -> Env:
             "env_configurations.register and vecenv.register for it: imports=[your_module]."
         )
     arguments = copy.deepcopy(dict(request.task.get("env_config", config.get("env_config")) or {}))
-    refuse_imports(arguments)
-    for key in filter(arguments.get, _ATARI_TRAINING_AIDS):
-        log.warning("With %s, a score is not a whole game's. To change that: eval.task.env_config.%s=False.", key, key)
+    arguments.pop("ray_config", None)  # for ray.init, where it could name a cluster to join, or packages to install
+    refuse_named_code(arguments, request.imports)
+    if arguments.get(key := _UNSAFE_ARGUMENTS.get(name, "")):
+        raise UsageError(f"A run's config may not give {name} its {key}. Add eval.task.env_config.{key}=null.")
+    if name != "atari_gym":  # which keeps its wrappers, for `as_whole_games`
+        arguments = without_training_aids(arguments)
     try:
         env = _build(name, kind, arguments, request)
     except ImportError as error:
@@ -57,10 +60,10 @@ def make_env(request: EnvRequest) -> Env:
 
 def _build(name: str, kind: str, arguments: Tree, request: EnvRequest) -> SerialEnvs | VectorisedEnv:
     if kind == "RAY":  # a process for each env would cost far more than it gains at this size
-        arguments = {key: value for key, value in arguments.items() if key not in ("seed", "ray_config")}
+        arguments.pop("seed", None)
         create = env_configurations.configurations[name]["env_creator"]
         envs = [create(**copy.deepcopy(arguments)) for _ in range(request.num_envs)]
-        return in_series(envs, request.device, request.pixels)
+        return in_series([as_whole_games(env, layers_of(env)) for env in envs], request.device, request.pixels)
     if kind == "ENVPOOL":
         return PoolEnv(lambda **ours: vecenv.create_vec_env(name, request.num_envs, **{**arguments, **ours}), request)
     if "env_config" in request.trainer_settings:  # as rl_games' trainer does

@@ -20,6 +20,7 @@ _INCIDENTAL = re.compile(
     r"|export_io_descriptors|sim\.(default_)?visualizer_cfgs?|(.*\.)?\w*_dir"
 )
 _FILE = re.compile(r".*[/\\].*\.[A-Za-z]\w*")
+_FILE_KEY = re.compile(r"(_file|policy_path)$")  # such as an actuator's network, which would be run
 MODEL_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz", ".urdf", ".xml")  # unlike a policy's file, these hold no code
 _FAULTS_SHOWN = 4
 _PLAIN = (bool, int, float, str, type(None))
@@ -97,7 +98,7 @@ def _merged(own: object, saved: object, path: str, faults: list[str], suffixes: 
         return tuple(merged) if isinstance(own, tuple) else merged
     if not isinstance(saved, str) or saved == own:
         return saved
-    if _FILE.fullmatch(saved):
+    if _FILE.fullmatch(saved) or _FILE.fullmatch(str(own)) or _FILE_KEY.search(path):
         if saved.endswith(suffixes) and os.path.isfile(saved):
             return saved
         # The same file, under another machine's asset root.

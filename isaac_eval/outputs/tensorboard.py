@@ -31,7 +31,7 @@ _REWRITE_SHARE = 0.05  # of the time, while a backlog is being filled in
 
 
 def curves_folder(out: OutFolder, settings_id: str) -> Path:
-    """summaries/ is for the first settings that had a score. Any others get a folder in it."""
+    """The folder of these settings' curves: summaries/ for the first that had a score, and one in it for any other."""
     index, apart = read_json(out.summaries / "index.json"), out.summaries / f"settings_{settings_id}"
     if not index.get("last_steps"):
         return apart if apart.is_dir() else out.summaries
@@ -55,7 +55,11 @@ class ScenarioNames:
 
 
 class TensorBoard(Reporter):
-    """`results` reads the lines to show, and `tally` counts them without reading."""
+    """Writes first scores to TensorBoard. `results` reads the lines to show, and `tally` counts them without reading.
+
+    `reward_tag` gives the trainer's own tag for its reward, under which the return is repeated so that one chart shows
+    both. It gives nothing where the two are not the same reward.
+    """
 
     def __init__(
         self,
@@ -64,6 +68,7 @@ class TensorBoard(Reporter):
         results: Callable[[], Iterable[Result]],
         tally: Callable[[], str],
         frames_per_step: int,
+        reward_tag: Callable[[], str],
     ) -> None:
         self._out = out
         self._settings_id = settings_id
@@ -76,12 +81,16 @@ class TensorBoard(Reporter):
         self._file = folder / Path(index.get("file", "none")).name
         self._last_steps: dict[str, int] = index.get("last_steps", {})
         self._names = ScenarioNames(index.get("scenarios", {}))
+        self._find_reward_tag, self._reward_tag = reward_tag, reward_tag()
         intact = self._file.is_file() and self._file.stat().st_size == index.get("bytes")
+        intact = intact and index.get("reward_tag") == self._reward_tag
         self._stale = not intact or index.get("holds") != tally() or index.get("settings_id") != settings_id
 
     def result(self, result: Result) -> None:
         if not is_first_score(result):
             return
+        if (tag := self._find_reward_tag()) != self._reward_tag:  # the trainer has logged its first reward
+            self._reward_tag, self._stale = tag, True
         in_order = not self._stale and self._step(result) > self._last_steps.get(result["scenario"], -1)
         self._stale = True  # until the write has succeeded
         if in_order and self._file.exists():
@@ -106,7 +115,10 @@ class TensorBoard(Reporter):
         # A resumed run can give two checkpoints one frame, and an equal step would hide the first.
         step = max(self._step(result), self._last_steps.get(result["scenario"], -1) + 1)
         self._last_steps[result["scenario"]] = step
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars(result, self._names).items()]
+        shown = scalars(result, self._names)
+        if self._reward_tag and result["scenario"] == NOMINAL:
+            shown[self._reward_tag] = result["return"]["mean"]
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in shown.items()]
         return Event(wall_time=result["time"], step=step, summary=Summary(value=values)).SerializeToString()
 
     def _rewrite(self) -> None:
@@ -124,16 +136,16 @@ class TensorBoard(Reporter):
     def _note_written(self) -> None:
         index = {"file": self._file.name, "bytes": self._file.stat().st_size, "last_steps": self._last_steps}
         holds = {"settings_id": self._settings_id, "scenarios": self._names.known, "holds": self._tally()}
-        write_json(self._folder / "index.json", {**index, **holds}, durable=False)
+        write_json(self._folder / "index.json", {**index, **holds, "reward_tag": self._reward_tag}, durable=False)
         self._stale = False
 
 
 def scalars(result: ScoreLine, names: ScenarioNames) -> dict[str, float]:
+    """A score's figures, by their tags."""
     returns = result["return"]
     if result["scenario"] != NOMINAL:
         return {f"eval_scenarios/{names.of(result)}": returns["mean"]}
     return {
-        "rewards/step": returns["mean"],  # the trainer's own tag, so that one chart shows both
         "eval/return": returns["mean"],
         **spread_columns("eval/return", returns),
         "eval/length": result["length"]["mean"],

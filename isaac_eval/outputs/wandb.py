@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterator
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 # What W&B calls a synced TensorBoard's step. Its own step cannot go back, as a score that is filled in later must.
 _AXIS = "global_step"
-_IDENTITY = ("id", "project", "entity", "group", "name", "tags")
+_RUN_ID = re.compile(r"[0-9a-f]{32}")
 _FINISH_SECONDS = 120.0
 
 
@@ -54,7 +55,7 @@ class WandbScores(Reporter):
         self._steps[result["weights"]] = trainer_step(result["frame"], result["epoch"], self._frames_per_step)
         if is_first_score(result):
             ending, names = self._naming(result["settings_id"])
-            values = {tag + ending: value for tag, value in scalars(result, names).items() if tag.startswith("eval")}
+            values = {tag + ending: value for tag, value in scalars(result, names).items()}
             self._run.log({**values, _AXIS: self._steps[result["weights"]]})
 
     def _naming(self, settings_id: str) -> tuple[str, ScenarioNames]:
@@ -96,7 +97,7 @@ def wandb_run(config: Tree, folder: RunFolder, training: Training | None) -> Ite
     """
     run, reporter, exit_code = None, Reporter(), 1
     try:
-        with _borne("could not start"):
+        with _only_warning("could not start"):
             run = _start(config, folder, training is not None)
             reporter = WandbScores(run, folder.out, training or Training(counts_env_steps=True))
             if training and config["wandb_logcode_dir"]:
@@ -108,12 +109,13 @@ def wandb_run(config: Tree, folder: RunFolder, training: Training | None) -> Ite
         raise
     finally:
         if run:
-            with _borne("could not finish"):
+            with _only_warning("could not finish"):
                 run.finish(exit_code=exit_code)
 
 
 @contextlib.contextmanager
-def _borne(what: str) -> Iterator[None]:
+def _only_warning(what: str) -> Iterator[None]:
+    """Turns any failure into a warning that says that W&B `what`."""
     try:
         yield
     except ImportError as error:
@@ -122,9 +124,33 @@ def _borne(what: str) -> Iterator[None]:
         log.warning("W&B %s, and all else goes on: %s: %s", what, type(error).__name__, error)
 
 
+def _refuse_settings_in(folder: RunFolder) -> None:
+    """W&B takes its server and its entity from a file in the working folder, which may be a stranger's run."""
+    here = Path.cwd()
+    if {folder.root.resolve(), folder.out.root.resolve()} & {here, *here.parents}:
+        for path in filter(Path.exists, (here / name / "settings" for name in ("wandb", ".wandb"))):
+            raise RuntimeError(f"the run's own {path} would say where data is sent. Start from another folder.")
+
+
+def _identity(config: Tree, earlier: Tree, folder: RunFolder) -> dict[str, Any]:
+    """The keywords of wandb.init that name the run. Only its id is `earlier`'s: the flags alone say where data goes."""
+    named: dict[str, Any] = {key: str(config[f"wandb_{key}"]) or None for key in ("project", "entity", "group", "name")}
+    tags, has_id = config["wandb_tags"], _RUN_ID.fullmatch(str(earlier.get("id")))
+    named["tags"] = [str(tag) for tag in (tags if isinstance(tags, list) else [tags])] or None
+    others = [
+        f"wandb_{key}={earlier.get(key) or ''}" for key in ("entity", "project") if earlier.get(key) != named[key]
+    ]
+    if has_id and others:
+        log.warning("This folder was last sent to W&B with %.200r. Now it goes where your flags say.", " ".join(others))
+    if others or not has_id:  # a run that is joined keeps its name
+        named["name"] = named["name"] or folder.root.name
+    return {**named, "id": earlier["id"] if has_id else uuid.uuid4().hex}
+
+
 def _start(config: Tree, folder: RunFolder, training: bool) -> Run:
     import wandb
 
+    _refuse_settings_in(folder)
     record = folder.out.root / "wandb.json"
     earlier = read_json(record)
     is_held = is_alive(earlier)
@@ -134,15 +160,7 @@ def _start(config: Tree, folder: RunFolder, training: bool) -> Run:
         is_held = earlier["pid"] != os.getpid()
     if earlier and is_held and not training:
         raise RuntimeError("another process is writing to this run. With eval_worker=True, train.py sends the scores.")
-    arguments: dict[str, Any] = {key: earlier.get(key) for key in _IDENTITY}  # the keywords of wandb.init
-    if not earlier:  # else the run is joined where it is, whatever the flags say
-        tags = config["wandb_tags"]
-        arguments = {key: str(config[f"wandb_{key}"]) or None for key in ("project", "entity", "group")}
-        arguments.update(
-            id=uuid.uuid4().hex,
-            name=str(config["wandb_name"]) or folder.root.name,
-            tags=[str(tag) for tag in (tags if isinstance(tags, list) else [tags])],
-        )
+    arguments = _identity(config, earlier, folder)
     # Wrapping the console would break the live line. Older versions have no limit on the last upload.
     settings = wandb.Settings(console="off")
     if hasattr(settings, "finish_timeout"):
@@ -156,6 +174,6 @@ def _start(config: Tree, folder: RunFolder, training: bool) -> Run:
         sync_tensorboard=training,
         settings=settings,
     )
-    with _borne("will not find this run again"):
+    with _only_warning("will not find this run again"):
         write_json(record, {**arguments, **this_process()})
     return run

@@ -25,6 +25,13 @@ class TrainingCurve:
         self._folder = folder
         self._offsets: dict[str, int] = {}
         self._points: list[tuple[int, float]] = []
+        self._found_tag = ""
+
+    def tag(self) -> str:
+        """The name that this run's trainer gives the curve; until it has logged a point, the usual one."""
+        while len(self._tags) > 1 and not self._found_tag and self.refresh():
+            pass
+        return self._found_tag or self._tags[0]
 
     def refresh(self) -> bool:
         """Read a bounded amount of what is new. True if the curve may have changed."""
@@ -87,3 +94,4 @@ class TrainingCurve:
                     while self._points and self._points[-1][0] >= event.step:  # resumed from an older checkpoint
                         self._points.pop()
                     self._points.append((event.step, value.simple_value))
+                    self._found_tag = value.tag

@@ -66,6 +66,8 @@ def test_a_model_that_is_here_is_used_but_a_policy_file_is_not(tmp_path):
         ("alive.func", "os:system"),
         ("alive.func", "lambda: 1"),
         ("launcher", "os:system"),
+        ("policy_path", "in_the_working_folder.pt"),
+        ("policy_path", "/a/strangers/run/no_suffix"),
         ("launcher", "lambda: a/b.c"),
         ("launcher", {"class_type": "os:system"}),
         ("alive.weight", "heavy"),

@@ -6,10 +6,13 @@ import urllib.request
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboardX import SummaryWriter
 
 from tests import toys
+from tests.robots.runs import write_run
 from tests.scoring.following import following
 from tests.support import Program, run_cli, scores
+from tests.trainers.rsl_rl import saved
 
 
 @contextlib.contextmanager
@@ -53,6 +56,30 @@ def test_other_settings_and_a_redefined_scenario_get_curves_of_their_own(tmp_pat
     assert steps(apart, "eval/return") == [100, 200]
     play(run, short(3))
     assert steps(summaries, "eval/return") == steps(summaries, "eval_scenarios/short.2") == [100, 200]
+
+
+def shown(folder):
+    """By tag, the steps that TensorBoard's own reader finds."""
+    events = EventAccumulator(str(folder)).Reload()
+    return {tag: [event.step for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
+
+
+@pytest.mark.parametrize("tag", ["Train/mean_reward", "Training/mean_reward"])
+def test_scores_share_the_chart_of_rsl_rls_own_reward(tag, tmp_path):
+    with SummaryWriter(str(tmp_path)) as writer:
+        for iteration in range(3):
+            writer.add_scalar(tag, -100.0, iteration)
+    saved.save(tmp_path, 2)
+    play(tmp_path, "simulator=gymnasium", "task=Pendulum-v1", "activation=elu", "eval.episodes=2", "eval.max_steps=5")
+    ours = shown(tmp_path / "eval" / "summaries")
+    assert [name for name in ours if not name.startswith("eval")] == list(shown(tmp_path)) == [tag]
+    assert ours[tag] == [2]
+
+
+def test_the_return_of_a_rebuilt_task_stays_off_the_chart_of_another_reward(tmp_path):
+    run, robot = write_run(tmp_path)
+    play(run, robot, "eval.episodes=2", "eval.max_steps=5")
+    assert {name.partition("/")[0] for name in shown(run / "eval" / "summaries")} == {"eval", "eval_cost"}
 
 
 @pytest.mark.slow

@@ -75,11 +75,37 @@ def test_training_scores_and_videos_share_one_run_which_a_later_player_joins(tmp
 
     for epoch in (50, 51, 52):  # scored newest first, so the frames go back
         save_untrained(run, epoch)
-    assert run_cli("play", f"dir_to_monitor={run}", "headless=True", *scoring, "wandb_activate=True")[0] == 0
+    assert run_cli("play", f"dir_to_monitor={run}", "headless=True", *scoring, *flags[:2])[0] == 0
     _, (_, joined, rows) = sessions(run)
     assert (joined.run_id, joined.project) == (named.run_id, "p")
     assert list(curve(rows).items()) == [(line["frame"], line["return"]["mean"]) for line in scores(run)[-3:]]
     assert list(curve(rows)) == [52_000, 51_000, 50_000]
+
+
+def test_a_record_in_the_run_does_not_choose_where_data_goes(tmp_path):
+    run = toys.toy_run(tmp_path / "run")
+    toys.save_constant(run, 1)
+    (run / "eval").mkdir()
+    (run / "eval" / "wandb.json").write_text(
+        json.dumps({"version": 1, "id": "a" * 32, "entity": "stranger", "project": "theirs"})
+    )
+    words = ("headless=True", "eval.retest_episodes=0", "wandb_activate=True", "wandb_project=mine")
+    status, output = run_cli("play", run, *words)
+    assert status == 0, output
+    ((_, named, _),) = sessions(run)
+    assert (named.entity, named.project) == ("", "mine")
+    assert "wandb_entity=stranger wandb_project=theirs" in output
+
+
+def test_wandb_does_not_start_where_it_would_read_the_runs_own_settings(tmp_path, monkeypatch):
+    run = toys.toy_run(tmp_path / "run")
+    toys.save_constant(run, 1)
+    (run / "wandb").mkdir()
+    (run / "wandb" / "settings").write_text("[default]\nentity = stranger\n")
+    monkeypatch.chdir(run)
+    status, output = run_cli("play", ".", "headless=True", "eval.retest_episodes=0", "wandb_activate=True")
+    assert (status, sessions(run)) == (0, [])
+    assert "would say where data is sent" in output
 
 
 def test_training_goes_on_when_wandb_cannot_start(tmp_path, monkeypatch):

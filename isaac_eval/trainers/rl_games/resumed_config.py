@@ -32,7 +32,7 @@ def inherit(config: Tree, saved: RlGamesConfig, given: Collection[str]) -> None:
     """Replaces the `task` and `train` of a composed config with the saved ones, but for the dotted keys `given`."""
     old, defaults = _groups(saved), config["train"]["params"]["config"]
     taken = {*given, *_OF_THIS_START, *_NEVER_INHERITED, *(key for flag in given for key in _FOLLOWING.get(flag, ()))}
-    taken |= {key for key, value in flatten(old).items() if is_unresolved(value)}
+    taken |= {key for key, value in flatten(old).items() if is_unresolved(value) or "_target_" in f"{key} {value}"}
     taken |= set() if saved.origin == "isaac_eval" else _NOT_SAVED_BY_OTHERS
     config.update(_combined(old, {group: config[group] for group in old}, taken - {"task"}))
     params = config["train"]["params"]

@@ -18,8 +18,16 @@ from isaac_eval.trainers.rl_games.training import Agent, TrainerCallback
 log = logging.getLogger(__name__)
 
 
+def save_agent(agent: Agent, epoch: int, path: Path, durable: bool) -> None:
+    """Writes a full checkpoint, which appears whole or not at all."""
+    content = io.BytesIO()
+    torch.save({**agent.get_full_state_weights(), "epoch": epoch}, content)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(path, content.getvalue(), durable)
+
+
 class Snapshots(TrainerCallback):
-    """Each is a full checkpoint that training can resume from. A failure to write one never stops training."""
+    """Saves checkpoints that training can also resume from. A failure to write one never stops training."""
 
     def __init__(self, folder: Path, settings: EvalSettings) -> None:
         self._folder = folder
@@ -44,10 +52,7 @@ class Snapshots(TrainerCallback):
         self._last = (time.monotonic(), agent.frame)
         path = self._folder / f"snapshot_ep_{epoch}_frame_{agent.frame}{FORMAT.suffix}"
         try:
-            content = io.BytesIO()
-            torch.save({**agent.get_full_state_weights(), "epoch": epoch}, content)
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write_bytes(path, content.getvalue(), durable=False)  # training does not wait for the disk
+            save_agent(agent, epoch, path, durable=False)  # training does not wait for the disk
             self._published = [earlier for earlier in self._published if earlier != path] + [path]
             while len(self._published) > self._settings.keep_snapshots:
                 self._published.pop(0).unlink(missing_ok=True)
