@@ -10,9 +10,10 @@ from isaac_eval.app.ending import Ending
 from isaac_eval.app.given_config import save_given_config
 from isaac_eval.app.worker import Worker
 from isaac_eval.processes.ranks import is_first_rank
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.protocol import NoCheckpointYet
-from isaac_eval.trainers.registry import load_config
+from isaac_eval.trainers.registry import load_config, run_folder
 
 
 def start_worker(
@@ -39,6 +40,7 @@ def start_worker(
     job = make_job(
         run_dir, run_config, simulator, imports, settings, follow=True, capture_video=capture_video, usd=usd, **flags
     )
+    refuse_unsafe(run_folder(job).out)
     if job.run_config or job.inline_config:
         with contextlib.suppress(NoCheckpointYet):
             load_config(job)  # a mistake is raised here, where the caller can see it

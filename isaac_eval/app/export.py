@@ -6,6 +6,7 @@ import dataclasses
 import json
 import logging
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -16,6 +17,7 @@ from isaac_eval.app.subject import on_robot_of_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import BestRecord
 from isaac_eval.store.results import RunResults
 from isaac_eval.tasks.registry import task_names
@@ -46,6 +48,8 @@ def export(job: Job, out: str = "") -> ExportSummary:
     """`out` is the file to write; if it is empty, that goes into the run's output folder."""
     job = dataclasses.replace(job, eval=dataclasses.replace(job.eval, device="cpu"))
     run = run_folder(job)
+    if not out or run.out.root in Path(os.path.abspath(out)).parents:
+        refuse_unsafe(run.out)
     source, results = run.only or run.out.best_checkpoint, RunResults(run.out)
     try:
         results.refresh()

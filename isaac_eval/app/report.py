@@ -16,6 +16,7 @@ from isaac_eval.outputs.report.comparison import Ranking, rank
 from isaac_eval.outputs.report.files import write_report
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.settings import Job
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import BestRecord
 from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import short_path
@@ -56,6 +57,9 @@ def report(jobs: Sequence[Job], out: str = "") -> ReportSummary:
             f"Found no scores in {', '.join(job.target for job in jobs)}. Score it first, with "
             "isaac-eval play DIR headless=True; if that wrote elsewhere, give the same eval.out=DIR here."
         )
+    for run in runs:
+        if run.folder.out.root in Path(os.path.abspath(target)).parents:
+            refuse_unsafe(run.folder.out)
     rankings = rank(runs)
     try:
         files = _write(target, runs, rankings, unscored)

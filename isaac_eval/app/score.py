@@ -24,7 +24,8 @@ from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.settings import Job
 from isaac_eval.spaces import EnvSpec
 from isaac_eval.store.assumed_code import keep_assumption
-from isaac_eval.store.files import write_bytes
+from isaac_eval.store.files import cannot_use, write_bytes
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import ScorerLock
 from isaac_eval.store.records import Invocation, ScorerSummary
@@ -196,7 +197,9 @@ def score(
     ready = functools.lru_cache(ready)
     with contextlib.closing(Evaluators()) as evaluators:
         while True:
-            with evaluators.lend(ResolvedRun.of(job, wait_for_config(job, pace, waiting))) as (resolved, evaluator):
+            config = wait_for_config(job, pace, waiting)
+            refuse_unsafe(run_folder(job).out)  # before a simulator is built, and `ready` starts W&B there
+            with evaluators.lend(ResolvedRun.of(job, config)) as (resolved, evaluator):
                 ready()
                 if job.follow:
                     wait_for_folder(resolved.run, pace)
@@ -233,9 +236,7 @@ def open_scorer(
                 {"scored_with": _invocation(job), "assumptions": resolved.assumptions()},
             )
         except OSError as error:
-            raise UsageError(
-                f"Cannot use {error.filename}: {error.strerror}. Write elsewhere with eval.out=DIR."
-            ) from None
+            raise cannot_use(error, run.out.root) from None
         if ledger.owns_folder:
             keep_choice(resolved)
             _keep_task(resolved)

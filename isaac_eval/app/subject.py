@@ -23,6 +23,7 @@ from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import Job
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.files import write_json
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import BestRecord, ScoreSettings
 from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import Terminal, short_path
@@ -115,6 +116,7 @@ def on_robot_of_best(job: Job) -> Job:
 @contextlib.contextmanager
 def open_subject(job: Job, evaluators: Evaluators, or_newest: bool = False) -> Iterator[Subject]:
     """With `or_newest`, a run whose best is absent or in doubt gives its newest checkpoint."""
+    refuse_unsafe(run_folder(job).out)
     job = on_robot_of_best(job)
     plain = dataclasses.replace(job, eval=dataclasses.replace(job.eval, stress=False, stress_top=0, scenarios={}))
     with evaluators.lend(ResolvedRun.of(plain)) as (resolved, evaluator):

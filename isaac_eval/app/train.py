@@ -17,6 +17,7 @@ from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import is_first_rank, rank
 from isaac_eval.settings import Job
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
@@ -74,6 +75,8 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
             # Training only starts from `sigma`; checkpoints have their own.
             job = dataclasses.replace(job, target=str(run.absolute()), sigma=None)
             terminal.answer["run"] = job.target
+            if settings.eval_worker or settings.wandb_activate:
+                refuse_unsafe(run_folder(job).out)
             reporters: list[Reporter] = []
             if settings.wandb_activate:
                 from isaac_eval.outputs.wandb import wandb_run

@@ -46,6 +46,8 @@ def _digests(out: OutFolder) -> dict[str, str]:
 
 def _has_results(out: OutFolder, plain_id: str) -> bool:
     """A search of the bytes, since a long record takes seconds to parse."""
+    if not out.results.is_file():  # a FIFO would never open
+        return False
     quoted = f'"{plain_id}"'.encode()
     with contextlib.suppress(OSError), out.results.open("rb") as file:
         return any(quoted in line for line in file)

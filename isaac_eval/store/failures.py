@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TypedDict, cast
 
-from isaac_eval.store.files import read_json
+from isaac_eval.store.files import inside, read_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord
 
 
 class Traces(TypedDict):
-    """Each list of lists has a row for each joint, and a column for each of `seconds`."""
+    """The joints in an episode's last seconds: a row for each joint, and a column for each of `seconds`."""
 
     joints: list[str]
     seconds: list[float]
@@ -21,6 +21,8 @@ class Traces(TypedDict):
 
 
 class Failure(TypedDict):
+    """The worst episode of one checkpoint under one scenario."""
+
     weights: str
     settings_id: str
     scenario: str
@@ -33,11 +35,12 @@ class Failure(TypedDict):
 
 
 def failure_file(out: OutFolder, scenario: str, suffix: str = ".json") -> Path:
-    return out.failures / f"{scenario}{suffix}"
+    """Where the record of this scenario belongs, or with ".mp4" its video."""
+    return inside(out.failures, f"{scenario}{suffix}")
 
 
 def read_failure(out: OutFolder, best: BestRecord, scenario: str) -> Failure | None:
-    """None unless it is of this best, under that scenario as it is now defined."""
+    """The stored failure. None unless it is of this best, under that scenario as it is now defined."""
     stored = read_json(failure_file(out, scenario))
     wanted = best["weights"], best["settings_id"], scenario, best.get("scenarios", {}).get(scenario, {})
     is_current = tuple(map(stored.get, ("weights", "settings_id", "scenario", "scenario_settings"))) == wanted
@@ -45,6 +48,7 @@ def read_failure(out: OutFolder, best: BestRecord, scenario: str) -> Failure | N
 
 
 def how_it_ended(failure: Failure) -> str:
+    """In words, as in "ended by base_contact after 1.2 s"."""
     after = f"after {failure['seconds']:.1f} s"
     if failure["ending"] == "terminated":
         return f"ended by {' and '.join(failure['ended_by']) or 'the task'} {after}"

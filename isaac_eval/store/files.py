@@ -1,8 +1,9 @@
-"""Writes that leave either the old file or the new one, whenever the process dies or the disk fills."""
+"""Reads and writes our files. A write leaves the old file or the new one, if the process dies or the disk fills."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import json
 import logging
@@ -17,6 +18,32 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _UNFINISHED = ".unfinished-"
 _LINE_START = b'{"version": '
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_plain_name(name: object) -> bool:
+    """Whether this can be one part of a path, and so leads out of no folder."""
+    return isinstance(name, str) and name not in (".", "..") and "/" not in name and "\0" not in name
+
+
+def inside(folder: Path, name: str) -> Path:
+    """The path of a file whose name comes from stored data."""
+    if not is_plain_name(name):
+        raise UsageError(f"The stored name {name!r} leads out of {folder}. Write elsewhere with eval.out=DIR.")
+    return folder / name
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    """Whether this is the error of a full disk or quota."""
+    return isinstance(error, OSError) and error.errno in _NO_ROOM
+
+
+def cannot_use(error: OSError, place: Path | str) -> UsageError:
+    """The message for a read or a write that failed. It names `place` if the error names no file."""
+    cause = f"{error.filename or place}: {error.strerror or error}"
+    if is_out_of_room(error):
+        return UsageError(f"Cannot write {cause}. Make room, or write elsewhere with eval.out=DIR.")
+    return UsageError(f"Cannot use {cause}. Write elsewhere with eval.out=DIR.")
 
 
 @contextlib.contextmanager
@@ -24,22 +51,29 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yields a hidden path beside `path`, with the same suffix, which takes its place if the block succeeds."""
     draft = path.with_name(f"{_UNFINISHED}{os.getpid()}-{path.name}")
     try:
+        draft.unlink(missing_ok=True)  # it could be a link
         yield draft
         if durable:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
         os.replace(draft, path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            error.filename = str(path)
+        raise
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
 
 
 def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    """Replaces the file. With `durable`, it also outlasts a loss of power."""
     with replacing(path, durable) as draft:
         draft.write_bytes(content)
 
 
 def encode_json(record: Mapping[str, object], indent: int | None = None) -> bytes:
+    """The record as strict JSON, with the format's version and a final newline."""
     return json.dumps({"version": FORMAT_VERSION, **record}, allow_nan=False, indent=indent).encode() + b"\n"
 
 
@@ -50,7 +84,7 @@ def write_json(path: Path, record: Mapping[str, object], durable: bool = True) -
 def read_json(path: Path) -> dict[str, Any]:
     """The object in a file of ours; empty if that is missing or damaged."""
     try:
-        return _decode(path.read_bytes(), path) or {}
+        return (_decode(path.read_bytes(), path) or {}) if path.is_file() else {}  # a FIFO would never end
     except OSError:
         return {}
 
@@ -85,6 +119,8 @@ class JsonLines:
 
     def read_new(self) -> Iterator[dict[str, Any]]:
         """The whole lines that this reader has not yet seen. Safe beside a writer."""
+        if self.path.exists() and not self.path.is_file() and not self.path.is_dir():
+            raise UsageError(f"{self.path} is not a file. Remove it, or write elsewhere with eval.out=DIR.")
         before = self._damaged
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.path.open("rb") as file:
             file.seek(self._offset)

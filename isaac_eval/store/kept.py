@@ -14,7 +14,7 @@ from typing import Collection
 
 from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.device_kinds import gpu_id
-from isaac_eval.store.files import encode_json, read_json, remove_drafts, replacing, write_bytes, write_json
+from isaac_eval.store.files import encode_json, inside, read_json, remove_drafts, replacing, write_bytes, write_json
 from isaac_eval.store.layout import OutFolder, checkpoints_in
 from isaac_eval.store.records import BestRecord, as_stored
 from isaac_eval.store.seen import Signature, signature_of
@@ -27,14 +27,14 @@ class Kept:
 
     def __init__(self, out: OutFolder, settings_id: str) -> None:
         self._out = out
-        self.folder = out.kept(settings_id)
+        self.folder = inside(out.copies, settings_id)
         self._earlier = self.folder / "earlier_bests.json"
         self._published: tuple[str, Signature | None] = "", None  # the weights in best.pth, and that file
         self._record: tuple[BestRecord | None, Signature | None] = None, None  # the same for best.json
 
     @classmethod
     def for_reading(cls, out: OutFolder, settings_id: str) -> Kept:
-        """Also finds a GPU's copies where the first release left them: under the CPU's settings_id."""
+        """The copies of these settings. The first release left a GPU's under the CPU's settings_id."""
         own = cls(out, settings_id)
         if not own.folder.is_dir():
             for folder in own.folder.parent.glob("*"):
@@ -44,7 +44,7 @@ class Kept:
 
     @classmethod
     def adopt(cls, out: OutFolder, settings_id: str) -> None:
-        """Give such copies a folder of their own, all or none, before a scorer on the CPU can delete them."""
+        """Give a GPU's copies from the first release their own folder, before a scorer on the CPU deletes them."""
         source, own = cls.for_reading(out, settings_id).folder, out.kept(settings_id)
         if source != own:
             draft = own.with_suffix(".unfinished")
@@ -66,21 +66,28 @@ class Kept:
         return found
 
     def checkpoint(self, weights: str) -> Path:
-        return self.folder / f"{weights}{self._out.suffix}"
+        """Where the copy of these weights belongs."""
+        return inside(self.folder, f"{weights}{self._out.suffix}")
 
     def replays(self, weights: str) -> Path:
-        return self.folder / f"{weights}.npz"
+        """Where the recorded episodes of these weights belong."""
+        return inside(self.folder, f"{weights}.npz")
 
     def weights(self) -> set[str]:
+        """The digests of the weights that have a copy."""
         return {Path(name).stem for name in checkpoint_names(self.folder, self._out.suffix)}
 
     def add(self, weights: str, content: bytes | Path) -> None:
+        """Keep a copy of this checkpoint, unless its weights have one."""
         if not self.checkpoint(weights).exists():
             # Not with parents=True: that would bring back an output folder that the user is deleting.
             self.folder.parent.mkdir(exist_ok=True)
             self.folder.mkdir(exist_ok=True)
             with replacing(self.checkpoint(weights)) as draft:
-                draft.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, draft)
+                if isinstance(content, bytes):
+                    draft.write_bytes(content)
+                else:
+                    shutil.copyfile(content, draft)
 
     def retain(self, weights: Collection[str]) -> None:
         """Delete all other copies, except the bests that were set aside."""

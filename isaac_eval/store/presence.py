@@ -13,6 +13,7 @@ import psutil
 
 from isaac_eval.errors import UsageError
 from isaac_eval.store.files import read_json, write_json
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder
 
 _PATIENCE_SECONDS = 2.0  # a scorer that was just killed can hold on for a moment
@@ -45,16 +46,17 @@ def is_alive(record: Mapping[str, object]) -> bool | None:
 
 
 def announce_trainer(out: OutFolder, state: str) -> None:
-    """`state` is training, finished or stopped. Training goes on whether or not this can be written."""
+    """Writes trainer.json, if it can: training goes on either way. `state` is training, finished or stopped."""
     with contextlib.suppress(OSError):
         out.root.mkdir(parents=True, exist_ok=True)
         write_json(out.trainer, {**this_process(), "state": state, "updated": time.time()}, durable=False)
 
 
 class ScorerLock:
-    """Held for as long as a scorer writes to the folder. The system frees it when the process dies."""
+    """The lock that a scorer holds while it writes to the folder. The system frees it when the process dies."""
 
     def __init__(self, out: OutFolder) -> None:
+        refuse_unsafe(out)
         self._out = out
         self._lock = filelock.FileLock(out.lock)
         try:

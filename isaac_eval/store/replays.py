@@ -16,6 +16,7 @@ from isaac_eval.store.files import FORMAT_VERSION, replacing
 
 
 def save_replays(path: Path, replays: Replays) -> None:
+    """Writes the episodes and their scene to one file."""
     arrays: dict[str, Any] = {}
 
     def describe(item: Shape | Episode | Ground) -> dict[str, object]:
@@ -39,7 +40,7 @@ def save_replays(path: Path, replays: Replays) -> None:
 
 
 def load_replays(path: Path) -> Replays | None:
-    """None if the file is gone or damaged."""
+    """The episodes in this file. None if it is gone or damaged."""
     try:
         with np.load(path, allow_pickle=False) as file:
 

@@ -11,7 +11,7 @@ from isaac_eval.settings import NOMINAL
 from isaac_eval.store import caveats
 from isaac_eval.store.checks import is_unfinished, last_check
 from isaac_eval.store.device_kinds import gpu_id
-from isaac_eval.store.files import JsonLines, read_json
+from isaac_eval.store.files import JsonLines, is_plain_name, read_json
 from isaac_eval.store.invocation import diagnose_command, inferred_invocation, play_command
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
@@ -337,6 +337,7 @@ def _sound_lines(file: JsonLines) -> Iterator[Result]:
                 keys = ("checkpoint", "reason")
             is_sound = all(isinstance(line[key], str) for key in ("settings_id", *keys))
             is_sound &= isinstance(line.get("rescored", 0), int)
+            is_sound &= is_plain_name(line["settings_id"]) and is_plain_name(line.get("weights") or "")
         except (LookupError, TypeError, ValueError):
             continue
         if is_sound:

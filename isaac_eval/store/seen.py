@@ -22,7 +22,7 @@ class Signature(NamedTuple):
 
 
 def signature_of(path: str | Path) -> Signature | None:
-    """None unless it is a regular file."""
+    """The signature of this file as it is now. None unless it is a regular file."""
     try:
         status = os.stat(path)
     except OSError:
@@ -31,7 +31,7 @@ def signature_of(path: str | Path) -> Signature | None:
 
 
 class SeenFiles:
-    """Paths inside `root` are stored relative to it, so that a run can be moved."""
+    """The entries of seen.jsonl. Paths inside `root` are stored relative to it, so that a run can be moved."""
 
     def __init__(self, path: Path, root: Path) -> None:
         self._root = os.path.join(root, "")
