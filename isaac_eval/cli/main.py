@@ -15,6 +15,7 @@ from isaac_eval.cli.arguments import without_json_switch
 from isaac_eval.cli.usage import FORMS, help_text
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.processes.ranks import is_first_rank
+from isaac_eval.store.files import cannot_use, is_out_of_room
 from isaac_eval.terminal import Terminal, printable
 
 _HELP = {"-h", "--help"}
@@ -57,7 +58,12 @@ def _run(words: Sequence[str], terminal: Terminal) -> int:
     elif _HELP.intersection(words):
         terminal.line(help_text(command))
     else:  # each command is a module of this package
-        return importlib.import_module(f"isaac_eval.cli.{command}").main(words[1:], terminal)
+        try:
+            return importlib.import_module(f"isaac_eval.cli.{command}").main(words[1:], terminal)
+        except OSError as error:
+            if is_out_of_room(error):  # any write may meet it, a library's too
+                raise cannot_use(error, "a file") from None
+            raise
     return 0
 
 

@@ -19,6 +19,7 @@ from rl_games.torch_runner import Runner
 
 from isaac_eval.errors import UsageError
 from isaac_eval.terminal import Terminal, duration, number
+from isaac_eval.trainers.rl_games.full_disk import let_events_fail, refuse_full_disk
 from isaac_eval.trainers.rl_games.version_2 import honour_sigma_keys
 from isaac_eval.trees import Tree, lookup
 
@@ -54,6 +55,7 @@ class _Observer(AlgoObserver):
 
     def after_init(self, algo: Agent) -> None:
         self.agent = algo
+        let_events_fail(algo.writer)
         honour_sigma_keys(algo.model, self._params)  # or the scorer would sample otherwise than training did
         for callback in self._callbacks:
             callback.built(algo)
@@ -142,6 +144,10 @@ def train(
                 f"rl_games cannot build its trainer from train.params ({error!r}). "
                 "Check the names and values that you changed there."
             ) from error
+        except RuntimeError:
+            if observer.agent is not None:
+                refuse_full_disk(observer.agent.nn_dir)
+            raise
         finally:
             if observer.agent is not None and observer.agent.writer:
                 observer.agent.writer.close()
