@@ -17,6 +17,7 @@ from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Continuous
 from isaac_eval.tasks.rebuilt.contract import parse
 from isaac_eval.tasks.rebuilt.model import build_model
+from isaac_eval.tasks.rebuilt.registry import has_users_terms
 from isaac_eval.tasks.rebuilt.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.task import VelocityTask
 from isaac_eval.tasks.rebuilt.velocity_spec import velocity_spec
@@ -47,12 +48,12 @@ class RebuiltEnv(BuiltinEnv):
     def __init__(self, task: VelocityTask, physics: Physics, training: bool = False) -> None:
         super().__init__(task, physics, training)
         contract = task.built.contract
-        self.is_users_code = task.built.has_users_terms or task.drive.has_own_motors
+        self.is_users_code = has_users_terms(contract) or task.drive.has_own_motors
         self.joint_names = task.built.joints.names
         self.command_ranges = contract.commands.x, contract.commands.y, contract.commands.yaw
         actions = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf)
         self.spec = dataclasses.replace(
-            self.spec, action_space=actions, can_fall=bool(contract.terminations), task=velocity_spec(contract)
+            self.spec, action_space=actions, can_fall=bool(task.terminations.names), task=velocity_spec(contract)
         )
 
     def simulate(self) -> None:
@@ -87,5 +88,4 @@ class RebuiltEnv(BuiltinEnv):
         return torch.stack((targets, robot.joint_position, robot.joint_torque), dim=1)
 
     def ended_by(self, env: int) -> list[str]:
-        terms = self.task.built.contract.terminations
-        return [term.name for term, holds in zip(terms, self.task.endings[env].tolist()) if holds]
+        return self.task.terminations.holding(env)

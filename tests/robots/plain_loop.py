@@ -82,6 +82,7 @@ class PlainRobot:
         seconds, weight = len(self.figures) * STEP * SUBSTEPS, self.model.body_mass.sum() * 9.81
         return {
             "tracking": tracking,
+            "idle_tracking": np.exp(-(self.command[:2] ** 2).sum() / 0.25),
             "velocity_error": error,
             "yaw_rate_error": yaw_error,
             "cost_of_transport": power * seconds / (weight * max(0.1, speed * seconds)),

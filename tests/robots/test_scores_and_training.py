@@ -42,7 +42,7 @@ def test_the_policy_fails_with_its_joints_in_another_order(tmp_path):
 
 def test_a_task_in_which_nothing_ends_an_episode_is_scored(tmp_path):
     run, _ = runs.write_run(tmp_path, runs.isaaclab_env(1))
-    changes = {"terminations": {"base_contact": None}, "reset": {"pose": {"roll": [3, 3]}}}
+    changes = {"terminations": {"base_contact": None}, "collapse_is_fall": False, "reset": {"pose": {"roll": [3, 3]}}}
     assert score(run, quadruped.write(tmp_path), task=changes)["length"]["mean"] == 50
 
 

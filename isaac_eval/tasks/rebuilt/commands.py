@@ -10,6 +10,7 @@ from torch import Tensor
 
 from isaac_eval.tasks.base import Task
 from isaac_eval.tasks.rebuilt.contract import Commands
+from isaac_eval.tasks.rebuilt.rewards import TRACKING_WIDTH
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.robot_state import RobotState
@@ -43,6 +44,13 @@ class VelocityCommands:
         torch.where(envs.view(-1, 1, 1), plan, self._plan, out=self._plan)
         ends = (seconds[:, :-1] / self._task.step_time - 1e-3).ceil().cumsum(1)
         torch.where(envs.unsqueeze(1), ends, self._ends, out=self._ends)
+
+    def idle_tracking(self, steps: Tensor) -> Tensor:
+        """The mean tracking of a robot that stands still for an episode's first (num_envs, 1) steps."""
+        x, y = self._plan[:, :, 0], self._plan[:, :, 1]
+        tracking = ((x * x + y * y) * (-1 / TRACKING_WIDTH)).exp()
+        durations = torch.cat((torch.zeros_like(steps), torch.minimum(self._ends, steps), steps), dim=1).diff()
+        return (tracking * durations).sum(1) / steps[:, 0]
 
     def now(self, robot: RobotState) -> Tensor:
         if self.steered is not None:

@@ -124,6 +124,7 @@ class Contract(_Settings, kw_only=True):
     commands: Commands = msgspec.field(default_factory=Commands)
     reset: Reset = msgspec.field(default_factory=Reset)
     terminations: List[Termination] = msgspec.field(default_factory=lambda: usual_terminations())
+    collapse_is_fall: bool = True
 
     friction: float = 1.0
     friction_cone: Literal["elliptic", "pyramidal"] = "elliptic"
@@ -160,7 +161,7 @@ WIRING_KEYS = (
 # What the policy is put through, and how it is judged. To make these easier repairs nothing.
 TEST_KEYS = (
     *("robot", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
-    *("episode_seconds", "commands", "reset", "terminations", "observation_noise"),
+    *("episode_seconds", "commands", "reset", "terminations", "collapse_is_fall", "observation_noise"),
     *("physics_step", "friction", "friction_cone", "gravity", "terrain", "terrain_height", "saved_terrain"),
     *("rewards", "reward_floor", "is_training_reward", "training_scales"),
 )
@@ -171,6 +172,7 @@ _LATER_KEYS: Tree = {
     "joint_speed_limit": None,
     "observation_noise": {},
     "reset.joint_limit_factor": 1.0,
+    "collapse_is_fall": True,  # which the first release did not count: a mistake, and no other task
     "body_mass": {},
     "body_mass_scale": {},
     "added_mass": {},

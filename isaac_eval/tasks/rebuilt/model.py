@@ -13,20 +13,20 @@ from isaac_eval.tasks.rebuilt.checks import check_contract
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.motors import Motors
-from isaac_eval.tasks.rebuilt.registry import Kind, registered
+from isaac_eval.tasks.rebuilt.sensors import GROUND, Sensors, add_sensors
+from isaac_eval.tasks.rebuilt.stance import Stance, stance_of
 from isaac_eval.tasks.rebuilt.terrain import Terrain, make_terrain
+from isaac_eval.tasks.robots.proportions import check_upright
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE
 from isaac_eval.tasks.robots.stance import height_above_lowest_point
 
-GROUND = "the ground"
 LONGEST_STEP = 0.005  # s; with longer ones, MuJoCo's contacts are too soft for a policy from PhysX
 USUAL_ARMATURE = 0.01  # kg m^2
 _REACH = 2.5  # m of ground beyond the tile, on which a robot at its edge stands
 _CLEARANCE = 0.02  # m under the feet, where the contract gives no height
 _ANY_GEOM = 2**31 - 1
 _USUAL_CONTACT = (0.02, 1.0)
-_TERM_KINDS: tuple[Kind, ...] = ("observation", "termination")
 
 
 class RobotModel(NamedTuple):
@@ -39,23 +39,14 @@ class RobotModel(NamedTuple):
     terrain: Terrain | None
     start_height: float
     notes: list[str]
-
-    @property
-    def has_users_terms(self) -> bool:
-        return _has_users_terms(self.contract)
-
-
-def _has_users_terms(contract: Contract) -> bool:
-    return any(registered(kind, term.term) for kind in _TERM_KINDS for term in getattr(contract, f"{kind}s"))
-
-
-def contact_sensor(body: str, ground_only: bool) -> str:
-    return f"contact of {body}" + f" with {GROUND}" * ground_only
+    stance: Stance
+    sensors: Sensors
 
 
 def build_model(contract: Contract, robot: Robot) -> RobotModel:
     joints = Joints(contract, robot)
     check_contract(contract, joints)
+    check_upright(robot.model, joints.named("default_pose"), contract.reset.rotation, robot.path.name)
     motors, terrain, spec = Motors(joints, robot), make_terrain(contract), robot.source.spec.copy()
     substeps = math.ceil(contract.control_period / min(contract.physics_step, LONGEST_STEP) * (1 - 1e-6))
     spec.option.timestep, spec.option.gravity = contract.control_period / substeps, contract.gravity
@@ -70,7 +61,8 @@ def build_model(contract: Contract, robot: Robot) -> RobotModel:
     motors.add_to(spec)
     _set_contacts(spec, contract)
     _add_ground(spec, contract.friction, terrain)
-    _add_sensors(spec, contract, joints, motors, robot)
+    stance = stance_of(contract, robot, joints)
+    sensors = add_sensors(spec, contract, motors, robot, stance.feet)
     model, data = _compiled(spec, joints, robot, rigid, terrain)
     if _exclude_overlaps(spec, model, data):
         model, data = _compiled(spec, joints, robot, rigid, terrain)
@@ -80,7 +72,7 @@ def build_model(contract: Contract, robot: Robot) -> RobotModel:
     height = contract.reset.height
     if height is None:
         height = height_above_lowest_point(model, data) + _CLEARANCE
-    return RobotModel(contract, robot, joints, motors, model, substeps, terrain, height, notes)
+    return RobotModel(contract, robot, joints, motors, model, substeps, terrain, height, notes, stance, sensors)
 
 
 def _keep_full_solver(option: mujoco.MjOption) -> None:
@@ -137,40 +129,6 @@ def _add_ground(spec: mujoco.MjSpec, friction: float, terrain: Terrain | None) -
 
 def _half_width(terrain: Terrain) -> int:
     return math.ceil((terrain.ground.period / 2 + _REACH) / terrain.ground.cell)
-
-
-def _add_sensors(spec: mujoco.MjSpec, contract: Contract, joints: Joints, motors: Motors, robot: Robot) -> None:
-    """First each joint's torque. Then the force on each body that a term may ask about."""
-    for name in joints.names:
-        spec.add_sensor(type=mujoco.mjtSensor.mjSENS_JOINTACTFRC, objtype=mujoco.mjtObj.mjOBJ_JOINT, objname=name)
-    for index, name in enumerate(joints.names):
-        spec.actuators[index].name = name
-        if motors.is_dc.any():
-            spec.add_sensor(
-                type=mujoco.mjtSensor.mjSENS_ACTUATORFRC, objtype=mujoco.mjtObj.mjOBJ_ACTUATOR, objname=name
-            )
-    force, net = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
-    for body, ground_only in _contacts_felt(contract, robot):
-        spec.add_sensor(
-            name=contact_sensor(body, ground_only),
-            type=mujoco.mjtSensor.mjSENS_CONTACT,
-            objtype=mujoco.mjtObj.mjOBJ_BODY,
-            objname=body,
-            intprm=[force, net, 1],
-            **({"reftype": mujoco.mjtObj.mjOBJ_GEOM, "refname": GROUND} if ground_only else {}),
-        )
-
-
-def _contacts_felt(contract: Contract, robot: Robot) -> list[tuple[str, bool]]:
-    """Each sensor costs time, so all bodies have one only where a user's term might ask."""
-    if _has_users_terms(contract):
-        return [(body, each) for body in robot.scene.bodies for each in sorted({False, contract.self_collisions})]
-    felt = []
-    for params in (term.params for term in contract.terminations if term.term == "contact"):
-        named, ground_only = params.get("bodies") or robot.base, params.get("ground_only") and contract.self_collisions
-        for pattern in named if isinstance(named, list) else [named]:
-            felt += [(frame.body, bool(ground_only)) for frame in robot.frames(str(pattern))]
-    return list(dict.fromkeys(felt))
 
 
 def _compiled(

@@ -59,6 +59,17 @@ class Motors:
         for index in np.flatnonzero(self.is_dc).tolist():
             _add_actuator(spec, self._names[index], (0, 0, -slopes[index]), NO_LIMIT)
 
+    def add_sensors(self, spec: mujoco.MjSpec) -> None:
+        """Adds a sensor of each joint's torque, and with DC motors one of each first actuator's force after those."""
+        for name in self._names:
+            spec.add_sensor(type=mujoco.mjtSensor.mjSENS_JOINTACTFRC, objtype=mujoco.mjtObj.mjOBJ_JOINT, objname=name)
+        for actuator, name in zip(spec.actuators, self._names):
+            actuator.name = name
+            if self.is_dc.any():
+                spec.add_sensor(
+                    type=mujoco.mjtSensor.mjSENS_ACTUATORFRC, objtype=mujoco.mjtObj.mjOBJ_ACTUATOR, objname=name
+                )
+
 
 def _add_actuator(spec: mujoco.MjSpec, joint: str, gains: tuple[float, float, float], limit: float) -> None:
     """`gains` multiply the control, the position and the velocity. Nothing is left to the model's defaults."""

@@ -11,6 +11,8 @@ from isaac_eval.errors import UsageError
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from isaac_eval.tasks.rebuilt.contract import Contract
+
 Kind = Literal["observation", "termination", "motor"]
 Term = Callable[..., "Tensor"]
 
@@ -36,8 +38,14 @@ def registered(kind: Kind, name: str) -> Term | None:
     return _registered[kind].get(name) or _registered[kind].get(last_word(name))
 
 
+def has_users_terms(contract: Contract) -> bool:
+    """Whether any of its observations or terminations is a registered one."""
+    observed = any(registered("observation", term.term) for term in contract.observations)
+    return observed or any(registered("termination", term.term) for term in contract.terminations)
+
+
 def find_term(kind: Kind, name: str, term: str, params: Mapping[str, object], standard: Mapping[str, Term]) -> Term:
-    """`name` is what the task calls its use of `term`."""
+    """The standard or registered function `term`, if it takes these params. `name` is what the task calls its use."""
     function = standard.get(term) or registered(kind, term)
     setting = f"eval.task.{kind}s.{name}"
     if not function:

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.tasks.rebuilt.model import contact_sensor
 from isaac_eval.tasks.rebuilt.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.sensors import contact_sensor
 from isaac_eval.tasks.robots.source import Frame
 
 Kept = TypeVar("Kept")

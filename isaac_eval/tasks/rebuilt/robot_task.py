@@ -25,6 +25,7 @@ class RobotTask(Task):
         self.velocity_columns = self.indices([self.model.joint(name).dofadr[0] for name in joints.names])
         self.joint_torque = self._state.sensordata[:, : len(joints.names)]
         self.command = self.episode_state(3)
+        self.mass = self.qpos.new_zeros(len(self.qpos))  # kg, which a scenario may change
         self._ground = self.built.terrain.ground if self.built.terrain else None
         if self._ground:
             indices = np.arange(len(self._ground.heights) + 1)
@@ -33,6 +34,11 @@ class RobotTask(Task):
 
     def indices(self, values: Sequence[int]) -> Tensor:
         return torch.tensor([int(value) for value in values], device=self.qpos.device)
+
+    def sensors(self, names: Sequence[str]) -> Tensor:
+        """A live view of these force sensors, which lie side by side."""
+        start = int(self.model.sensor(names[0]).adr[0]) if names else 0
+        return self._state.sensordata.narrow(1, start, 3 * len(names))
 
     def ground_height(self, points: Tensor) -> Tensor:
         if not self._ground:

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.tasks.rebuilt.collapse import COLLAPSE, Collapse
 from isaac_eval.tasks.rebuilt.commands import VelocityCommands
 from isaac_eval.tasks.rebuilt.drive import Drive
-from isaac_eval.tasks.rebuilt.observer import Observer, first_value
-from isaac_eval.tasks.rebuilt.registry import find_term
+from isaac_eval.tasks.rebuilt.observer import Observer
 from isaac_eval.tasks.rebuilt.rewards import REWARDS, TRACKING_WIDTH, Transition
 from isaac_eval.tasks.rebuilt.robot_state import PRODUCTS_TO_MATRIX, RobotState
 from isaac_eval.tasks.rebuilt.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.starts import Starts
-from isaac_eval.tasks.rebuilt.terms import TERMINATIONS
+from isaac_eval.tasks.rebuilt.terminations import TerminationManager
 
 _AT_LIMIT = 0.999
 _LEAST_DISTANCE = 0.1  # m, so that a robot that stands has a finite cost of transport
@@ -35,21 +35,17 @@ class VelocityTask(RobotTask):
         robot = RobotState(self)
         self.observer = Observer(self, contract, robot, [joints.names[index] for index in joints.driven])
         self.observation_names = self.observer.names
-        self._terminations = [
-            (term, find_term("termination", term.name, term.term, term.params, TERMINATIONS))
-            for term in contract.terminations
-        ]
-        for term, function in self._terminations:
-            first_value("termination", term, function, robot)
+        falls = {COLLAPSE: Collapse(self)} if contract.collapse_is_fall else {}
+        self.terminations = TerminationManager(self, robot, falls)
         for name in contract.rewards.keys() - REWARDS.keys():
             raise UsageError(f"There is no reward term {name}. {suggest(name, REWARDS)}")
         self._previous_action = self.previous_actions if "action_rate" in contract.rewards else self.actions
-        self.endings = self.episode_state(len(self._terminations), dtype=torch.bool)  # which hold in this step
         # Over the episode: tracking, both errors, the joints' power, the speed, and the joints at their limit.
         self._sums = self.episode_state(6)
         limited = count * (2 if self.built.motors.is_dc.any() else 1)  # a DC motor has a limit of its own too
         self._limited_forces = self._state.sensordata[:, :limited].view(len(self.qpos), -1, count)
-        self._limits, self._weight = torch.zeros_like(self._limited_forces), self.qpos.new_zeros(len(self.qpos))
+        self._limits = torch.zeros_like(self._limited_forces)
+        self._weight = torch.zeros_like(self.mass)
         self.use_model(self.model, slice(None))
 
     def use_model(self, model: mujoco.MjModel, envs: slice) -> None:
@@ -61,6 +57,7 @@ class VelocityTask(RobotTask):
         ]
         self._limits[envs] = self.tensor(_AT_LIMIT * np.array(limits)[: self._limits.shape[1]])
         self._weight[envs] = float(model.body_mass.sum()) * _GRAVITY
+        self.mass[envs] = float(model.body_mass.sum())
 
     def start(self) -> tuple[Tensor, Tensor]:
         return self._starts.state(self._to_matrix)
@@ -86,8 +83,7 @@ class VelocityTask(RobotTask):
         saturated = (at_limit[:, 0] | at_limit[:, -1]).sum(1, keepdim=True).float()
         self._sums += torch.cat((tracking[:, :1], errors, power, speed, saturated), dim=1)
         self._transition = Transition(robot, tracking[:, 0], tracking[:, 1], errors, self._previous_action)
-        for index, (term, function) in enumerate(self._terminations):
-            self.endings[:, index].copy_(function(robot, **term.params))
+        self.terminations.update(robot)
         command.copy_(self.commands.now(robot))
         self.observer.advance(robot)
 
@@ -105,7 +101,7 @@ class VelocityTask(RobotTask):
         return terms
 
     def terminated(self, observation: Tensor) -> Tensor:
-        return self.endings.any(dim=1)
+        return self.terminations.any()
 
     def episode_metrics(self, terminated: Tensor) -> Mapping[str, Tensor]:
         steps = self.episode_steps.float().unsqueeze(1)
@@ -113,6 +109,9 @@ class VelocityTask(RobotTask):
         distance = (self._sums[:, 4] * self.step_time).clamp(min=_LEAST_DISTANCE)
         return {
             "tracking": torch.where(terminated, self._sums[:, 0] / float(self.settings["episodeLength"]), tracking),
+            "idle_tracking": self.commands.idle_tracking(
+                torch.where(terminated.unsqueeze(1), float(self.settings["episodeLength"]), steps)
+            ),
             "velocity_error": error,
             "yaw_rate_error": yaw_error,
             "cost_of_transport": self._sums[:, 3] * self.step_time / (self._weight * distance),

@@ -11,14 +11,15 @@ from isaac_eval.tasks.robots.robot import Robot
 _CROUCH = {True: 0.06, False: 0.25}  # of the leg's length, by whether the robot stands on two
 
 
-def _lowest_points(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+def lowest_points(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """The height of the bottom of each geom's box, as `data` is posed."""
     axes, boxes = data.geom_xmat.reshape(-1, 3, 3)[:, 2], model.geom_aabb
     return data.geom_xpos[:, 2] + (axes * boxes[:, :3] - np.abs(axes) * boxes[:, 3:]).sum(axis=1)
 
 
 def height_above_lowest_point(model: mujoco.MjModel, data: mujoco.MjData) -> float:
     """The base's height above the robot's lowest point, as `data` is posed."""
-    return float(data.qpos[2] - _lowest_points(model, data)[model.geom_bodyid > 0].min())
+    return float(data.qpos[2] - lowest_points(model, data)[model.geom_bodyid > 0].min())
 
 
 def _at_zero(robot: Robot) -> mujoco.MjData:
@@ -30,7 +31,7 @@ def _at_zero(robot: Robot) -> mujoco.MjData:
 
 def feet_of(robot: Robot) -> list[int]:
     """The lowest geom of each body that is near the ground while all joints are at zero."""
-    model, lowest = robot.model, _lowest_points(robot.model, _at_zero(robot))
+    model, lowest = robot.model, lowest_points(robot.model, _at_zero(robot))
     by_body = {
         int(model.geom_bodyid[geom]): int(geom) for geom in np.argsort(-lowest) if lowest[geom] < 0.9 * lowest.min()
     }

@@ -1,0 +1,43 @@
+"""What ends an episode before its time."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from isaac_eval.tasks.rebuilt.observer import first_value
+from isaac_eval.tasks.rebuilt.registry import find_term
+from isaac_eval.tasks.rebuilt.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.terms import TERMINATIONS
+
+Ending = Callable[[RobotState], Tensor]
+
+
+class TerminationManager:
+    """Evaluates the contract's terminations, and the `further` ones that its family always has."""
+
+    def __init__(self, task: RobotTask, robot: RobotState, further: Mapping[str, Ending]) -> None:
+        self._endings: list[tuple[str, Ending]] = []
+        for term in task.built.contract.terminations:
+            function = find_term("termination", term.name, term.term, term.params, TERMINATIONS)
+            first_value("termination", term, function, robot)
+            self._endings.append((term.name, partial(function, **term.params)))
+        self._endings += further.items()
+        self.names = [name for name, _ in self._endings]
+        self._holding = task.episode_state(len(self.names), dtype=torch.bool)
+
+    def update(self, robot: RobotState) -> None:
+        for index, (_, holds) in enumerate(self._endings):
+            self._holding[:, index].copy_(holds(robot))
+
+    def any(self) -> Tensor:
+        """(num_envs,) bool: whether one holds in this step."""
+        return self._holding.any(dim=1)
+
+    def holding(self, env: int) -> list[str]:
+        """The names of those that hold in this step."""
+        return [name for name, holds in zip(self.names, self._holding[env].tolist()) if holds]

@@ -1,0 +1,79 @@
+"""What counts as a fall in a velocity task, and what doing nothing earns."""
+
+import re
+
+import pytest
+import torch
+
+from tests.robots import quadruped
+from tests.robots.building import env_of, quadruped_env, read_saved
+
+UNGUARDED = {"terminations": [], "episode_seconds": 2.0}
+WITHOUT_BOX = re.sub(r"<collision>.*\n", "", quadruped.urdf(), count=1)  # the base's
+
+
+def first_ending(env, action=0.0):
+    """The step that ends the first env's episode, and the terminations that hold in it."""
+    env.step_only(torch.ones(env.spec.num_envs, dtype=torch.bool))
+    while True:
+        step = env.step(torch.full_like(env.task.actions, action))
+        if step.terminated[0] or step.truncated[0]:
+            return step, env.ended_by(0)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"action_offset": {".*_calf_joint": -2.7}},
+        {"action_offset": {".*_calf_joint": -2.7, ".*_thigh_joint": 1.4}, "stiffness": 3},
+        {"action_offset": {".*_calf_joint": -2.7}, "terrain": "slope"},
+        {"stiffness": 0.5},
+        {"reset.pose.roll": [3.1, 3.1]},
+        {"reset.pose.roll": [1.6, 1.6]},
+    ],
+    ids=["kneeling", "folded", "on a slope", "limp", "on its back", "on its side"],
+)
+def test_a_robot_that_is_down_has_fallen_though_the_task_has_no_termination(tmp_path, changes):
+    env = quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1)
+    step, ended_by = first_ending(env)
+    assert (step.terminated.item(), ended_by, env.spec.can_fall) == (True, ["collapse"], True)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"action_offset": {".*_calf_joint": -2.2, ".*_thigh_joint": 1.1}, "stiffness": 40},
+        {"reset.height": 1.2, "stiffness": 40, "damping": 1.5},
+        {"terrain": "stairs", "terrain_height": 0.05, "reset.pose": {"x": [1, 1], "yaw": [0, 0]}, "stiffness": 40},
+        {"stiffness": 0.5, "collapse_is_fall": False},
+    ],
+    ids=["crouching", "from the air", "over a step", "switched off"],
+)
+def test_a_robot_that_its_feet_carry_has_not_fallen(tmp_path, changes):
+    assert first_ending(quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1))[0].truncated
+
+
+def test_a_robot_that_starts_on_its_back_has_time_to_get_up(tmp_path):
+    env = quadruped_env(tmp_path, {"terminations": [], "reset.pose.roll": [3.1, 3.1], "episode_seconds": 5}, num_envs=1)
+    first_ending(env)
+    assert env.task.episode_steps.item() == 100
+
+
+def test_falls_are_counted_where_the_base_has_no_collision_shape(tmp_path):
+    rebuilt = read_saved(tmp_path, changes={"stiffness": 0.5}, robot=quadruped.write(tmp_path, WITHOUT_BOX))
+    assert first_ending(env_of(rebuilt.contract, 1))[0].terminated
+
+
+@pytest.mark.parametrize("falls", [False, True])
+def test_idle_tracking_is_what_standing_still_earns_in_the_whole_episode(tmp_path, falls):
+    changes = {"commands.seconds": [0.06, 0.2], "episode_seconds": 0.6}
+    still = quadruped_env(tmp_path, changes, num_envs=1)
+    commands = []
+    for _ in range(30):
+        commands.append(still.task.command[0, :2].clone())
+        still.step(torch.zeros(1, 12))
+    tilt = {"terminations.tilt": {"term": "tilt", "params": {"limit": 0.0 if falls else 1.0}}}
+    step, _ = first_ending(quadruped_env(tmp_path, {**changes, **tilt}, num_envs=1), action=0.1)
+    assert step.terminated.item() == falls
+    expected = (-torch.stack(commands).square().sum(1) / 0.25).exp().mean()
+    assert step.metrics["idle_tracking"].item() == pytest.approx(expected.item(), abs=1e-6)
