@@ -73,6 +73,7 @@ class EnvSpec:
     can_fall: bool = True  # False only where the task says that nothing but time ends an episode
     physics_step: float = 0.0  # seconds, where the env says
     task: TaskSpec = field(default_factory=TaskSpec)
+    assumptions: tuple[str, ...] = ()  # a sentence for each change that the simulator had to make to the task
 
     @property
     def rows(self) -> int:

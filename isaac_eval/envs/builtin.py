@@ -64,7 +64,7 @@ def _make_physics(model: MjModel, substeps: int, request: EnvRequest, warp: bool
 
 
 class BuiltinEnv:
-    """It has every ability but Masked and Pixels. On CUDA no step reads to the host."""
+    """A task and its physics, with every ability but Masked and Pixels. On CUDA no step waits for the device."""
 
     @classmethod
     def build(
@@ -85,6 +85,7 @@ class BuiltinEnv:
         for envs, scales in blocks:
             env.tune_block(envs, *scales)
         env.reset(request.seed)
+        physics.warm_up()
         return env
 
     def __init__(self, task: Task, physics: Physics, training: bool = False) -> None:
@@ -129,6 +130,7 @@ class BuiltinEnv:
             observation_names=tuple(task.observation_names),
             keys={key: tuple(action) for key, action in task.keys.items()},
             key_labels=task.key_labels,
+            assumptions=physics.assumptions,
             can_fall=type(task).terminated is not Task.terminated,
             task=task.task_spec,
         )
@@ -142,6 +144,7 @@ class BuiltinEnv:
         for draws in self._draws.values():
             draws.seed(seed, envs)
         self._restart(chosen)
+        self.physics.forget_overflow(envs)
         return self._presented(self.task.observe()[envs])
 
     def step(self, actions: Tensor) -> Step:
@@ -223,6 +226,9 @@ class BuiltinEnv:
 
     def step_only(self, active: Tensor | None) -> None:
         self._active = active
+
+    def recover_from_overflow(self, envs: slice) -> bool:
+        return self.physics.recover_from_overflow(envs)
 
     def scene(self) -> Scene:
         return scene_of(self.task.model)

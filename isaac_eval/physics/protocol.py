@@ -30,7 +30,7 @@ class State(NamedTuple):
     reactions: Tensor  # not MuJoCo's: 6 numbers for each of the model's `reactions.ReactionSensors`
 
 
-# Called before each substep with its index. It may read the state's `qpos` and `qvel`, and writes its `ctrl`.
+# Called before each substep with its index. It may read `qpos`, `qvel` and `sensordata`, and writes `ctrl`.
 Control = Callable[[int], None]
 
 MUJOCO_FIELDS = State._fields[:-1]
@@ -42,9 +42,19 @@ class Physics(Protocol):
     diverged: Tensor
 
     substeps: int  # in one control step
+    assumptions: tuple[str, ...]  # a sentence for each way in which the model had to be changed
+
+    def warm_up(self) -> None:
+        """Do now what would slow the first step. The state must be that of a reset, and is left as it is."""
 
     def step(self, active: Tensor | None = None, control: Control | None = None) -> None:
         """Advance by one control step. Envs whose entry in `active` is False may be left as they are."""
 
     def retune(self, model: MjModel, envs: slice = slice(None)) -> None:
         """In these envs, go on from the same state with a model that `model.scaled` made from the first."""
+
+    def recover_from_overflow(self, envs: slice) -> bool:
+        """Whether these envs have lost contacts or constraints for want of room. If so, there is more room now."""
+
+    def forget_overflow(self, envs: slice) -> None:
+        """These envs start afresh, so what they have lost no longer counts."""

@@ -21,6 +21,7 @@ from isaac_eval.physics.reactions import reaction_sensors, reader, window_steps
 # Counts that rest at 2 keep it quiet, and any other value shows that something went wrong.
 RESTING_COUNT = 2
 _CTRL = MUJOCO_FIELDS.index("ctrl")
+_READ_BY_CONTROL = [MUJOCO_FIELDS.index(name) for name in ("qpos", "qvel", "sensordata")]
 
 
 def _stop_profiler() -> None:
@@ -31,6 +32,8 @@ def _stop_profiler() -> None:
 
 class ThreadedPhysics:
     """The float32 tensors are the whole state: MuJoCo's doubles are overwritten before each step, and hide nothing."""
+
+    assumptions: tuple[str, ...] = ()
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, substeps: int, threads: int = 0) -> None:
         _stop_profiler()
@@ -45,6 +48,16 @@ class ThreadedPhysics:
         self._floats = [tensor.numpy() for tensor in self.state]
         self._qpos, self._qvel, self._diverged = self.state.qpos.numpy(), self.state.qvel.numpy(), self.diverged.numpy()
         self._qpos[:] = model.qpos0
+
+    def warm_up(self) -> None:
+        """There is nothing to compile."""
+
+    def recover_from_overflow(self, envs: slice) -> bool:
+        """Never: MuJoCo warns when it runs out of room, and the env then counts as diverged."""
+        return False
+
+    def forget_overflow(self, envs: slice) -> None:
+        """There is nothing to forget."""
 
     def retune(self, model: mujoco.MjModel, envs: slice = slice(None)) -> None:
         """Reaction sensors keep the inertia of the last model that all envs were given."""
@@ -98,7 +111,8 @@ class ThreadedPhysics:
         reactions[:] = 0
         for index, count in enumerate(counts):
             if control:
-                self._qpos[:], self._qvel[:] = self._doubles[:2]
+                for field in _READ_BY_CONTROL:
+                    self._floats[field][:] = self._doubles[field]
                 control(index)
                 self._doubles[_CTRL][:] = self._floats[_CTRL]
             self._step_batch(active, count)

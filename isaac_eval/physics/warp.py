@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 from functools import partial
+from typing import Iterator, NamedTuple
 
 import mujoco
 import mujoco_warp as mjw
@@ -15,145 +18,224 @@ from isaac_eval.errors import UsageError
 from isaac_eval.physics.model import SCALED_FIELDS
 from isaac_eval.physics.protocol import MUJOCO_FIELDS, Control, State
 from isaac_eval.physics.reactions import reaction_sensors, window_steps
+from isaac_eval.physics.warp_buffers import LOSSES, Room, capacity, convex_pairs
+from isaac_eval.physics.warp_collisions import collisions_repaired
 from isaac_eval.physics.warp_compiling import compiling_in_turn
 from isaac_eval.physics.warp_driver import cuda_problem, start_warp
-from isaac_eval.physics.warp_graph import WarpGraph
-from isaac_eval.physics.warp_kernels import add_reactions, clear_diverged, upload
+from isaac_eval.physics.warp_graph import WarpGraph, device_guard
+from isaac_eval.physics.warp_kernels import add_reactions, clear_diverged, note_overflow, upload
+from isaac_eval.physics.warp_model import put_model
 
-SPARE_CONTACTS = 8
+log = logging.getLogger(__name__)
+
+_LOOK_STEPS = 16  # between two looks for lost contacts, where episodes follow each other without end
+
+
+class _Arrays(NamedTuple):
+    """What we keep on the device beside MuJoCo Warp's model and data."""
+
+    sensors: list[wp.array]
+    reactions: wp.array
+    rest: wp.array  # the `qpos` at which an env that has blown up is put
+    diverged: wp.array
+    counted: wp.array  # for each env: its lost contacts matter, as its episode goes on
+    lost: wp.array  # for each env: it has lost contacts
+    # Since the buffers last grew: the kinds of overflow, the most contacts in all, and the most constraints in an env.
+    overflow: wp.array
+
+
+class _Substeps(NamedTuple):
+    """What one graph runs: a whole control step, or one of its substeps. Substeps that are alike share a graph."""
+
+    opens_step: bool
+    reaction_shares: tuple[float, ...]  # for each substep, its weight in the reaction sensors
 
 
 class WarpPhysics:
     """With `per_env_models`, each env has its own copy of what `retune` changes. Otherwise all read one copy."""
 
     def __init__(
-        self,
-        model: mujoco.MjModel,
-        num_envs: int,
-        substeps: int,
-        device: str,
-        graph: bool = True,
-        per_env_models: bool = False,
+        self, model: mujoco.MjModel, num_envs: int, substeps: int, device: str, per_env_models: bool = False
     ) -> None:
         start_warp()
-        self._device = _warp_device(device)
+        self.substeps = substeps
+        self._device, self._host_model, self._num_envs = _warp_device(device), model, num_envs
         self._models = num_envs if per_env_models else 1
-        with compiling_in_turn():
-            self._allocate(model, num_envs)
-            arrays = [*(getattr(self._data, name) for name in MUJOCO_FIELDS), self._reactions]
-            self.state = State(*map(self._view, arrays))
-            self.diverged = self._view(self._diverged)
-            # Not a method: a reference back to this object would keep the device's memory until a garbage collection.
-            parts = self._model, self._data, self._sensors, self._reactions, self._diverged
-            self._advance = partial(_advance, *parts, substeps, window_steps(model, substeps))
-            self.substeps, self._uses_graphs = substeps, graph
-            self.stepping = self._prepared(range(substeps))
-            self._each_substep: list[WarpGraph] = []  # made at first need
-
-    def _allocate(self, model: mujoco.MjModel, num_envs: int) -> None:
-        contacts, constraints = capacity(model)
-        with wp.ScopedDevice(self._device):
-            try:
-                self._model = mjw.put_model(model, batch_sizes=dict.fromkeys(SCALED_FIELDS, self._models))
-            except NotImplementedError as error:
-                raise UsageError(f"MuJoCo Warp cannot run this model: {error} Change it, or use the CPU.") from None
-            # `batch_sizes` does not reach this one, though the solver reads it for each world.
-            self._model.stat.meaninertia = wp.full(self._models, float(model.stat.meaninertia), dtype=float)
-            # A solver that stops at its limit is routine. Lost contacts are not, and still get their message.
-            routine = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS
-            self._model.opt.warn_overflow = int(mjw.OverflowType.ALL & ~routine)
-            self._data = mjw.make_data(model, nworld=num_envs, nconmax=contacts, njmax=constraints)
-            self._diverged = wp.zeros(num_envs, dtype=wp.bool)
+        window = window_steps(model, substeps)
+        shares = tuple(1 / window if substeps - index <= window else 0.0 for index in range(substeps))
+        self._whole_step = _Substeps(True, shares)
+        self._each_substep = [_Substeps(index == 0, (share,)) for index, share in enumerate(shares)]
+        self._graphs: dict[_Substeps, WarpGraph] = {}
+        self._steps = 0
+        with self._allocating():
+            self._model, self.assumptions = put_model(model, self._models)
+            self._data = self._make_data(
+                Room(*capacity(model), convex_pairs(model), self._model.opt.contact_sensor_maxmatch)
+            )
             sensors = reaction_sensors(model)
-            self._sensors = upload(sensors, self._models)
-            self._reactions = wp.zeros((num_envs, sensors.inertia.size), dtype=float)
-        wp.synchronize_device(self._device)
+            self._arrays = _Arrays(
+                sensors=upload(sensors, self._models),
+                reactions=wp.zeros((num_envs, sensors.inertia.size), dtype=float),
+                rest=wp.clone(self._data.qpos),
+                diverged=wp.zeros(num_envs, dtype=wp.bool),
+                counted=wp.zeros(num_envs, dtype=wp.bool),
+                lost=wp.zeros(num_envs, dtype=wp.bool),
+                overflow=wp.zeros(3, dtype=int),
+            )
+            self._overflow_on_host = torch.zeros(3, dtype=torch.int32, pin_memory=self._device.is_cuda)
+        arrays = self._arrays
+        self.state = State(*map(self._view, [*(getattr(self._data, name) for name in MUJOCO_FIELDS), arrays.reactions]))
+        self.diverged, self._counted, self._lost, self._overflow = map(
+            self._view, (arrays.diverged, arrays.counted, arrays.lost, arrays.overflow)
+        )
+
+    @contextlib.contextmanager
+    def _allocating(self) -> Iterator[None]:
+        """Warp works on a stream of its own, so the device is idle before and after."""
+        try:
+            with device_guard(self._device), wp.ScopedDevice(self._device):
+                wp.synchronize_device()
+                yield
+                wp.synchronize_device()
+        except RuntimeError as error:
+            if "Failed to allocate" not in str(error):
+                raise
+            raise UsageError(
+                f"{self._device} has too little free memory for {self._num_envs} envs ({error}). To score, lower "
+                "eval.batch or eval.num_envs, or use eval.device=cpu. To train, lower num_envs."
+            ) from None
+
+    def _make_data(self, room: Room) -> mjw.Data:
+        self._room, self._model.opt.contact_sensor_maxmatch = room, room.sensed_contacts
+        pairs = min(room.convex_pairs, room.contacts)
+        return mjw.make_data(
+            self._host_model, nworld=self._num_envs, nconmax=room.contacts, nccdmax=pairs, njmax=room.constraints
+        )
 
     def _view(self, array: wp.array) -> Tensor:
         if array.size == 0:  # it has no memory to share
             return torch.zeros(array.shape, dtype=torch.float32, device=wp.device_to_torch(self._device))
         return wp.to_torch(array)
 
-    def _prepared(self, substeps: range) -> WarpGraph:
-        """Runs these substeps. Its first run, which compiles the kernels, is undone."""
-        stepping, live = WarpGraph(partial(self._advance, substeps), self._device), (*self.state, self.diverged)
-        rest = [tensor.clone() for tensor in live]
+    def warm_up(self) -> None:
+        # At the model's own pose, a robot may be buried in the terrain.
+        self._view(self._arrays.rest).copy_(self.state.qpos)
+        self._graph(self._whole_step)
+
+    @property
+    def stepping(self) -> WarpGraph:
+        """Runs a whole control step."""
+        return self._graph(self._whole_step)
+
+    def _graph(self, substeps: _Substeps) -> WarpGraph:
+        if substeps not in self._graphs:
+            with compiling_in_turn(), self._allocating():
+                self._graphs[substeps] = self._captured(substeps)
+        return self._graphs[substeps]
+
+    def _captured(self, substeps: _Substeps) -> WarpGraph:
+        """Runs these substeps. The runs that compile and check it start from the present state, and are undone."""
+        # Not a method: a reference back to this object would keep the device's memory until a garbage collection.
+        advance = partial(_advance, self._model, self._data, self._arrays, substeps)
+        stepping, live = WarpGraph(advance, self._device), (*self.state, self.diverged, self._lost, self._overflow)
+        before = [tensor.clone() for tensor in live]
 
         def restore() -> None:
-            for tensor, saved in zip(live, rest):
+            for tensor, saved in zip(live, before):
                 tensor.copy_(saved)
 
         def prepare() -> None:
             restore()
             self.state.qvel.fill_(0.1)  # so that a graph that does nothing cannot pass
 
-        if self._uses_graphs:
-            stepping.capture(prepare, (self.state.qpos, self.state.qvel))
-        else:
-            stepping()
+        stepping.capture(prepare, (self.state.qpos, self.state.qvel))
         restore()
         return stepping
 
     def step(self, active: Tensor | None = None, control: Control | None = None) -> None:
-        """Every env: skipping some would save no launch."""
+        """Steps every env, since skipping some would save no launch."""
+        if active is None:
+            self._look_for_overflow()
+            self._counted.fill_(True)
+        else:
+            self._counted.copy_(active)
         if not control:
             self.stepping()
             return
-        if not self._each_substep:
-            self._each_substep = [self._prepared(range(index, index + 1)) for index in range(self.substeps)]
-        for index, stepping in enumerate(self._each_substep):
+        for index, substep in enumerate(self._each_substep):
             control(index)
-            stepping()
+            self._graph(substep)()
+
+    def _look_for_overflow(self) -> None:
+        """For training, which cannot play steps again. It reads what the last look sent, and so never waits."""
+        self._steps += 1
+        if self._steps % _LOOK_STEPS:
+            return
+        if self._overflow_on_host[0] and self._grow():
+            log.warning(
+                "MuJoCo Warp lost contacts within the last %d steps, and goes on with more room. To start with that "
+                'much, put <size nconmax="%d" njmax="%d"/> in the model.',
+                *(2 * _LOOK_STEPS, self._room.contacts, self._room.constraints),
+            )
+        self._overflow_on_host.copy_(self._overflow, non_blocking=True)
+
+    def forget_overflow(self, envs: slice) -> None:
+        self._lost[envs] = False
+
+    def recover_from_overflow(self, envs: slice) -> bool:
+        if not self._lost[envs].any():
+            return False
+        if self._grow():
+            log.warning(
+                "MuJoCo Warp lost contacts, so those episodes are played again, with room for %d contacts and %d "
+                "constraints in each env.",
+                *(self._room.contacts, self._room.constraints),
+            )
+        self.forget_overflow(envs)
+        return True
+
+    def _grow(self) -> bool:
+        """Enlarges the buffers that have overflowed, and keeps the state. False if they have grown since."""
+        kinds, contacts, constraints = self._overflow.tolist()
+        if not kinds:
+            return False
+        room = self._room.grown(mjw.OverflowType(kinds), contacts / self._num_envs, constraints)
+        with self._allocating():
+            self._graphs = {}
+            data = self._make_data(room)
+            for name in MUJOCO_FIELDS:  # the task, and torch's graphs, hold this very memory
+                setattr(data, name, getattr(self._data, name))
+            self._data = data
+        self._overflow.zero_()
+        return True
 
     def retune(self, model: mujoco.MjModel, envs: slice = slice(None)) -> None:
         """Give the model to these envs. In place, so the captured graph stays valid."""
-        every = range(len(self.diverged))
+        every = range(self._num_envs)
         if self._models < len(every) and len(every[envs]) < len(every):
             raise ValueError("These envs share one model. To retune only some, build them with per_env_models=True.")
         pairs = [(getattr(self._model, name), getattr(model, name)) for name in SCALED_FIELDS]
         pairs.append((self._model.stat.meaninertia, model.stat.meaninertia))
-        pairs.append((self._sensors[-1], reaction_sensors(model).inertia))
+        pairs.append((self._arrays.sensors[-1], reaction_sensors(model).inertia))
         for array, values in pairs:
             if array.size:
                 view = wp.to_torch(array)
                 view[envs].copy_(torch.from_numpy(np.array(values, dtype=np.float32)).reshape(view.shape[1:]))
 
 
-def _advance(
-    model: mjw.Model,
-    data: mjw.Data,
-    sensors: list[wp.array],
-    reactions: wp.array,
-    diverged: wp.array,
-    substeps: int,
-    window: int,
-    now: range,
-) -> None:
-    if now.start == 0:
-        diverged.zero_()
-        reactions.zero_()
-    for index in now:
+def _advance(model: mjw.Model, data: mjw.Data, arrays: _Arrays, substeps: _Substeps) -> None:
+    if substeps.opens_step:
+        arrays.diverged.zero_()
+        arrays.reactions.zero_()
+    for share in substeps.reaction_shares:
         # Before every substep, since a wild world's contacts would use up the buffer that all worlds share.
-        clear_diverged(model, data, reactions, diverged)
-        mjw.step(model, data)
-        if substeps - index <= window:
-            add_reactions(sensors, data, 1 / window, reactions)
-    clear_diverged(model, data, reactions, diverged)
-
-
-def capacity(model: mujoco.MjModel) -> tuple[int, int]:
-    """Contacts and constraint rows for each env: every moving geom flat on the ground, and every joint at a limit.
-
-    A model raises them with `<size nconmax="..." njmax="..."/>`.
-    """
-    kinds = mujoco.mjtGeom
-    points = {int(kinds.mjGEOM_SPHERE): 1, int(kinds.mjGEOM_ELLIPSOID): 1, int(kinds.mjGEOM_CAPSULE): 2}
-    touching = ((model.geom_contype | model.geom_conaffinity) != 0) & (model.body_weldid[model.geom_bodyid] != 0)
-    contacts = sum(points.get(int(kind), 4) for kind in model.geom_type[touching]) + 4 * model.npair + SPARE_CONTACTS
-    contacts = max(contacts, model.nconmax)
-    dimensions = int(max([3, *model.geom_condim, *model.pair_dim]))
-    others = model.jnt_limited.sum() + np.count_nonzero(model.dof_frictionloss) + 2 * model.ntendon + 6 * model.neq
-    return contacts, max(int(2 * (dimensions - 1) * contacts + others), model.njmax)
+        clear_diverged(arrays.rest, data, arrays.reactions, arrays.diverged)
+        with collisions_repaired(model.opt.ccd_iterations):
+            mjw.step(model, data)
+        if share:
+            add_reactions(arrays.sensors, data, share, arrays.reactions)
+    note_overflow(data, int(LOSSES), arrays.counted, arrays.lost, arrays.overflow)
+    clear_diverged(arrays.rest, data, arrays.reactions, arrays.diverged)
 
 
 def _warp_device(name: str) -> wp.Device:

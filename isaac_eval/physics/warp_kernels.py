@@ -1,4 +1,4 @@
-"""What MuJoCo Warp lacks: a check of each state before it is stepped, and our reaction sensors."""
+"""What MuJoCo Warp lacks: a check of each state before its step, a record of lost contacts, and reaction sensors."""
 
 # Kernels are Warp's language, which Warp checks as it compiles them and mypy cannot follow.
 # mypy: disable-error-code="arg-type, attr-defined, index, misc, operator, valid-type"
@@ -48,7 +48,7 @@ def _clear_diverged(
     if _is_wild(qpos, world, MAX_VALUE) or _is_wild(qvel, world, MAX_SPEED) or _is_wild(ctrl, world, MAX_VALUE):
         diverged[world] = True
         for index in range(qpos.shape[1]):
-            qpos[world, index] = rest[0, index]
+            qpos[world, index] = rest[world, index]
         _zero(qvel, world)
         _zero(act, world)
         _zero(ctrl, world)
@@ -59,10 +59,37 @@ def _clear_diverged(
         _zero(reactions, world)
 
 
-def clear_diverged(model: mjw.Model, data: mjw.Data, reactions: wp.array, diverged: wp.array) -> None:
+def clear_diverged(rest: wp.array, data: mjw.Data, reactions: wp.array, diverged: wp.array) -> None:
     """Flag each world that has blown up, and put it at rest."""
     state = [getattr(data, name) for name in MUJOCO_FIELDS]
-    wp.launch(_clear_diverged, dim=data.nworld, inputs=[model.qpos0, *state, reactions, diverged])
+    wp.launch(_clear_diverged, dim=data.nworld, inputs=[rest, *state, reactions, diverged])
+
+
+@wp.kernel
+def _note_overflow(
+    flags: wp.array[int],
+    contacts: wp.array[int],
+    candidates: wp.array[int],
+    constraints: wp.array[int],
+    kinds: int,
+    counted: wp.array[bool],
+    lost: wp.array[bool],
+    overflow: wp.array[int],
+) -> None:
+    world = wp.tid()
+    found = flags[world] & kinds
+    flags[world] = 0
+    if found != 0 and counted[world]:
+        lost[world] = True
+        wp.atomic_or(overflow, 0, found)
+        wp.atomic_max(overflow, 1, wp.max(contacts[0], candidates[0]))
+        wp.atomic_max(overflow, 2, constraints[world])
+
+
+def note_overflow(data: mjw.Data, kinds: int, counted: wp.array, lost: wp.array, overflow: wp.array) -> None:
+    """Move Warp's flags of these kinds into `lost` and `overflow`, for the worlds that are `counted`."""
+    fields = [data.overflow, data.nacon, data.ncollision, data.nefc]
+    wp.launch(_note_overflow, dim=data.nworld, inputs=[*fields, kinds, counted, lost, overflow])
 
 
 @wp.kernel

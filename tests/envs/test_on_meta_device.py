@@ -8,18 +8,9 @@ from isaac_eval.settings import EvalSettings
 from isaac_eval.trainers.rl_games.config_files import find_config
 from isaac_eval.trainers.rl_games.policy import build_policy
 from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+from tests.physics.on_meta import StandInPhysics
 from tests.support import make_run
 from tests.tasks.building import TASKS, build
-
-
-class StandInPhysics:
-    def __init__(self, real):
-        self.state = type(real.state)(*(tensor.to("meta") for tensor in real.state))
-        self.diverged = real.diverged.to("meta")
-        self.substeps = real.substeps
-
-    def step(self, active):
-        pass
 
 
 def on_meta(name):

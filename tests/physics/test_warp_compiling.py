@@ -105,5 +105,5 @@ def test_our_kernels_compile_for_gpus(architecture, tmp_path):
     assert code[:4] == b"\x7fELF"
     assert int.from_bytes(code[18:20], "little") == 190  # EM_CUDA
     assert f"sm_{architecture}".encode() in code
-    for kernel in ("_clear_diverged", "_add_reactions"):
+    for kernel in ("_clear_diverged", "_note_overflow", "_add_reactions"):
         assert re.search(rf"\.text\.{kernel}_\w+_cuda_kernel_forward".encode(), code)

@@ -19,7 +19,7 @@ def test_warps_arrays_and_graph_go_with_the_last_reference():
             "state": physics._data.qpos,
             "constraints": physics._data.efc.J,
             "model": physics._model.body_mass,
-            "reactions": physics._reactions,
+            "reactions": physics._arrays.reactions,
         }
         references = {name: weakref.ref(part) for name, part in parts.items()}
         env.close()

@@ -5,6 +5,7 @@ import torch
 
 from tests.envs.contract import copied, play, random_actions
 from tests.envs.recording import Capture
+from tests.physics.on_meta import StandInPhysics
 from tests.robots.env_contract import STATEFUL, RebuiltContract, short_env
 
 both = pytest.mark.parametrize("changes", [{}, STATEFUL], ids=["plain", "stateful"])
@@ -33,16 +34,6 @@ class TestStatefulOnWarp(TestStateful):
 def test_warp_takes_the_same_steps_as_mjbatch(changes):
     on_warp, on_threads = (play(short_env(changes, 0.16, warp=warp), 12) for warp in (True, False))
     torch.testing.assert_close(on_warp, on_threads, atol=5e-3, rtol=5e-3)
-
-
-class StandInPhysics:
-    def __init__(self, real):
-        self.state = type(real.state)(*(tensor.to("meta") for tensor in real.state))
-        self.diverged, self.substeps = real.diverged.to("meta"), real.substeps
-
-    def step(self, active, control=None):
-        for index in range(self.substeps) if control else ():
-            control(index)
 
 
 @both

@@ -22,6 +22,7 @@ from isaac_eval.tasks.cartpole import Cartpole
 from isaac_eval.trainers.rl_games.policy import build_policy
 from isaac_eval.trees import merge
 from tests import toys
+from tests.physics.on_meta import StandInPhysics
 from tests.scoring.batching import (
     SCENARIOS,
     check_one_simulator_equals_one_at_a_time,
@@ -189,17 +190,9 @@ def test_stacked_weights_act_as_each_network_does_alone(kind, deterministic):
 def test_a_batched_step_runs_on_a_device_that_has_no_data(tmp_path):
     """The meta device refuses a read to the host, and any tensor that was left there."""
     real, (evaluator, weights) = build("Ant", num_envs=6), evaluator_and_weights(tmp_path, "Ant", 5, scenarios={})
-
-    class StandInPhysics:
-        state = type(real.physics.state)(*(tensor.to("meta") for tensor in real.physics.state))
-        diverged = real.physics.diverged.to("meta")
-        substeps = real.physics.substeps
-
-        def step(self, active):
-            pass
-
-    task = type(real.task)(real.task.model, StandInPhysics.state, real.task.settings, real.task.step_time)
-    env = builtin.BuiltinEnv(task, StandInPhysics())
+    physics = StandInPhysics(real.physics)
+    task = type(real.task)(real.task.model, physics.state, real.task.settings, real.task.step_time)
+    env = builtin.BuiltinEnv(task, physics)
     stepper = SlotStepper(env, evaluator._config.build_policy(env.spec, slots=3), False, None, slots=3)
     stepper.load(weights[0], evaluator.scenarios["nominal"], 1)
     stepper.start(0, 2, 1)

@@ -1,7 +1,8 @@
-"""Named in imports=, this puts the built-in tasks on MuJoCo Warp even without a GPU."""
+"""Named in imports=, this puts the built-in and the rebuilt tasks on MuJoCo Warp even without a GPU."""
 
 import functools
 
-from isaac_eval.envs import builtin
+from isaac_eval.envs import builtin, rebuilt
 
-builtin.make_env = functools.partial(builtin.make_env, warp=True)
+for simulator in (builtin, rebuilt):
+    simulator.make_env = functools.partial(simulator.make_env, warp=True)
