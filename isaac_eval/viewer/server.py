@@ -7,23 +7,29 @@ import io
 import ipaddress
 import logging
 import socket
-from typing import Callable
+from http import HTTPStatus
+from typing import Any, Callable, Iterator
 
 import viser
+import websockets.asyncio.server
 from viser._messages import RunJavascriptMessage
+from websockets.http11 import Request, Response
 
 from isaac_eval.errors import UsageError
+from isaac_eval.viewer.access import refusal
 
 log = logging.getLogger(__name__)
 
 _PORTS_TRIED = 200
+ALIVE_PATH = "alive"  # which a page without a connection asks for, to learn that the viewer is back
 
 
 class Server(viser.ViserServer):
+    """The viewer's server. It takes the next free port if `port` is taken, and any free one for port 0."""
+
     def __init__(self, host: str, port: int) -> None:
-        """Takes the next free port if that one is taken, and any free one for port 0."""
         family, address = _resolve(host)
-        with contextlib.redirect_stdout(io.StringIO()):  # its banner
+        with contextlib.redirect_stdout(io.StringIO()), _screening_requests(host):  # the first hides its banner
             super().__init__(address, _free_port(family, address, port), verbose=False)
         parsed = ipaddress.ip_address(address.partition("%")[0])
         name = socket.gethostname() if parsed.is_unspecified else f"[{host}]" if ":" in host else host
@@ -36,24 +42,48 @@ class Server(viser.ViserServer):
             )
 
     def request_share_url(self, verbose: bool = True) -> None:
-        """Hiding the share button leaves its request's handler, which calls this to open a public tunnel."""
+        """Does nothing. viser's own opens a public tunnel, which a page can ask for though the button is hidden."""
 
     @property
     def has_visitors(self) -> bool:
-        """`get_clients` leaves out a client until it has sent its camera."""
+        """Whether a browser is connected. `get_clients` leaves one out until it has sent its camera."""
         return bool(self._websock_server._live_connections)
 
     def on_coming_or_going(self, callback: Callable[[], None]) -> None:
+        """Calls this whenever a browser connects or leaves."""
         self._websock_server.on_client_connect(lambda _connection: callback())
         self._websock_server.on_client_disconnect(lambda _connection: callback())
 
     def run_script(self, source: str) -> None:
-        """In every page, now and when it opens."""
+        """Runs this JavaScript in every page that is open, or opens later."""
         self._websock_server.queue_message(RunJavascriptMessage(source))
 
     def stop(self) -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             super().stop()
+
+
+@contextlib.contextmanager
+def _screening_requests(served_as: str) -> Iterator[None]:
+    """A server that viser starts in this block answers only what access.py allows. viser has no hook for that."""
+    serve = websockets.asyncio.server.serve
+
+    def screened_serve(*arguments: Any, process_request: Callable[..., Response | None], **options: Any) -> Any:
+        def screen(connection: websockets.asyncio.server.ServerConnection, request: Request) -> Response | None:
+            headers = request.headers
+            if reason := refusal(request.path, headers.get_all("Host"), headers.get_all("Origin"), served_as):
+                return connection.respond(HTTPStatus.FORBIDDEN, f"{reason}\n")
+            if request.path == f"/{ALIVE_PATH}":
+                return connection.respond(HTTPStatus.OK, "")
+            return process_request(connection, request)
+
+        return serve(*arguments, process_request=screen, **options)
+
+    websockets.asyncio.server.serve = screened_serve  # type: ignore[misc, assignment]
+    try:
+        yield
+    finally:
+        websockets.asyncio.server.serve = serve  # type: ignore[misc]
 
 
 def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
@@ -70,7 +100,7 @@ def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
 
 
 def _free_port(family: socket.AddressFamily, address: str, first: int) -> int:
-    """viser looks for one too, but hangs if it finds none."""
+    """The first free port from `first` on. viser looks for one too, but hangs if it finds none."""
     for port in range(first, min(first + _PORTS_TRIED, 2**16)):
         with socket.socket(family) as probe, contextlib.suppress(OSError):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
