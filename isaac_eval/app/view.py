@@ -20,7 +20,7 @@ from isaac_eval.trainers.protocol import NoConfig, RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.user_modules import import_modules
 from isaac_eval.viewer.loop import RunNotReady, ViewerLoop, cause_of
-from isaac_eval.viewer.page import Page
+from isaac_eval.viewer.page.page import Page
 from isaac_eval.viewer.server import Server
 from isaac_eval.viewer.session import Session, ViewerSetup
 
@@ -56,8 +56,8 @@ def build_setup(job: Job) -> ViewerSetup:
 
     import torch  # only now: ResolvedRun.of has seen to the order of imports
 
-    from isaac_eval.viewer.simulation import Simulation
-    from isaac_eval.viewer.twin import Twin
+    from isaac_eval.viewer.live.simulation import Simulation
+    from isaac_eval.viewer.live.twin import Twin
 
     torch.set_num_threads(1)
     # A few envs are no reason to use the training GPU.

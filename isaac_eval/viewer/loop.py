@@ -9,7 +9,7 @@ import traceback
 from typing import Callable
 
 from isaac_eval.errors import UsageError
-from isaac_eval.viewer.page import Page
+from isaac_eval.viewer.page.page import Page
 from isaac_eval.viewer.run_status import UNREAD
 from isaac_eval.viewer.session import Session, ViewerSetup
 

@@ -25,7 +25,7 @@ from isaac_eval.viewer.run_status import RunStatus
 from isaac_eval.viewer.speed_meter import SpeedMeter
 
 if TYPE_CHECKING:
-    from isaac_eval.viewer.simulation import Simulation
+    from isaac_eval.viewer.live.simulation import Simulation
 
 ON_SHOW = "On show"
 MAX_PUSH = 10.0  # m/s

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 from isaac_eval.viewer.checkpoint_loader import BEST, MAIN
-from isaac_eval.viewer.header import header
+from isaac_eval.viewer.page.header import header
 from tests import toys
 from tests.outputs.report.runs import page_of, rewrite, succeed, verdict_in, words_in
 from tests.support import answer_of, run_cli, scores
@@ -213,7 +213,9 @@ def test_runs_with_the_same_figure_are_called_a_tie(tmp_path):
         assert [(row["run"], row["rank"]) for row in csv.DictReader(file)] == [("b", "1"), ("a", "1")]
 
 
-@pytest.mark.parametrize(("below", "above", "verdict"), [(2.0, 0.01, "A tie between b, a"), (0.01, 2.0, "epoch 1 of b")])
+@pytest.mark.parametrize(
+    ("below", "above", "verdict"), [(2.0, 0.01, "A tie between b, a"), (0.01, 2.0, "epoch 1 of b")]
+)
 def test_a_tie_goes_by_the_side_of_the_leaders_interval_that_faces_the_other_run(tmp_path, below, above, verdict):
     def lopsided(line):
         mean = line["return"]["mean"]

@@ -16,7 +16,7 @@ from isaac_eval.store.presence import announce_trainer
 from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import number
 from isaac_eval.viewer.checkpoint_loader import BEST, MAIN
-from isaac_eval.viewer.header import header
+from isaac_eval.viewer.page.header import header
 from tests.support import results, run_cli, scores
 from tests.toys import save_constant, toy_run
 from tests.viewer.viewing import serve_until, session_on

@@ -11,9 +11,9 @@ from tensorboardX import SummaryWriter
 from isaac_eval.scene.shapes import FIXED, Scene, Shape
 from isaac_eval.spaces import Continuous, Discrete, EnvSpec, MultiDiscrete
 from isaac_eval.store.training_curve import TrainingCurve
-from isaac_eval.viewer.charts import history_chart
+from isaac_eval.viewer.drawing.placement import Grid, ShapePlacer
 from isaac_eval.viewer.keys import in_words, key_actions
-from isaac_eval.viewer.placement import Grid, ShapePlacer
+from isaac_eval.viewer.page.charts import history_chart
 
 
 def write_rewards(folder, frames, suffix=""):

@@ -14,7 +14,7 @@ import viser._viser
 from isaac_eval.envs.builtin import BuiltinEnv
 from isaac_eval.store.presence import this_process
 from isaac_eval.viewer import server as server_module
-from isaac_eval.viewer.header import header
+from isaac_eval.viewer.page.header import header
 from isaac_eval.viewer.run_status import UNREAD
 from isaac_eval.viewer.server import Server
 from isaac_eval.viewer.session import Session

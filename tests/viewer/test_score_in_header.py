@@ -6,7 +6,7 @@ import pytest
 
 from isaac_eval.terminal import number
 from isaac_eval.viewer.checkpoint_loader import MAIN
-from isaac_eval.viewer.header import header
+from isaac_eval.viewer.page.header import header
 from tests.scoring.following import following
 from tests.support import run_cli, scores
 from tests.toys import save_constant, toy_run

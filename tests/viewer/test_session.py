@@ -11,7 +11,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.store.replays import load_replays
 from isaac_eval.terminal import number
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN, NEWEST, NOBODY
-from isaac_eval.viewer.header import header
+from isaac_eval.viewer.page.header import header
 from tests.support import make_run, results, save_untrained, scores, untrained_state, wait_until
 from tests.toys import save_constant, toy_run
 from tests.viewer.viewing import advance, pixel_run, score, serve_until, session_on

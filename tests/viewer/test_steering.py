@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from isaac_eval.envs.protocol import Steerable, ability
 from isaac_eval.viewer.checkpoint_loader import GHOST, MAIN, NOBODY
-from isaac_eval.viewer.header import header
-from isaac_eval.viewer.placement import SharedGround
+from isaac_eval.viewer.drawing.placement import SharedGround
+from isaac_eval.viewer.page.header import header
 from tests.outputs.grounds import STAIRS
 from tests.robots.runs import isaaclab_env, walker, write_run
 from tests.trainers.rsl_rl.saved import save

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from isaac_eval.viewer.charts import history_chart, learning_chart
 from isaac_eval.viewer.checkpoint_loader import MAIN
-from isaac_eval.viewer.controls import Controls
-from isaac_eval.viewer.floors import SKY
-from isaac_eval.viewer.header import header
+from isaac_eval.viewer.drawing.floors import SKY
+from isaac_eval.viewer.drawing.scene_view import SceneView, enlarged
 from isaac_eval.viewer.keys import RECORD
-from isaac_eval.viewer.scene_view import SceneView, enlarged
+from isaac_eval.viewer.page.charts import history_chart, learning_chart
+from isaac_eval.viewer.page.controls import Controls
+from isaac_eval.viewer.page.header import header
 from isaac_eval.viewer.server import Server
 from isaac_eval.viewer.session import Session
 

@@ -9,8 +9,8 @@ import viser
 
 from isaac_eval.viewer import keys
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN
+from isaac_eval.viewer.page.text import escaped
 from isaac_eval.viewer.session import MAX_PUSH, ON_SHOW, Session
-from isaac_eval.viewer.text import escaped
 
 _SPEEDS = {f"{speed:g}x": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)}
 _AXES = ("Ahead, m/s", "Left, m/s", "Turn, rad/s")

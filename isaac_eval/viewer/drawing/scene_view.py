@@ -10,11 +10,11 @@ import viser
 
 from isaac_eval.scene.meshes import triangles
 from isaac_eval.scene.shapes import FIXED, Scene
-from isaac_eval.viewer.arrows import Arrows
-from isaac_eval.viewer.floors import FlatFloor, Terrain
+from isaac_eval.viewer.drawing.arrows import Arrows
+from isaac_eval.viewer.drawing.floors import FlatFloor, Terrain
+from isaac_eval.viewer.drawing.placement import Grid, ShapePlacer, SharedGround, pointed_at
+from isaac_eval.viewer.drawing.solids import ROOT, linear, new_name
 from isaac_eval.viewer.frame import Frame, PosedScene
-from isaac_eval.viewer.placement import Grid, ShapePlacer, SharedGround, pointed_at
-from isaac_eval.viewer.solids import ROOT, linear, new_name
 
 _GHOST = (150, 90, 235)
 _FIELD_OF_VIEW = 0.62  # radians, top to bottom

@@ -19,11 +19,11 @@ from isaac_eval.spaces import Continuous, Discrete
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.viewer.checkpoint_loader import GHOST, MAIN
-from isaac_eval.viewer.episode_counter import EpisodeCounter
 from isaac_eval.viewer.frame import Frame, PosedScene
 from isaac_eval.viewer.keys import Action, key_actions, rest_action
-from isaac_eval.viewer.steering import Steering
-from isaac_eval.viewer.twin import Twin, differences, side_by_side
+from isaac_eval.viewer.live.episode_counter import EpisodeCounter
+from isaac_eval.viewer.live.steering import Steering
+from isaac_eval.viewer.live.twin import Twin, differences, side_by_side
 
 HISTORY_STEPS = 180
 

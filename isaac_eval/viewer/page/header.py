@@ -10,16 +10,16 @@ from isaac_eval.outputs.console import caveat_lines, margin
 from isaac_eval.outputs.differences import scenario_apart, settings_apart
 from isaac_eval.settings import NOMINAL
 from isaac_eval.terminal import number
-from isaac_eval.viewer.arrows import COLOURS
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN, NEWEST, NOBODY, ONLY_FILE
+from isaac_eval.viewer.drawing.arrows import COLOURS
 from isaac_eval.viewer.keys import in_words
+from isaac_eval.viewer.page.text import age, escaped
 from isaac_eval.viewer.replay import ReplayPlayer
 from isaac_eval.viewer.run_status import UNREAD, RunStatus
 from isaac_eval.viewer.session import Session
-from isaac_eval.viewer.text import age, escaped
 
 if TYPE_CHECKING:
-    from isaac_eval.viewer.simulation import Simulation
+    from isaac_eval.viewer.live.simulation import Simulation
 
 _TRAINER = {
     "training": ("good", "training"),

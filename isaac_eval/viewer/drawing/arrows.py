@@ -7,7 +7,7 @@ import viser
 from trimesh import creation
 from viser.transforms import SO3
 
-from isaac_eval.viewer.solids import add_solid
+from isaac_eval.viewer.drawing.solids import add_solid
 
 COLOURS = {"command": (22, 170, 84), "actual": (30, 90, 235)}
 _SHORTEST = 1e-4  # m; a scale of zero has no normals

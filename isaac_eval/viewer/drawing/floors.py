@@ -9,7 +9,7 @@ from isaac_eval.scene.ground import Ground
 from isaac_eval.scene.meshes import triangles
 from isaac_eval.scene.relief import Relief
 from isaac_eval.scene.shapes import Shape
-from isaac_eval.viewer.solids import UNTURNED, add_solid, linear, new_name
+from isaac_eval.viewer.drawing.solids import UNTURNED, add_solid, linear, new_name
 
 SKY = (226, 234, 246)
 _TILES = ((190, 206, 232), (170, 188, 218))
