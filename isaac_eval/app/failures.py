@@ -11,7 +11,7 @@ import numpy as np
 from isaac_eval.envs.protocol import Visible, ability
 from isaac_eval.outputs.video.captions import Caption
 from isaac_eval.outputs.video.encoding import mp4
-from isaac_eval.outputs.video.errors import Troubles
+from isaac_eval.outputs.video.errors import FailureLog
 from isaac_eval.outputs.video.renderer import Renderer
 from isaac_eval.scene.shapes import Episode, Scene
 from isaac_eval.scoring.reporter import Reporter
@@ -43,7 +43,7 @@ class Failures(Reporter):
     pace: Pace
 
     def finish(self, summary: ScorerSummary) -> None:
-        best, out, troubles = summary["best"], self.out, Troubles()
+        best, out, video_failures = summary["best"], self.out, FailureLog()
         checkpoint = self.ledger.find(best["weights"]) if best else None
         if not (best and checkpoint):
             return
@@ -55,8 +55,8 @@ class Failures(Reporter):
         if owed:
             log.info("Filming the best's worst episode under each scenario, into %s.", short_path(out.failures))
         for name in owed:
-            with troubles.borne():
-                self._keep(best, self.evaluator.verify(checkpoint), name, films=not troubles.hopeless)
+            with video_failures.catching():
+                self._keep(best, self.evaluator.verify(checkpoint), name, films=not video_failures.cannot_film)
 
     def _keep(self, best: BestRecord, weights: StagedWeights, scenario: str, films: bool) -> None:
         env, settings = self.evaluator.stepper(scenario).env, self.job.eval

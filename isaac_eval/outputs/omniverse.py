@@ -14,7 +14,7 @@ POLL_SECONDS = 1.0
 
 
 class Follower:
-    """Reloading the layer updates every open stage that uses it: as its root, a sublayer or a reference."""
+    """Reloads a stage's file when it is replaced, which updates every open stage that uses it in any way."""
 
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
@@ -22,7 +22,7 @@ class Follower:
         self._version: Optional[Tuple[int, int, int]] = None
 
     def refresh(self) -> bool:
-        """True if the layer was read just now. A file that is missing or unreadable leaves it as it was."""
+        """Reads the file if it has changed, and says whether it did. One that is missing or unreadable is skipped."""
         try:
             status = os.stat(self.path)
             version = (status.st_ino, status.st_mtime_ns, status.st_size)
@@ -38,7 +38,7 @@ class Follower:
 
 
 def follow_in_omniverse(path: str) -> object:
-    """Follows for as long as the result is kept. A stage that is not there yet is waited for."""
+    """Opens and plays a stage, and reloads it while the result is kept. One that is not there yet is waited for."""
     import omni.kit.app
     import omni.timeline
     import omni.usd

@@ -32,7 +32,7 @@ _RETRY_SECONDS = 10.0
 
 
 class UsdFile(Reporter):
-    """With `single`, it shows the one checkpoint that the job is about, which need not be the newest."""
+    """Writes the newest checkpoint's episodes as a USD stage, or with `single` those of the job's one checkpoint."""
 
     def __init__(self, folder: Path, task: str, source: EpisodeSource, pace: Pace, single: bool = False) -> None:
         self._path = folder / "latest.usdc"
@@ -98,5 +98,6 @@ class UsdFile(Reporter):
 
 
 def script_for(stage: Path) -> bytes:
+    """The script that follows this stage from Omniverse's Script Editor."""
     source = Path(__file__).with_name("omniverse.py").read_text(encoding="utf-8")
     return f"{source}\n\nfollowing = follow_in_omniverse({str(stage)!a})\n".encode()

@@ -30,7 +30,10 @@ _APERTURE = (32.0, 18.0)
 def write_stage(
     path: Path, replays: Replays, metadata: Mapping[str, object], tick: Callable[[], None] = lambda: None
 ) -> None:
-    """One time code is one recorded frame. The file is replaced whole, or raises OSError and is left as it was."""
+    """Writes the replays as a stage, with one time code for each recorded frame.
+
+    The file is replaced whole, or OSError is raised and it is left as it was.
+    """
     stage = Usd.Stage.CreateInMemory()
     UsdGeom.SetStageUpAxis(stage, UsdGeom.Tokens.z)
     UsdGeom.SetStageMetersPerUnit(stage, UsdGeom.LinearUnits.meters)
@@ -68,7 +71,7 @@ def write_stage(
 
 
 class _Paints:
-    """One material for each colour."""
+    """The stage's materials, one for each colour."""
 
     def __init__(self, stage: Usd.Stage) -> None:
         self._stage = stage
@@ -162,7 +165,7 @@ def _add_shape(stage: Usd.Stage, path: Sdf.Path, shape: Shape) -> UsdGeom.Gprim:
 
 
 def _add_mesh(stage: Usd.Stage, path: Sdf.Path, vertices: np.ndarray, faces: np.ndarray) -> UsdGeom.Mesh:
-    """Shaded flat. Equal vertices are welded, and those unused and faces without area are dropped."""
+    """Adds a flat-shaded mesh. Equal vertices are welded, and those unused and faces without area are dropped."""
     points, corners = np.unique(vertices[faces].reshape(-1, 3), axis=0, return_inverse=True)
     faces = corners.reshape(faces.shape)
     normals = np.cross(points[faces[:, 1]] - points[faces[:, 0]], points[faces[:, 2]] - points[faces[:, 0]])
@@ -183,7 +186,7 @@ def _add_mesh(stage: Usd.Stage, path: Sdf.Path, vertices: np.ndarray, faces: np.
 
 
 def _add_ground(stage: Usd.Stage, visited: np.ndarray, paints: _Paints) -> None:
-    """Tiles, so that motion shows, as faces rather than a texture, so that the stage is one file."""
+    """Adds flat ground. It is tiled so that motion shows, by faces and not a texture so that the stage is one file."""
     tile = float(math.ceil(max(1.0, np.ptp(visited, axis=0).max() / _MAX_TILES)))
     low, high = np.floor(visited.min(axis=0) / tile), np.ceil(visited.max(axis=0) / tile)
     xs, ys = (np.arange(start - _GROUND_MARGIN, end + _GROUND_MARGIN + 1) for start, end in zip(low, high))
@@ -200,7 +203,7 @@ def _add_ground(stage: Usd.Stage, visited: np.ndarray, paints: _Paints) -> None:
 def _add_terrain(
     stage: Usd.Stage, relief: Relief, paths: list[np.ndarray], reach: float, paints: _Paints, tick: Callable[[], None]
 ) -> None:
-    """The squares near the paths, earliest first. One that looks like another refers to it."""
+    """Adds the squares of terrain near the paths, earliest first. One that looks like another refers to it."""
     root = UsdGeom.Xform.Define(stage, _ROOT.AppendChild("Ground")).GetPath()
     moments = np.argsort(np.concatenate([np.arange(len(path)) for path in paths]), kind="stable")
     squares: dict[tuple[int, ...], None] = {}

@@ -39,12 +39,14 @@ class Animation:
         self._seen = 0
 
     def add(self, picture: Image.Image) -> None:
+        """Takes the video's next picture, and keeps it if the animation needs it."""
         if self._seen % self._stride == 0 and len(self.pictures) < _MAX_FRAMES:
             self.pictures.append(picture.copy())
             self.pictures[-1].thumbnail(_BOUNDS, Image.Resampling.BOX, reducing_gap=1.0)
         self._seen += 1
 
     def summary(self) -> Summary:
+        """The pictures as a GIF, in the form that TensorBoard stores."""
         width, height = self.pictures[0].size
         image = Summary.Image(height=height, width=width, encoded_image_string=_gif(self.pictures, self._frame_time))
         return Summary(value=[Summary.Value(tag=TAG, image=image)])
@@ -64,6 +66,8 @@ def _gif(pictures: Sequence[Image.Image], frame_time: float) -> bytes:
 
 
 class Animations:
+    """The event file that holds a run's animations. Several threads may add to it."""
+
     def __init__(self, folder: Path, settings_id: str, frames_per_step: int = 1) -> None:
         self._folder = folder
         self._held = folder / "held"  # each one's event by itself, to write the next file from
@@ -72,6 +76,7 @@ class Animations:
         self._writing = threading.Lock()  # the last videos are made side by side
 
     def add(self, frame: int, epoch: int, animation: Animation) -> None:
+        """Adds a checkpoint's animation, and thins out the others if there are too many."""
         step = trainer_step(frame, epoch, self._frames_per_step)
         event = Event(wall_time=time.time(), step=step, summary=animation.summary())
         with self._writing:

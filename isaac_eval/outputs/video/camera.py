@@ -17,6 +17,8 @@ from isaac_eval.store.records import Headline
 
 @dataclass(frozen=True)
 class Camera:
+    """Films checkpoints: it captions a clip's pictures, encodes them, and sends a small copy to TensorBoard."""
+
     task: str
     frame_source: FrameSource
     store: VideoStore
@@ -25,6 +27,7 @@ class Camera:
     seconds: float
 
     def film(self, score: Headline, clip: Clip, tick: Tick) -> None:
+        """Writes the checkpoint's video to its place in the store. Raises VideoFailed or OSError."""
         animation = Animation(self.frame_source.frame_time)
         captions: dict[str, Caption] = {}
         self.store.folder.mkdir(exist_ok=True)

@@ -20,6 +20,7 @@ _OVERSAMPLE = 3  # PIL smooths no line or corner
 
 
 def score_lines(task: str, score: Headline) -> list[str]:
+    """The caption of a checkpoint: its task and epoch, and its return."""
     figure = with_interval(score["return"]).replace("+-", "\N{PLUS-MINUS SIGN}")
     scenario = score.get("scenario", NOMINAL)  # the best's figure may be that of its worst scenario
     under = "" if scenario == NOMINAL else f" under {scenario}"
@@ -32,7 +33,10 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
 
 class Caption:
-    """A headline and further lines at the top left. `curve` is (x, y) points, and `reached` how far along x to mark."""
+    """Panels that are drawn on each picture: lines of text at the top left, and a learning curve at the top right.
+
+    `curve` is (x, y) points, and `reached` how far along x to mark.
+    """
 
     def __init__(
         self,

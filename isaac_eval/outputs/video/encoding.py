@@ -27,9 +27,10 @@ def _ffmpeg() -> str:
 
 @contextlib.contextmanager
 def mp4(path: Path, size: tuple[int, int], frame_time: float) -> Iterator[Callable[[Image.Image], object]]:
-    """Yields the function that takes each picture. The file appears whole when the block succeeds, or not at all.
+    """Writes an MP4, and yields the function that takes each picture.
 
-    imageio-ffmpeg's own writer is not used, since it does not tell when ffmpeg fails, as on a full disk.
+    The file appears whole when the block succeeds, or not at all. imageio-ffmpeg's own writer is not used, since it
+    does not tell when ffmpeg fails, as on a full disk.
     """
     source = f"-f rawvideo -pix_fmt rgb24 -s {size[0]}x{size[1]} -r {1 / frame_time:.4f} -i -"
     even = "-vf crop=trunc(iw/2)*2:trunc(ih/2)*2 -filter_threads 1"  # H.264 takes no odd size
@@ -57,6 +58,7 @@ def mp4(path: Path, size: tuple[int, int], frame_time: float) -> Iterator[Callab
 
 
 def read_mp4(path: Path) -> Iterator[np.ndarray]:
+    """Yields the pictures of an MP4, each (height, width, 3) uint8."""
     with contextlib.closing(imageio_ffmpeg.read_frames(f"file:{path}", input_params=["-threads", "1"])) as frames:
         width, height = next(frames)["size"]
         for frame in frames:

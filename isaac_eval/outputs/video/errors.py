@@ -12,26 +12,27 @@ log = logging.getLogger(__name__)
 
 
 class VideoFailed(UsageError):
-    """This one; the next may succeed."""
+    """One video could not be made. The next may succeed."""
 
 
 class CannotFilm(VideoFailed):
-    """Something is missing on this machine, so every one would fail."""
+    """No video can be made, since something is missing on this machine."""
 
 
-class Troubles:
-    """Says each kind of failure once, and lets scoring go on."""
+class FailureLog:
+    """Turns the failures of videos into warnings, one for each kind, so that scoring goes on."""
 
     def __init__(self) -> None:
-        self.hopeless = False
+        self.cannot_film = False
         self._said: set[type] = set()
 
     @contextlib.contextmanager
-    def borne(self) -> Iterator[None]:
+    def catching(self) -> Iterator[None]:
+        """Catches and logs a video's failure in the block."""
         try:
             yield
         except CannotFilm as error:
-            self.hopeless = True
+            self.cannot_film = True
             log.warning("No videos will be made, and scoring goes on. %s", error)
         except (VideoFailed, OSError) as error:
             if type(error) not in self._said:

@@ -31,6 +31,8 @@ _MAX_PAINTERS = 4  # the one encoder keeps up with no more
 
 
 class FrameSource(ABC):
+    """Gives the pictures of a checkpoint's episodes, for its video and for the time-lapse."""
+
     recorded: bool  # it needs no simulator, so a clip can run on any thread and a chapter costs next to nothing
     suffix: str  # of a chapter's file
 
@@ -42,19 +44,19 @@ class FrameSource(ABC):
 
     @abstractmethod
     def clip(self, weights: str, seconds: float) -> Clip | None:
-        """None if the weights are gone."""
+        """A function that shows so many seconds of these weights, or None if the weights are gone."""
 
     @abstractmethod
     def save_chapter(self, weights: str, seconds: float, path: Path, tick: Tick) -> None:
-        """Keep what the time-lapse needs of these weights, unless they are gone."""
+        """Saves what the time-lapse needs of these weights, unless they are gone."""
 
     @abstractmethod
     def chapters(self, paths: Sequence[Path], tick: Tick) -> Generator[Iterable[np.ndarray], None, None]:
-        """The pictures of each. One that is damaged has none."""
+        """Yields the pictures of each saved chapter. One that is damaged has none."""
 
 
 def _cut(replays: Replays, seconds: float) -> Replays:
-    """The median episode, then others for as long as there is time."""
+    """The replays, cut to this length: the median episode, then others for as long as there is time."""
     left = max(1, round(seconds / replays.episodes[0].frame_time))
     episodes: list[Episode] = []
     for episode in map(replays.episode, _ORDER):
@@ -73,6 +75,8 @@ def _pictures(renderer: Renderer, replays: Replays) -> Iterator[tuple[np.ndarray
 
 
 class PoseFrames(FrameSource):
+    """Draws the poses that the scorer recorded."""
+
     recorded = True
     suffix = ".npz"
 
@@ -110,6 +114,8 @@ class PoseFrames(FrameSource):
 
 
 class PixelFrames(FrameSource):
+    """Plays the checkpoint again, and takes the env's own pictures."""
+
     recorded = False
     suffix = ".mp4"
 

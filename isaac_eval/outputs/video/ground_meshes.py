@@ -18,14 +18,17 @@ GEOMS = "".join(f'<geom type="mesh" mesh="tone{tone}" rgba="{_COLOURS[tone]} 1" 
 
 
 def assets() -> str:
-    """They go before all other meshes. The first holds the room that all three use."""
+    """The MJCF assets of the ground, which go before all other meshes. The first holds the room that all three use."""
     solids = (_SOLID.format(" 0 0 0" * room, " 0 0 0" * room) for room in (_ROOM, 0, 0))
     meshes = "".join(f'<mesh name="tone{tone}" {solid}/>' for tone, solid in zip(TONES, solids))
     return f'{meshes}<material name="earth" specular="0"/>'
 
 
 class GroundMeshes:
-    """`depth` is how far the camera sees, and `slopes` are the tangents of half its view, across and upward."""
+    """Keeps the ground's meshes filled with the squares that the camera sees.
+
+    `depth` is how far it sees, and `slopes` are the tangents of half its view, across and upward.
+    """
 
     def __init__(
         self, ground: Ground, model: mujoco.MjModel, context: mujoco.MjrContext, depth: float, slopes: np.ndarray
@@ -37,7 +40,7 @@ class GroundMeshes:
         self._origin = np.zeros(2)
 
     def show(self, scene: mujoco.MjvScene, shift: np.ndarray) -> None:
-        """The scene's first geoms are ours, and its world is moved by `-shift`."""
+        """Puts the ground into a scene whose first geoms are ours, and whose world is moved by `-shift`."""
         squares = self._in_view(scene, shift)
         if len(squares) and not np.array_equal(squares, self._shown):
             self._shown, self._origin = squares, squares[0] * self._relief.side

@@ -44,7 +44,7 @@ def _words(numbers: ArrayLike) -> str:
 
 
 def _model_text(scene: Scene, size: tuple[int, int], tile: float, view: View, field_of_view: float, slices: int) -> str:
-    """One mocap body for each of the scene's. No name from the scene goes in."""
+    """The MJCF of a scene, with one mocap body for each of its bodies. No name from the scene goes in."""
     geoms: dict[int, str] = dict.fromkeys(range(FIXED, len(scene.bodies)), "")
     meshes = ground_meshes.assets() if scene.ground else ""
     for index, shape in enumerate(scene.shapes):
@@ -102,7 +102,7 @@ def _model_text(scene: Scene, size: tuple[int, int], tile: float, view: View, fi
 
 
 def _sky(height: int, elevation: float, field_of_view: float) -> np.ndarray:
-    """(rows, 1, 3): the colour of each row above the horizon. A skybox would be fogged over, and costs far more."""
+    """The colour of each row above the horizon, (rows, 1, 3). A skybox would be fogged over, and costs far more."""
     slopes = np.linspace(1, -1, height) * math.tan(math.radians(field_of_view / 2))
     degrees = elevation + np.degrees(np.arctan(slopes))
     blueness = np.tanh(degrees[degrees > 0] / 9)[:, None, None]
@@ -110,6 +110,8 @@ def _sky(height: int, elevation: float, field_of_view: float) -> np.ndarray:
 
 
 class Painter:
+    """A GL context and a MuJoCo model that draw one scene in any pose."""
+
     def __init__(self, scene: Scene, size: tuple[int, int], view: View, field_of_view: float, tile: float) -> None:
         self._tile = tile
         self._camera = mujoco.MjvCamera()
@@ -142,7 +144,7 @@ class Painter:
             self._ground = ground_meshes.GroundMeshes(scene.ground, self._model, context, depth, slopes)
 
     def draw(self, pose: np.ndarray, target: np.ndarray, elevation: float) -> np.ndarray:
-        """The world moves by whole tiles to stay about the origin, where float32 is exact enough."""
+        """Draws one pose. The world moves by whole tiles to stay about the origin, where float32 is exact enough."""
         shift = np.append(np.round(target[:2] / (2 * self._tile)) * 2 * self._tile, 0)
         self._camera.lookat[:], self._camera.elevation = target - shift, elevation
         self._model.light_pos[0] = target - shift - self._camera.distance * _SUN  # its shadow map covers little
@@ -175,9 +177,10 @@ class Painter:
 
 
 def main() -> None:
-    """Standard input connects it to its parent, which sends the Painter's arguments and then those of each `draw`.
+    """Serves the parent process over standard input.
 
-    The first answer is empty, or says why the scene cannot be drawn. The others are raw pixels.
+    The parent sends the Painter's arguments, and then those of each `draw`. The first answer is empty, or says why the
+    scene cannot be drawn. The others are raw pixels.
     """
     parent = Connection(0)
     try:

@@ -29,7 +29,7 @@ class _Died(Exception):
 
 
 class _PainterProcess:
-    """Questions and answers are apart, so that it draws while the caller does something else."""
+    """A Painter in a child process. Asking and answering are apart, so that it draws while the caller works."""
 
     def __init__(self, gl: str, tick: Callable[[], None]) -> None:
         environment = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"}
@@ -47,7 +47,7 @@ class _PainterProcess:
             self._connection.send(question)
 
     def answer(self) -> bytes:
-        """Only time spent waiting for the child counts against it, since `tick` may block for long."""
+        """Waits for the next answer. Time spent in `tick`, which may block for long, does not count as waiting."""
         for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
             self._tick()
             try:
@@ -138,6 +138,7 @@ class Renderer:
             yield np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
 
     def close(self) -> None:
+        """Ends the processes that draw."""
         while self._painters:
             self._painters.pop().close()
 

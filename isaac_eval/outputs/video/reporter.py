@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Callable, Iterable, NamedTuple, Sequence, Type
 
 from isaac_eval.outputs.video.camera import Camera
 from isaac_eval.outputs.video.encoding import mp4
-from isaac_eval.outputs.video.errors import Troubles, VideoFailed
+from isaac_eval.outputs.video.errors import FailureLog, VideoFailed
 from isaac_eval.outputs.video.frames import Clip, Tick
 from isaac_eval.outputs.video.schedule import VideoSchedule
 from isaac_eval.outputs.video.store import Content
@@ -51,9 +51,10 @@ class _Filming(NamedTuple):
 
 
 class Videos(Reporter):
-    """For a whole run. While it trains, recorded poses are filmed on a thread, one video at a time.
+    """Films a whole run: its newest checkpoint and its best from time to time, and a time-lapse at the end.
 
-    Once it does not, no video takes a core before the best is known. Then the last ones are made side by side.
+    While it trains, recorded poses are filmed on a thread, one video at a time. After that, no video takes a core
+    before the best is known. Then the last ones are made side by side.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Videos(Reporter):
         self._filming: list[_Filming] = []
         self._all_scored = threading.Event()
         self._closing = threading.Event()
-        self._troubles = Troubles()
+        self._failures = FailureLog()
         self._announced = False
 
     def result(self, result: Result) -> None:
@@ -97,9 +98,10 @@ class Videos(Reporter):
         self._best = best
 
     def idle(self) -> None:
-        if self._troubles.hopeless or not all(filming.future.done() for filming in self._filming):
+        """Collects a finished video, and begins the next if one is due."""
+        if self._failures.cannot_film or not all(filming.future.done() for filming in self._filming):
             return
-        with self._troubles.borne():
+        with self._failures.catching():
             if self._filming:
                 self._collect(self._filming[0])
             newest, best = self._newest and self._captioned(self._newest), self._unfilmed_best()
@@ -116,7 +118,8 @@ class Videos(Reporter):
                 self._begin(best)
 
     def finish(self, summary: ScorerSummary) -> None:
-        if self._troubles.hopeless or not self._newest:
+        """Makes the videos of the newest checkpoint and of the best, and the time-lapse."""
+        if self._failures.cannot_film or not self._newest:
             return
         log.info("Making the last videos. Ctrl-C skips that.")
         self._best = summary["best"]
@@ -142,7 +145,7 @@ class Videos(Reporter):
             self._attempt(collect_timelapse)
         made = [path.name for path in (self._store.best, self._store.timelapse) if path.exists()]
         # After training, the trainer lists them with all else that was made.
-        if made and not self._troubles.hopeless and not self._pace.finishing.is_set():
+        if made and not self._failures.cannot_film and not self._pace.finishing.is_set():
             log.info("Videos: %s in %s", " and ".join(made), short_path(self._store.folder))
 
     def close(self) -> None:
@@ -153,8 +156,8 @@ class Videos(Reporter):
         self._threads.shutdown()
 
     def _attempt(self, step: Callable[[], Outcome]) -> Outcome | None:
-        if not self._troubles.hopeless:
-            with self._troubles.borne():
+        if not self._failures.cannot_film:
+            with self._failures.catching():
                 return step()
         return None
 
@@ -162,7 +165,7 @@ class Videos(Reporter):
         return not self._store.holds(self._store.path(score), Content.of(score))
 
     def _captioned(self, score: Headline) -> Headline:
-        """The best is shown with the figure of best.json, and not with the first score that helped to choose it."""
+        """The score for a caption. The best gets the figure of best.json, not the first score that helped choose it."""
         return self._best if self._best and self._best["weights"] == score["weights"] else score
 
     def _unfilmed_best(self) -> Headline | None:
@@ -176,7 +179,7 @@ class Videos(Reporter):
         return None
 
     def _offer(self, score: Headline) -> None:
-        with self._troubles.borne():
+        with self._failures.catching():
             self._store.folder.mkdir(exist_ok=True)
             self._timelapse.offer(score, self._pace.alive)
 
@@ -203,7 +206,7 @@ class Videos(Reporter):
             self._schedule.end()
 
     def _take_turn(self, cancelled: threading.Event, patient_until: float) -> None:
-        """Before each frame of a video that has a thread. It stands still from training's end until all is scored."""
+        """Waits until a video's thread may draw its next frame. From training's end, that is once all is scored."""
         asked = time.monotonic()
         self._pace.wait_for_turn(cancelled, patient_until)
         self._schedule.waited(time.monotonic() - asked)
@@ -235,7 +238,7 @@ class Videos(Reporter):
         self._announced = True
 
     def _begin_timelapse(self) -> Callable[[], None] | None:
-        """Returns the function that waits for it, or None if none is needed."""
+        """Starts the time-lapse. Returns the function that waits for it, or None if none is needed."""
         scores = list(filter(is_nominal_score, self._results()))
         self._store.folder.mkdir(exist_ok=True)
         available = self._available({score["weights"] for score in scores})
@@ -264,7 +267,7 @@ class Videos(Reporter):
 
 
 class OneVideo(Reporter):
-    """For a job that is one checkpoint."""
+    """Films the checkpoint of a job that scores only one."""
 
     def __init__(self, camera: Camera, pace: Pace) -> None:
         self._camera = camera
@@ -274,7 +277,7 @@ class OneVideo(Reporter):
         if not is_nominal_score(result):
             return
         camera, path = self._camera, self._camera.store.path(result)
-        with Troubles().borne():
+        with FailureLog().catching():
             if not camera.store.holds(path, Content.of(result)):
                 clip = camera.frame_source.clip(result["weights"], camera.seconds)
                 if not clip:

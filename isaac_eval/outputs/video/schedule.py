@@ -10,7 +10,7 @@ REST = 3.0  # times as long as the last video took
 
 
 class VideoSchedule:
-    """A video every `minutes`, or every so many `frames` of training if that is given."""
+    """Spaces the videos: one every `minutes`, or every so many `frames` of training if that is given."""
 
     def __init__(self, minutes: float, frames: int = 0, clock: Callable[[], float] = time.monotonic) -> None:
         self._period = 60 * minutes
@@ -22,6 +22,7 @@ class VideoSchedule:
         self._has_ended_one = False
 
     def newest_is_due(self, frame: int) -> bool:
+        """Whether it is time to film the newest checkpoint, which is at this frame."""
         if self._clock() < self._rested_at:
             return False
         if self._frames:
@@ -29,9 +30,11 @@ class VideoSchedule:
         return self._clock() >= self._newest_at
 
     def best_is_due(self) -> bool:
+        """Whether it is time to film a new best."""
         return self._clock() >= max(self._rested_at, self._best_at)
 
     def begin_newest(self, frame: int) -> None:
+        """Notes that a video of the newest checkpoint begins."""
         self._began = self._clock()
         if self._last_frame is None:  # an early leader does not last
             self._best_at = self._began + self._period
@@ -40,18 +43,19 @@ class VideoSchedule:
         self._gap = min(2 * self._gap, self._period)
 
     def begin_best(self) -> None:
+        """Notes that a video of the best begins."""
         self._began = self._clock()
         self._best_at = self._began + self._period
 
     def patient_until(self) -> float:
-        """For how long a video that begins now lets scores go first. The run's first does not: it is waited for."""
+        """The time until which a video that begins now lets scores go first. The user is waiting for a run's first."""
         return self._clock() + (self._period if self._has_ended_one else 0.0)
 
     def waited(self, seconds: float) -> None:
-        """Time that it stood still earns no rest."""
+        """Notes that the video stood still for this long, which earns no rest."""
         self._began += seconds
 
     def end(self) -> None:
-        """The busier the machine, the longer a video takes, and the longer scoring then has it to itself."""
+        """Notes that the video is done. The longer it took, the longer scoring then has the machine to itself."""
         now, self._has_ended_one = self._clock(), True
         self._rested_at = now + REST * (now - self._began)

@@ -24,16 +24,17 @@ class Content(NamedTuple):
 
     @classmethod
     def of(cls, score: Headline) -> Content:
+        """The content of this checkpoint's video."""
         return cls(score["weights"], fingerprint(score["return"]))
 
 
 def _index(folder: Path) -> dict[str, list[str]]:
-    """By the file's name: the subject, the look and the figures."""
+    """The subject, the look and the figures of each video, by its file's name."""
     return read_json(folder / "index.json").get("shows", {})
 
 
 def shown_in(video: Path) -> Content:
-    """Each part is empty where it is not known."""
+    """What this video shows. Each part is empty where it is not known."""
     subject, _, figures = [*_index(video.parent).get(video.name, []), "", "", ""][:3]
     return Content(subject, figures)
 
@@ -48,8 +49,9 @@ def current_videos(folder: Path, best: BestRecord) -> list[Path]:
 
 
 class VideoStore:
-    """`look` changes with whatever changes a video, and those made under another are made again when they are needed.
+    """Names the files in videos/, remembers what each shows, and keeps the folder within its size.
 
+    `look` changes with whatever changes a video, and those made under another are made again when they are needed.
     `mark` goes into the names of videos that must not replace those of the run's own settings.
     """
 
@@ -64,25 +66,28 @@ class VideoStore:
         self._shows = _index(folder)
 
     def path(self, score: Headline) -> Path:
+        """Where this checkpoint's video goes."""
         return self.folder / f"epoch_{max(0, score['epoch'])}_{score['weights'][:8]}{self._mark}.mp4"
 
     def holds(self, path: Path, content: Content) -> bool:
+        """Whether this file exists and shows this content, in the current look."""
         return self._shows.get(path.name) == [content.subject, self._look, content.figures] and path.exists()
 
     def note(self, path: Path, content: Content) -> None:
-        """The file has been written. Others may go to make room for it."""
+        """Records what a file that was just written shows. Others may be deleted to make room for it."""
         self._shows[path.name] = [content.subject, self._look, content.figures]
         self._make_room(path)
         self._shows = {name: shown for name, shown in self._shows.items() if (self.folder / name).exists()}
         write_json(self.folder / "index.json", {"shows": self._shows}, durable=False)
 
     def copy_to_best(self, score: Headline) -> None:
+        """Makes this checkpoint's video best.mp4."""
         with replacing(self.best, durable=False) as draft:
             shutil.copyfile(self.path(score), draft)
         self.note(self.best, Content.of(score))
 
     def _make_room(self, spared: Path) -> None:
-        """Videos of checkpoints go where they stand closest together. The last stays, and so does what is not ours."""
+        """Deletes checkpoints' videos where they stand closest together. The last stays, as does what is not ours."""
         matches = map(_CHECKPOINT_VIDEO.fullmatch, sorted(path.name for path in self.folder.iterdir()))
         epochs = {self.folder / match[0]: int(match[1]) for match in matches if match}
         sizes = {path: path.stat().st_size for path in (*epochs, self.best, self.timelapse) if path.exists()}

@@ -13,7 +13,7 @@ _SHORTLIST = 4  # times as many as are wanted
 
 
 def spread(progress: Sequence[float], count: int) -> list[int]:
-    """The indices of up to `count`, in order of progress: the first, the last, and others evenly between.
+    """Picks up to `count` indices, in order of progress: the first, the last, and others evenly between.
 
     It stays even when applied to its own choice after each new arrival.
     """

@@ -27,16 +27,19 @@ def _progress(score: Headline) -> int:
 
 @dataclass(frozen=True)
 class Timelapse:
+    """The chapters of a run's time-lapse, each a few seconds of one checkpoint."""
+
     folder: Path
     settings_id: str
     frame_source: FrameSource
     seconds: float
 
     def path(self, score: Headline) -> Path:
+        """Where this checkpoint's chapter goes."""
         return self.folder / f"{_progress(score)}_{score['weights']}_{self.settings_id}{self.frame_source.suffix}"
 
     def offer(self, score: Headline, tick: Tick) -> None:
-        """Keep a chapter of this checkpoint if it fills a wider gap than one that is there."""
+        """Keeps a chapter of this checkpoint if it fills a wider gap than one that is there."""
         self.folder.mkdir(exist_ok=True)
         held = [*(path for path in self._held() if path != self.path(score)), self.path(score)]
         wanted = {held[index] for index in spread([int(path.name.partition("_")[0]) for path in held], CHAPTERS)}
@@ -59,6 +62,7 @@ class Timelapse:
     def pictures(
         self, chapters: Sequence[Headline], scores: Sequence[Headline], task: str, size: tuple[int, int], tick: Tick
     ) -> Generator[Image.Image, None, None]:
+        """Yields the chapters' pictures, each with its caption and the learning curve of `scores`."""
         shown = [scores[index] for index in spread([_progress(score) for score in scores], _CURVE_POINTS)]
         curve = sorted({(_progress(score), score["return"]["mean"]) for score in (*shown, *chapters)})
         clips = self.frame_source.chapters([self.path(score) for score in chapters], tick)
@@ -76,7 +80,7 @@ class Timelapse:
         return sorted(path for path in self.folder.iterdir() if re.fullmatch(pattern, path.name))
 
     def _retain(self, wanted: set[Path]) -> None:
-        """Chapters from other settings stay, as those scores do."""
+        """Deletes all chapters but these. Those from other settings stay, as their scores do."""
         remove_drafts(self.folder)
         for path in set(self._held()) - wanted:
             path.unlink()
