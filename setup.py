@@ -1,15 +1,19 @@
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+HERE = Path(__file__).parent
+# Read and not imported, since the package is not on the path while pip builds it.
+VERSION = re.search(r'__version__ = "(.+)"', (HERE / "isaac_eval/__init__.py").read_text(encoding="utf-8"))[1]
 # Isaac Gym needs Python 3.8, where everything but the built-in simulator works.
 BUILT_IN = '; python_version >= "3.10"'
 
 setup(
     name="isaac-eval",
-    version="0.1.0",
+    version=VERSION,
     description="Score, keep and watch robot policies while they train.",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.8",

@@ -12,7 +12,7 @@ import importlib  # noqa: E402
 from pathlib import Path  # noqa: E402
 from typing import Any  # noqa: E402
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # Where install.py puts the packages that the viewer needs in other versions than the environment has.
 VIEWER_PACKAGES = Path(__file__).parent.with_name("isaac_eval_viewer_packages")
 
