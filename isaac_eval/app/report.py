@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class RankedRun(TypedDict):
+    """A run's place in a ranking."""
+
     run: str
     rank: int
     tied: bool  # it leads, or cannot be told from the run that does, and it is not alone in that
@@ -34,6 +36,8 @@ class RankedRun(TypedDict):
 
 
 class ReportSummary(TypedDict):
+    """What `isaac-eval report` wrote and found, as json=True prints it."""
+
     files: list[str]  # the page first
     rankings: list[list[RankedRun]]  # one for each set of runs that were scored alike, the best first
     contrasts: list[list[str]]  # for each ranking: where its first is clearly behind another run, or was not scored
@@ -97,6 +101,7 @@ def _runs(jobs: Sequence[Job]) -> dict[str, Job]:
 
 
 def _home(jobs: Sequence[Job]) -> Path:
+    """The folder that the report goes to by default."""
     if jobs[0].eval.out or len(jobs) > 1:
         return Path(jobs[0].eval.out)
     run = run_folder(jobs[0])

@@ -77,6 +77,7 @@ def notices(run: ScoredRun) -> list[Notice]:
 
 
 def _scored_otherwise(run: ScoredRun) -> Counter[str]:
+    """Counts the first scores that the page leaves out, by how they were measured."""
     counts: Counter[str] = Counter()
     for score in filter(is_first_score, run.all_results):
         if not run.conditions.include(score):
@@ -115,7 +116,7 @@ def differences(run: ScoredRun) -> Iterator[tuple[str, object, object]]:
 
 
 def training_reward(run: ScoredRun, result: Measurement) -> float | None:
-    """What the trainer logged when it saved that checkpoint."""
+    """The reward that the trainer logged when it saved that checkpoint, if its curve reaches there."""
     steps, rewards = run.training.T
     step = run.step(result)
     # The trainer logs an epoch under the frame at its start, and the curve's points are averages.
