@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import threading
-from typing import Callable, Mapping, TypeVar
+from typing import Mapping, TypeVar
 
 import numpy as np
 import torch
@@ -168,11 +168,11 @@ class BuiltinEnv:
         else:
             self.physics.step(self._active)
 
-    def _simulate_late(self, delay: Tensor, convert: Callable[[Tensor], Tensor] = lambda ctrl: ctrl) -> None:
+    def _simulate_late(self, delay: Tensor) -> None:
         schedule, ctrl = self._delay.schedule(delay).unbind(1), self.physics.state.ctrl
 
         def control(substep: int) -> None:
-            ctrl.copy_(convert(schedule[substep]))
+            ctrl.copy_(schedule[substep])
 
         self.physics.step(self._active, control)
 

@@ -57,11 +57,16 @@ class RebuiltEnv(BuiltinEnv):
         )
 
     def simulate(self) -> None:
-        drive = self.task.drive
-        if drive.is_delayed or drive.has_own_motors:
-            self._simulate_late(drive.delay() + self._delays_on_device, drive.torques)
-        else:
-            super().simulate()
+        task, drive, ctrl = self.task, self.task.drive, self.physics.state.ctrl
+        is_scheduled = drive.is_delayed or drive.has_own_motors or self._delays.any()
+        schedule = self._delay.schedule(drive.delay() + self._delays_on_device).unbind(1) if is_scheduled else None
+
+        def control(substep: int) -> None:
+            task.before_substep(substep)
+            if schedule:
+                ctrl.copy_(drive.torques(schedule[substep]))
+
+        self.physics.step(self._active, control if schedule or task.watches_substeps else None)
 
     def _use_model(self, model: MjModel, envs: slice) -> None:
         super()._use_model(model, envs)

@@ -25,6 +25,9 @@ class Variant(Task):
     def edit_model(cls, spec: mujoco.MjSpec) -> None: ...
 
 
+_MOST_SUBSTEPS = 1000
+
+
 def load_model(task: type[Task], settings: Tree) -> tuple[mujoco.MjModel, int]:
     """The model, and the number of its time steps in one control step."""
     path = model_path(task)
@@ -38,6 +41,12 @@ def load_model(task: type[Task], settings: Tree) -> tuple[mujoco.MjModel, int]:
     env, sim = settings["env"], settings["sim"]
     substeps = int(sim["substeps"] or 1)
     substeps *= math.ceil(sim["dt"] / substeps / model.opt.timestep * (1 - 1e-9))  # none longer than the model's own
+    count = substeps * int(env["controlFrequencyInv"])
+    if count > _MOST_SUBSTEPS:
+        raise UsageError(
+            f"A control step of this task takes {count:,} physics steps, and the limit is {_MOST_SUBSTEPS:,}. "
+            "Lower task.sim.dt, task.sim.substeps or task.env.controlFrequencyInv."
+        )
     model.opt.timestep = sim["dt"] / substeps
     if sim["gravity"] is not None:
         model.opt.gravity[:] = sim["gravity"]
@@ -45,7 +54,7 @@ def load_model(task: type[Task], settings: Tree) -> tuple[mujoco.MjModel, int]:
     if isinstance(plane, Mapping) and {"staticFriction", "dynamicFriction"} <= plane.keys():
         ground = (plane["staticFriction"] + plane["dynamicFriction"]) / 2  # MuJoCo has one coefficient for both
         model.geom_friction[:, 0] = (ground + ROBOT_FRICTION) / 2
-    return model, substeps * int(env["controlFrequencyInv"])
+    return model, count
 
 
 def _compiled(task: type[Task], path: str) -> mujoco.MjModel:

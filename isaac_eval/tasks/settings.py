@@ -11,7 +11,7 @@ from typing import Callable, Mapping
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import default_settings
 from isaac_eval.tasks.variants import VARIANTS, variant_of
-from isaac_eval.trees import Tree, lookup
+from isaac_eval.trees import Tree, flatten, lookup
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ _RULES: dict[str, tuple[Callable[[object], bool], str]] = {
     "env.clipObservations": _CLIP,
     "env.plane.staticFriction": _FRICTION,
     "env.plane.dynamicFriction": _FRICTION,
-    "sim.dt": (lambda value: _is_finite(value) and _number(value) > 0, "a number of seconds above 0"),
+    "sim.dt": (lambda value: _is_finite(value) and _number(value) >= 1e-4, "0.0001 seconds or more"),
     "sim.substeps": (lambda value: value is None or _is_count(value), _COUNT[1]),
     "sim.gravity": (lambda value: value is None or _are_numbers(value, 3), "a list of 3 numbers"),
 }
@@ -88,6 +88,14 @@ def defaults_for(name: str, saved: Mapping[str, object], origin: str) -> Tree:
     if variant.startswith("omniisaacgym"):
         defaults["env"].update(copy.deepcopy(_OMNI_ANT))
     return defaults
+
+
+def refuse_unread(name: str, saved: Tree, origin: str, changes: Mapping[str, object], prefix: str) -> None:
+    """Raises UsageError for a change to a key that the run saved, and that the built-in task never reads."""
+    read, before = flatten(defaults_for(name, saved, origin)), flatten(saved)
+    for key, value in flatten(changes).items():
+        if key not in read and key != "sim.up_axis" and value != before.get(key):
+            raise UsageError(f"{prefix}{key} would change nothing: the built-in {name} does not read it. Leave it out.")
 
 
 def resolve_settings(name: str, saved: Mapping[str, object], origin: str) -> Tree:

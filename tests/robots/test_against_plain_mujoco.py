@@ -15,7 +15,7 @@ from tests.robots.building import env_of, quadruped_env, read_saved
 from tests.robots.plain_loop import LIMIT, SATURATION, TOP_SPEED, PlainRobot
 
 STEPS, CLOSE = 15, {"atol": 2e-3, "rtol": 2e-3}
-MOTORS = {"effort_limit": LIMIT, "saturation_effort": SATURATION, "velocity_limit": TOP_SPEED}
+DC_CURVE = {"saturation_effort": SATURATION, "velocity_limit": TOP_SPEED}
 ACTIONS = torch.rand(STEPS, 3, 12, generator=torch.Generator().manual_seed(0)) * 1.2 - 0.6
 MOVING = {"reset.velocity": {"x": [-1, 1], "roll": [-1, 1]}, "reset.joint_offset": [-0.1, 0.1]}
 
@@ -37,7 +37,8 @@ def plain_twin(env, row, motor, **more):
     ],
 )
 def test_observations_rewards_and_metrics_equal_a_plain_loops(tmp_path, motor, own_delay, scenario):
-    env = quadruped_env(tmp_path, {**MOTORS, **MOVING, "motor": motor, "delay_ms": own_delay})
+    motors = {"motor": motor, "effort_limit": LIMIT, **(DC_CURVE if motor == "dc" else {})}
+    env = quadruped_env(tmp_path, {**motors, **MOVING, "delay_ms": own_delay})
     env.tune_block(slice(1, 3), 1, 1, 1, **scenario)
     observation = env.reset(4)
     late = (own_delay + scenario.get("delay_ms", 0)) // 5
@@ -79,7 +80,7 @@ def test_a_history_holds_each_terms_past_values_of_this_episode(tmp_path_factory
 
 
 def test_after_a_fall_tracking_counts_the_rest_of_the_episode_as_zero(tmp_path):
-    env = quadruped_env(tmp_path, {"reset.pose.roll": [3.0, 3.0], **MOTORS}, num_envs=1)
+    env = quadruped_env(tmp_path, {"reset.pose.roll": [3.0, 3.0], "effort_limit": LIMIT}, num_envs=1)
     plain = plain_twin(env, 0, "implicit")
     while not (step := env.step(torch.zeros(1, 12))).first:
         plain.step(np.zeros(12))

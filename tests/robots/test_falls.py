@@ -59,9 +59,34 @@ def test_a_robot_that_starts_on_its_back_has_time_to_get_up(tmp_path):
     assert env.task.episode_steps.item() == 100
 
 
-def test_falls_are_counted_where_the_base_has_no_collision_shape(tmp_path):
+def test_a_base_with_no_collision_shape_still_falls_and_its_termination_is_named(tmp_path):
     rebuilt = read_saved(tmp_path, changes={"stiffness": 0.5}, robot=quadruped.write(tmp_path, WITHOUT_BOX))
     assert first_ending(env_of(rebuilt.contract, 1))[0].terminated
+    assert "base_contact can never end an episode" in " ".join(rebuilt.task.built.notes)
+
+
+@pytest.mark.parametrize("term", [("tilt", {"limit": 4}), ("low_base", {"height": 0})], ids=["tilt", "low_base"])
+def test_a_limit_that_no_robot_reaches_is_named(tmp_path, term):
+    notes = read_saved(tmp_path, changes={"terminations.mine": dict(zip(("term", "params"), term))}).task.built.notes
+    assert [note.partition(",")[0] for note in notes] == ["The termination mine can never end an episode"]
+
+
+def bounced(folder, warp=False, **params):
+    """Whether two robots have fallen. Both fly down back first, and one rebounds from the ground within the step."""
+    changes = {"control_period": 0.1, "gravity": [0, 0, 0], "terminations.base_contact.params": params}
+    env = quadruped_env(folder, changes, num_envs=2, warp=warp)
+    env.task.qpos[:, 2:7] = torch.tensor([[height, 0, 1, 0, 0] for height in (0.045, 1.0)])
+    env.task.qvel[:, 2] = -2.0
+    return env.step(torch.zeros(2, 12)).terminated.tolist()
+
+
+@pytest.mark.parametrize("warp", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_brief_strike_of_the_base_is_a_fall(tmp_path, warp):
+    assert bounced(tmp_path, warp) == [True, False]
+
+
+def test_a_contact_can_be_looked_for_in_only_the_last_physics_step(tmp_path):
+    assert bounced(tmp_path, substeps=1) == [False, False]
 
 
 @pytest.mark.parametrize("falls", [False, True])

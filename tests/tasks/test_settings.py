@@ -128,3 +128,9 @@ def test_omniverse_cartpoles_start_as_widely_as_they_were_trained():
 def test_an_unknown_task_gets_a_suggestion():
     with pytest.raises(UsageError, match="Did you mean Ant"):
         default_settings("ant")
+
+
+@pytest.mark.parametrize(("path", "value"), [("env.controlFrequencyInv", 10**6), ("sim.dt", 1e4), ("sim.dt", 1e-5)])
+def test_a_control_step_that_would_hang_or_fill_the_memory_is_refused(path, value):
+    with pytest.raises(UsageError, match=path):
+        build("Cartpole", **{"sim": {"dt": value}} if path == "sim.dt" else {"controlFrequencyInv": value})

@@ -1,11 +1,12 @@
-"""Applies `eval.task.*` to a contract."""
+"""Applies `eval.task.*`, or a scenario's `task.*`, to a contract."""
 
 from __future__ import annotations
 
 from typing import Mapping
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.tasks.rebuilt.contract import PER_JOINT, Contract, as_tree, parse
+from isaac_eval.tasks.rebuilt.contract import MASS_KEYS, PASSIVE, PER_JOINT, Contract, as_tree, parse
+from isaac_eval.tasks.rebuilt.idle_changes import refuse_idle_changes
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import Tree, flatten, merge, nest
@@ -14,30 +15,39 @@ _NAMED_LISTS = ("observations", "terminations")
 
 
 def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, prefix: str = "eval.task.") -> Contract:
-    """A map of joints changes only those that it matches. A term is changed by its name, and null removes it."""
-    tree = as_tree(contract)
-    for key, value in nest(changes).items():
+    """The contract with these changes. Raises UsageError for one that cannot act. `prefix` is how the user spelt them.
+
+    A map of joints changes only those that it matches. A term is changed by its name, and null removes it.
+    """
+    tree, changes = as_tree(contract), nest(changes)
+    for key, value in changes.items():
         old = tree.get(key)
         if key == "robot":
             raise UsageError(f"{prefix}robot cannot be changed there. Write robot={value}.")
         if isinstance(value, Mapping) and key in _NAMED_LISTS:
             value = _changed_terms(tree[key], value, f"{prefix}{key}.")
-        elif isinstance(value, Mapping) and key in (*PER_JOINT, "motor"):
+        elif isinstance(value, Mapping) and key in (*PER_JOINT, *MASS_KEYS, "motor"):
             patterns = flatten(value)  # the command line splits a pattern at its dots
             old = Joints(contract, robot).named(key) if isinstance(old, list) else old
             old = old if isinstance(old, dict) else {} if old is None else {".*": old}
             value = {**{pattern: each for pattern, each in old.items() if pattern not in patterns}, **patterns}
         elif key == "motor" and isinstance(value, str) and isinstance(old, dict):
-            value = dict.fromkeys(old, value)  # a joint without a motor stays so
+            value = {pattern: PASSIVE if kind == PASSIVE else value for pattern, kind in old.items()}
         elif isinstance(value, Mapping) and isinstance(old, Mapping):
             value = merge(old, value)
         tree[key] = value
-    return parse(tree, prefix)
+    result = parse(tree, prefix)
+    if "observations" in changes:
+        _play_with_noise(contract, result, changes["observations"])
+    refuse_idle_changes(contract, result, robot, prefix)
+    return result
 
 
 def _changed_terms(terms: list[Tree], changes: Mapping[str, object], prefix: str) -> list[Tree]:
     by_name = {term["name"]: term for term in terms}
     for name, change in changes.items():
+        if name == "collapse" and name not in by_name and change is None:
+            raise UsageError(f"{prefix}{name} is no term. For a robot that may lie down, set collapse_is_fall=False.")
         if name not in by_name and not (isinstance(change, Mapping) and "term" in change):
             raise UsageError(f"{prefix}{name} is no term of this task. {suggest(name, by_name)}")
         if change is None:
@@ -47,3 +57,17 @@ def _changed_terms(terms: list[Tree], changes: Mapping[str, object], prefix: str
         else:
             raise UsageError(f"{prefix}{name} is a group of settings. Set one, as in {prefix}{name}.term={change}.")
     return list(by_name.values())
+
+
+def _play_with_noise(before: Contract, after: Contract, changes: object) -> None:
+    """Moves the noise that the changes give a term into `observation_noise`, since a term's own is training's."""
+    trained = {term.name: term.noise for term in before.observations}
+    for term in after.observations:
+        is_named = isinstance(changes, Mapping) and "noise" in changes.get(term.name, ())
+        if not is_named and term.noise == trained.get(term.name, 0.0):
+            continue
+        after.observation_noise.pop(term.name, None)
+        if term.noise:
+            after.observation_noise[term.name], term.noise = term.noise, trained.get(term.name, 0.0)
+    for removed in trained.keys() - {term.name for term in after.observations}:
+        after.observation_noise.pop(removed, None)

@@ -13,8 +13,15 @@ from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.trees import flatten
 
 _SIGNED = ("action_scale", "action_offset", "default_pose", "target_low", "target_high")
-_UNBOUNDED = ("target_low", "target_high", "effort_limit", "velocity_limit", "saturation_effort")
-_MOST_HISTORY = 1000
+_UNBOUNDED = ("target_low", "target_high", "effort_limit", "velocity_limit", "saturation_effort", "joint_speed_limit")
+# Limits on what takes time and memory, each far above what a real task has.
+_MOST_HISTORY = 1000  # control steps
+_MOST_SUBSTEPS = 500
+_MOST_PHYSICS_STEPS = 1_000_000  # in an episode: 83 minutes at 200 Hz
+_MOST_COMMANDS = 10_000  # in an episode
+_MOST_TERMS = 200
+_MOST_GAIN = 1e12
+_LEAST_PATCH_WIDTH, _MOST_PATCH_HEIGHT = 0.01, 10.0  # m
 
 
 def check_contract(contract: Contract, joints: Joints) -> None:
@@ -36,10 +43,23 @@ def check_contract(contract: Contract, joints: Joints) -> None:
             is_number = math.isfinite(value) or (key in _UNBOUNDED and not math.isnan(value))
             require(is_number, f"{key} of {name}", value, "a finite number")
             require(key in _SIGNED or value >= 0, f"{key} of {name}", value, "0 or more")
+            require(key in _UNBOUNDED or abs(value) <= _MOST_GAIN, f"{key} of {name}", value, f"{_MOST_GAIN:g} or less")
     delay = (joints.values("delay_ms", 0) + joints.values("delay_spread_ms", 0)).max()
     require(delay <= MOST_DELAY_MS, "delay_ms, with its spread,", delay, f"{MOST_DELAY_MS:g} or less")
     for key in ("control_period", "physics_step", "episode_seconds", "friction"):
         require(1e-4 <= getattr(contract, key) <= 1e5, key, getattr(contract, key), "a number from 0.0001 to 100000")
+    require(
+        contract.substeps <= _MOST_SUBSTEPS,
+        "physics_step",
+        f"{contract.physics_step}, which makes {contract.substeps:,} in a control_period of {contract.control_period}",
+        f"one that makes at most the limit of {_MOST_SUBSTEPS}, or shorten that period",
+    )
+    require(
+        contract.episode_steps * contract.substeps <= _MOST_PHYSICS_STEPS,
+        "episode_seconds",
+        contract.episode_seconds,
+        f"{_MOST_PHYSICS_STEPS * contract.timestep:g} or less: the limit is {_MOST_PHYSICS_STEPS:,} physics steps",
+    )
     for key in ("action_clip", "observation_clip"):
         require(getattr(contract, key) is None or getattr(contract, key) > 0, key, getattr(contract, key), "above 0")
     height = contract.terrain_height
@@ -55,16 +75,34 @@ def check_contract(contract: Contract, joints: Joints) -> None:
         tree["commands"]["seconds"],
         "a control period or more",
     )
+    require(
+        contract.episode_seconds / contract.commands.seconds[0] <= _MOST_COMMANDS,
+        "commands.seconds",
+        tree["commands"]["seconds"],
+        f"times that give an episode at most the limit of {_MOST_COMMANDS:,} commands",
+    )
+    factor = contract.reset.joint_limit_factor
+    require(0 < factor <= 1, "reset.joint_limit_factor", factor, "a share above 0, and 1 at most")
+    for name, noise in contract.observation_noise.items():
+        is_observed = any(term.name == name for term in contract.observations)
+        require(is_observed, "observation_noise", f"for {name}", "a map from the names of its observations")
+        require(0 <= noise < math.inf, f"observations.{name}.noise", noise, "a finite number, 0 or more")
     for key, (low, high) in contract.training_scales.items():
         require(0 < low <= high < math.inf, f"training_scales.{key}", [low, high], "[lowest, highest], above 0")
     for patch in contract.saved_terrain:
         is_sound = np.isfinite([*patch.heights, patch.share, patch.width, patch.platform]).all() and patch.share > 0
         require(is_sound, f"saved_terrain of the kind {patch.kind}", "unsound", "finite numbers, with a share above 0")
+        place, most = f"saved_terrain's {patch.kind}", _MOST_PATCH_HEIGHT
+        if contract.terrain == "saved":
+            is_wide = patch.width == 0 or patch.width >= _LEAST_PATCH_WIDTH
+            require(is_wide, f"width of {place}", patch.width, f"the limit of {_LEAST_PATCH_WIDTH} m, or more")
+            require(np.abs(patch.heights).max() <= most, f"height of {place}", patch.heights, f"{most:g} m or less")
     require(any(contract.reset.rotation), "reset.rotation", tree["reset"]["rotation"], "a quaternion, wxyz")
     require(contract.rewards, "rewards", "empty", "a map of terms to weights")
     require(contract.observations, "observations", "empty", "a list of terms")
     for key in ("observations", "terminations"):
         names = [term.name for term in getattr(contract, key)]
+        require(len(names) <= _MOST_TERMS, key, f"{len(names):,} terms", f"at most the limit of {_MOST_TERMS}")
         require(len(set(names)) == len(names), key, f"named {', '.join(names)}", "terms with different names")
         for each in getattr(contract, key):
             for name, value in each.params.items():

@@ -18,6 +18,8 @@ from isaac_eval.trees import Tree, fingerprint
 
 TASK_NAME = "Velocity"
 ANYMAL = "Anymal"  # IsaacGymEnvs' task
+PASSIVE = "passive"  # the `motor` of a joint that has none, and is observed all the same
+LONGEST_STEP = 0.005  # s; with longer physics steps, MuJoCo's contacts are too soft for a policy from PhysX
 
 Range = Tuple[float, float]
 # One value for all joints, a list in the policy's order, or a map of patterns in which the last match counts.
@@ -147,8 +149,20 @@ class Contract(_Settings, kw_only=True):
         steps = self.episode_seconds / self.control_period if self.control_period else math.nan
         return math.ceil(steps - 1e-6) if math.isfinite(steps) else 0  # which `check_contract` refuses
 
+    @property
+    def substeps(self) -> int:
+        """The physics steps in one control step."""
+        ratio = self.control_period / min(self.physics_step, LONGEST_STEP) if self.physics_step else math.nan
+        return max(1, math.ceil(ratio * (1 - 1e-6))) if math.isfinite(ratio) else 1  # as above
+
+    @property
+    def timestep(self) -> float:
+        """The length of a physics step as it is taken."""
+        return self.control_period / self.substeps
+
 
 PER_JOINT = [key for key, kind in Contract.__annotations__.items() if kind == "PerJoint"]
+MASS_KEYS = ("body_mass", "body_mass_scale", "added_mass")
 
 # How the policy is connected to its robot. An export holds it, and `diagnose` may change it.
 WIRING_KEYS = (

@@ -47,7 +47,7 @@ def deployment(task: VelocityTask) -> Tree:
         "default_pose": joints.values("default_pose", 0).tolist(),
         "motor": motors.kinds,
         **{key: _finite(getattr(motors, key)) for key in ("stiffness", "damping", "effort_limit")},
-        "armature": [float(task.model.joint(name).armature[0]) for name in joints.names],
+        "armature": task.built.armature.tolist(),
         "action_joints": [joints.names[index] for index in joints.driven],
         **{key: _finite(values[joints.driven]) for key, values in per_action.items()},
         **{

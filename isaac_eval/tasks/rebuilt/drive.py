@@ -44,7 +44,7 @@ class Drive:
         joints, model = built.joints, built.model
         self._task, pose, spare = task, joints.values("default_pose", 0), (0, model.nu - len(joints.names))
         is_driven = np.isin(np.arange(len(pose)), joints.driven)
-        self.scales = joints.values("action_scale", np.where(is_driven, math.nan, 0))
+        self.scales = joints.values("action_scale", np.where(is_driven & ~built.motors.is_passive, math.nan, 0))
         self.offsets = np.where(is_driven, joints.values("action_offset", pose), pose)
         self.bounds = joints.values("target_low", -math.inf), joints.values("target_high", math.inf)
         gains = np.zeros((len(joints.driven), model.nu))

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import Sequence
 
 import numpy as np
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.tasks.rebuilt.contract import Contract, PerJoint
+from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, PerJoint
 from isaac_eval.tasks.robots.robot import Robot, matching
 
 
 def in_order(order: str | list[str], robot: Robot) -> list[str]:
-    """For a reader, whose list holds only the robot's own names."""
+    """The robot's joints in a `joint_order` that is a convention, or a list of the robot's own names."""
     return robot.ordered(order) if isinstance(order, str) else order
 
 
 class Joints:
-    """`names` are those with a motor, in the policy's order. Every array has one entry for each of them."""
+    """The joints that have a motor or are passive. `names` has them in the policy's order, and so has every array."""
 
     def __init__(self, contract: Contract, robot: Robot) -> None:
         self._contract, self._robot = contract, robot
@@ -32,7 +33,8 @@ class Joints:
 
     def _listed(self, order: Sequence[str]) -> list[str]:
         names = [name for entry in order for name in self._matching(entry, self._robot.joints, "joint_order")]
-        if twice := [name for name in names if names.count(name) > 1]:
+        counts = Counter(names)
+        if twice := [name for name in names if counts[name] > 1]:
             raise UsageError(f"joint_order has {twice[0]} twice. Name each joint once.")
         return names
 
@@ -69,7 +71,7 @@ class Joints:
         )
 
     def values(self, key: str, default: float | Sequence[float] | np.ndarray = math.nan) -> np.ndarray:
-        """Raises UsageError for a joint that has neither a value nor a default."""
+        """The value of this key for each of `names`. Raises UsageError where there is neither one nor a default."""
         named = self.named(key)
         values = np.array([named.get(*each) for each in zip(self.names, np.broadcast_to(default, len(self.names)))])
         if np.isnan(values).any():
@@ -78,10 +80,12 @@ class Joints:
         return values.astype(float)
 
     def summary(self) -> str:
+        """Which joints are driven, and what holds the others, in sentences."""
         driven = [self.names[index] for index in self.driven]
-        held = [name for name in self.names if name not in driven]
-        unpowered = [name for name in self._robot.joints if name not in self.names]
+        unpowered = [name for name in self._robot.joints if self.motors.get(name, PASSIVE) == PASSIVE]
         parts = [f"The policy drives {len(driven)} joints, in this order: {', '.join(driven)}."]
-        parts += [f"Held at the default pose by their motors: {', '.join(held)}."] * bool(held)
-        parts += [f"Held rigid, or by a linkage, since they have no motor: {', '.join(unpowered)}."] * bool(unpowered)
+        if held := [name for name in self.names if name not in driven and name not in unpowered]:
+            parts.append(f"Held at the default pose by their motors: {', '.join(held)}.")
+        if unpowered:
+            parts.append(f"Held rigid, or by a linkage, since they have no motor: {', '.join(unpowered)}.")
         return " ".join(parts)

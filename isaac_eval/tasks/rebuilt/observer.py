@@ -16,6 +16,7 @@ from isaac_eval.tasks.rebuilt.registry import Kind, Term, find_term
 from isaac_eval.tasks.rebuilt.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.terms import OBSERVATIONS
 
+MOST_OBSERVED = 250_000  # numbers kept for each env
 _AXES = {"command": ("x", "y", "yaw"), "gait_phase": ("sin", "cos")}
 _AXES.update(dict.fromkeys(("base_lin_vel", "base_ang_vel", "projected_gravity"), ("x", "y", "z")))
 
@@ -51,12 +52,18 @@ class Observer:
                     f"The observation {term.name} has {size} numbers here, and its scale has {np.size(term.scale)}. "
                     "Check that robot= names this run's robot."
                 )
+        kept = max(term.history + term.delay for term in terms) * sum(self.sizes)
+        if kept > MOST_OBSERVED:
+            raise UsageError(
+                f"The task's observations, over their longest history and delay, are {kept:,} numbers. The limit is "
+                f"{MOST_OBSERVED:,}. Shorten a history, or observe less."
+            )
         self._scale = task.tensor(self._spread([term.scale for term in terms]))
         bounds = [term.clip or (-math.inf, math.inf) for term in terms]
         self._bounds = [task.tensor(self._spread(side)) for side in zip(*bounds) if any(term.clip for term in terms)]
-        noise = self._spread([term.noise for term in terms])
-        is_noisy = noise.any() and task.settings["is_training"]
-        self._noise = (task.tensor(noise), task.random(len(noise), each_step=True)) if is_noisy else None
+        is_training = task.settings["is_training"]
+        noise = self._spread([contract.observation_noise.get(t.name, t.noise if is_training else 0.0) for t in terms])
+        self._noise = (task.tensor(noise), task.random(len(noise), each_step=True)) if noise.any() else None
         self._frames = task.episode_state(max(term.history + term.delay for term in terms), sum(self.sizes))
         entries = self._entries(contract)
         starts = np.cumsum([0, *self.sizes])

@@ -134,17 +134,25 @@ class RobotState:
     def joint_velocity(self) -> Tensor:
         return self._task.qvel.index_select(1, self._task.velocity_columns)
 
-    def contact_force(self, bodies: Sequence[str] | None = None, ground_only: bool = False) -> Tensor:
-        """(num_envs, bodies) newtons in the last physics step. None takes the base."""
-        robot, bodies = self._task.built.robot, [bodies] if isinstance(bodies, str) else bodies
+    def contact_force(
+        self, bodies: Sequence[str] | None = None, ground_only: bool = False, substeps: int | None = 1
+    ) -> Tensor:
+        """(num_envs, bodies) newtons: the most in the last `substeps` physics steps.
 
-        def sensors() -> list[Tensor]:
-            names = dict.fromkeys(frame.body for pattern in bodies or [robot.base] for frame in self._frames(pattern))
-            is_filtered = ground_only and self._task.built.contract.self_collisions
-            return [self._task.sensor(contact_sensor(name, is_filtered)) for name in names]
+        None takes the base for the bodies, and the whole control step for the substeps.
+        """
+        built, bodies = self._task.built, [bodies] if isinstance(bodies, str) else bodies
 
-        forces = torch.stack(self.keep(("contact", ground_only, *(bodies or ())), sensors), dim=1)
-        return (forces * forces).sum(2).sqrt()
+        def columns() -> Tensor:
+            frames = [frame for pattern in bodies or [built.robot.base] for frame in self._frames(pattern)]
+            is_filtered = bool(ground_only and built.contract.self_collisions)
+            names = dict.fromkeys(contact_sensor(frame.body, is_filtered) for frame in frames)
+            return self._task.indices([built.sensors.contacts.index(name) for name in names])
+
+        forces = self._task.contact_forces(substeps).index_select(
+            2, self.keep(("contact", ground_only, *(bodies or ())), columns)
+        )
+        return (forces * forces).sum(3).amax(1).sqrt()
 
     def _frames(self, pattern: str) -> list[Frame]:
         robot = self._task.built.robot

@@ -26,6 +26,9 @@ class RobotTask(Task):
         self.joint_torque = self._state.sensordata[:, : len(joints.names)]
         self.command = self.episode_state(3)
         self.mass = self.qpos.new_zeros(len(self.qpos))  # kg, which a scenario may change
+        self._contacts = self.sensors(self.built.sensors.contacts).unflatten(1, (len(self.built.sensors.contacts), 3))
+        self._earlier_contacts = self.episode_state(self.built.substeps - 1, *self._contacts.shape[1:])
+        self.watches_substeps = False  # whether a term has asked for contacts before the last physics step
         self._ground = self.built.terrain.ground if self.built.terrain else None
         if self._ground:
             indices = np.arange(len(self._ground.heights) + 1)
@@ -39,6 +42,19 @@ class RobotTask(Task):
         """A live view of these force sensors, which lie side by side."""
         start = int(self.model.sensor(names[0]).adr[0]) if names else 0
         return self._state.sensordata.narrow(1, start, 3 * len(names))
+
+    def contact_forces(self, substeps: int | None) -> Tensor:
+        """(num_envs, steps, sensors, 3): the contact sensors in the last physics steps. None takes a control step's."""
+        count = min(substeps or self.built.substeps, self.built.substeps)
+        if count == 1:
+            return self._contacts.unsqueeze(1)
+        self.watches_substeps = True
+        return torch.cat((self._earlier_contacts[:, 1 - count :], self._contacts.unsqueeze(1)), dim=1)
+
+    def before_substep(self, index: int) -> None:
+        """Keeps what the sensors measured in the physics step before, which the next one overwrites."""
+        if index and self.watches_substeps:
+            self._earlier_contacts[:, index - 1] = self._contacts
 
     def ground_height(self, points: Tensor) -> Tensor:
         if not self._ground:

@@ -18,12 +18,22 @@ _AXES: tuple[Axis, ...] = ("x", "y", "z", "roll", "pitch", "yaw")
 _FOOTPRINT = np.stack(np.meshgrid(*[np.linspace(-0.4, 0.4, 9)] * 2), axis=-1).reshape(-1, 2)  # m around the base
 
 
+def _narrowed(bounds: np.ndarray, factor: float) -> np.ndarray:
+    return bounds + np.array([1, -1]) * np.ptp(bounds) * (1 - factor) / 2
+
+
 class Starts:
+    """Draws each episode's first state from the contract's `reset`."""
+
     def __init__(self, task: Task, built: RobotModel, ground_height: Callable[[Tensor], Tensor]) -> None:
         reset, model, names = built.contract.reset, built.model, built.joints.names
         pose = [np.add(reset.pose.get(axis, (0, 0)), built.start_height * (axis == "z")) for axis in _AXES]
         velocity = [reset.velocity.get(axis, (0, 0)) for axis in _AXES]
-        per_joint = [bounds for bounds in (reset.joint_scale, reset.joint_offset, reset.joint_velocity) for _ in names]
+        per_joint = [
+            (still, still) if is_passive else bounds
+            for bounds, still in ((reset.joint_scale, 1), (reset.joint_offset, 0), (reset.joint_velocity, 0))
+            for is_passive in built.motors.is_passive
+        ]
         places = built.terrain.starts if built.terrain else np.zeros((1, 2))
         ranges = np.array([*pose, *velocity, *per_joint, (0, len(places) - 1e-3)], float)
         self._middle, self._half = task.tensor(ranges.mean(1)), task.tensor(np.ptp(ranges, axis=1) / 2)
@@ -31,9 +41,12 @@ class Starts:
         self._places = task.tensor(np.pad(places, ((0, 0), (0, 1))))
         self._footprint, self._ground_height = task.tensor(_FOOTPRINT), ground_height
         joints = [model.joint(name) for name in names]
-        limits = [joint.range if joint.limited[0] else (-np.inf, np.inf) for joint in joints]
+        limits = [
+            _narrowed(joint.range, reset.joint_limit_factor) if joint.limited[0] else (-np.inf, np.inf)
+            for joint in joints
+        ]
         self._low, self._high = task.tensor(np.array(limits).T)
-        self._default_pose, self._rest = task.tensor(built.joints.values("default_pose", 0)), task.tensor(model.qpos0)
+        self._default_pose, self._rest = task.tensor(built.joints.values("default_pose", 0)), task.tensor(built.pose)
         self._positions = torch.tensor([int(joint.qposadr[0]) for joint in joints], device=task.qpos.device)
         self._velocities = torch.tensor([int(joint.dofadr[0]) for joint in joints], device=task.qpos.device)
         turned = np.empty((4, 4))

@@ -115,5 +115,5 @@ class VelocityTask(RobotTask):
             "velocity_error": error,
             "yaw_rate_error": yaw_error,
             "cost_of_transport": self._sums[:, 3] * self.step_time / (self._weight * distance),
-            "torque_saturation": saturated / float(len(self.default_pose)),
+            "torque_saturation": saturated / float((~self.built.motors.is_passive).sum()),
         }

@@ -16,6 +16,8 @@ from isaac_eval.tasks.rebuilt.registry import Term
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.robot_state import RobotState
 
+MOST_SCAN_POINTS = 50_000  # Isaac Lab's has 187
+
 Patterns = Sequence[str]
 Numbers = Sequence[float]
 
@@ -89,11 +91,17 @@ def height_scan(
     body: str | None = None,
 ) -> Tensor:
     """How far the body is above each point of a level grid that turns with it, less `offset`. In `xy`, x runs first."""
-
     if ordering not in ("xy", "yx"):
         raise UsageError(f"A height scan's ordering is {ordering}. Set it to xy or yx.")
 
     def grid() -> Tensor:
+        if not (resolution > 0 and len(size) == len(shift) == 2 and min(size) >= 0):
+            raise UsageError("A height scan needs a resolution above 0, and two numbers for its size and its shift.")
+        if not (count := math.prod(side / resolution + 1 for side in size)) <= MOST_SCAN_POINTS:
+            raise UsageError(
+                f"A height scan of {list(size)} m at a resolution of {resolution} has {count:,.0f} points. "
+                f"The limit is {MOST_SCAN_POINTS:,}."
+            )
         x, y = (np.arange(-side / 2, side / 2 + 1e-9, resolution) + moved for side, moved in zip(size, shift))
         points = np.stack(np.meshgrid(x, y, indexing="xy" if ordering == "xy" else "ij"), axis=-1)
         return robot.constant(points.reshape(-1, 2).T)
@@ -108,9 +116,16 @@ def height_scan(
 
 
 def contact(
-    robot: RobotState, bodies: Patterns | None = None, threshold: float = 1.0, ground_only: bool = False
+    robot: RobotState,
+    bodies: Patterns | None = None,
+    threshold: float = 1.0,
+    ground_only: bool = False,
+    substeps: int | None = None,
 ) -> Tensor:
-    return (robot.contact_force(bodies, ground_only) > threshold).any(dim=1)
+    """Whether any of the bodies was struck in this control step, or in its last `substeps` physics steps."""
+    if substeps is not None and not (isinstance(substeps, int) and substeps >= 1):
+        raise UsageError(f"A contact's substeps is {substeps}. Set it to a whole number, 1 or more.")
+    return (robot.contact_force(bodies, ground_only, substeps) > threshold).any(dim=1)
 
 
 def tilt(robot: RobotState, limit: float) -> Tensor:

@@ -1,0 +1,62 @@
+"""Keeps PD motors stable at any gain.
+
+A motor's torque is held for a whole physics step. On a light joint it overshoots, and once a step takes over twice the
+joint's momentum the error grows.
+"""
+
+from __future__ import annotations
+
+import mujoco
+import numpy as np
+
+from isaac_eval.tasks.rebuilt.joints import Joints
+from isaac_eval.tasks.rebuilt.motors import Motors
+
+USUAL_ARMATURE = 0.01  # kg m^2
+
+
+def keep_stable(
+    model: mujoco.MjModel, data: mujoco.MjData, joints: Joints, motors: Motors
+) -> tuple[np.ndarray, list[str]]:
+    """Gives the joints more inertia if the motors are unstable in `data`'s pose.
+
+    Returns the rotors' inertia, without what only steadies the simulation, and a note for each change.
+    """
+    dofs, step = np.array([model.joint(name).dofadr[0] for name in joints.names]), model.opt.timestep
+    # A DC motor at its limit has the slope for its damping.
+    damping = motors.stiffness * step / 2
+    if not motors.is_implicit:
+        damping = np.maximum(damping + motors.damping, motors.slopes)
+    notes, stated = [], joints.named("armature")
+    unstated = [dof for dof, name in zip(dofs, joints.names) if name not in stated]
+    unstated = [dof for dof in unstated if model.dof_armature[dof] < USUAL_ARMATURE]
+    if unstated and not motors.is_implicit and not _is_stable(model, data, dofs, damping):
+        _set_armature(model, unstated, USUAL_ARMATURE)
+        notes.append(
+            f"Neither the run nor the model gives an armature, and its PD controller is unstable without, so "
+            f"{USUAL_ARMATURE} kg m^2 is assumed. eval.task.armature= sets another."
+        )
+    rotors = model.dof_armature[dofs]
+    if not _is_stable(model, data, dofs, damping):
+        # With this much inertia a step is the implicit Euler step, which is stable in every pose.
+        needed = np.maximum(motors.damping + motors.stiffness * step, motors.slopes) * step
+        _set_armature(model, dofs, np.maximum(rotors, needed))
+        notes.append(
+            f"The gains of {', '.join(np.array(joints.names)[needed > rotors])} are too high for a physics step of "
+            f"{1000 * step:.3g} ms. They are integrated implicitly, which acts as an armature of up to "
+            f"{needed.max():.2g} kg m^2, and hides the shaking that a real controller may have. Check the stiffness "
+            "and the damping, or shorten eval.task.physics_step."
+        )
+    return rotors, notes
+
+
+def _is_stable(model: mujoco.MjModel, data: mujoco.MjData, dofs: np.ndarray, damping: np.ndarray) -> bool:
+    mujoco.mj_fwdPosition(model, data)
+    response = np.empty((len(dofs), model.nv))
+    mujoco.mj_solveM(model, data, response, np.eye(model.nv)[dofs])
+    return bool(np.abs(np.linalg.eigvals(response[:, dofs] * damping * model.opt.timestep)).max() < 2)
+
+
+def _set_armature(model: mujoco.MjModel, dofs: list[int] | np.ndarray, armature: float | np.ndarray) -> None:
+    model.dof_armature[dofs] = armature
+    mujoco.mj_setConst(model, mujoco.MjData(model))
