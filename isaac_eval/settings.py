@@ -1,48 +1,100 @@
-"""Every setting of ours, typed, with its default. docs/settings.md explains each."""
+"""The schema of our settings: the type, default, range, role and meaning of each.
+
+The command line, the API, --help, docs/settings.md and what a run remembers are all made from it.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, Dict, List, Literal, Optional, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Any,
+    Dict,
+    Iterator,
+    List,
+    Literal,
+    Mapping,
+    NamedTuple,
+    Optional,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from isaac_eval.errors import UsageError, suggest
 
 NOMINAL = "nominal"
 CAMERAS = ("follow", "top")
 MOST_DELAY_MS = 200.0
+MOST_ENVS = 2**16  # of a scorer; a training may have four times as many
+MOST_EPISODES = 10**6
+EPISODE_LIMIT = re.compile(r"episode_?length|episode_steps|episode_seconds", re.IGNORECASE)  # as tasks name theirs
+# In the order in which trainer=auto asks them. The first also gets what nobody recognises, and exports come last.
+TRAINERS = ("rl_games", "rsl_rl", "sb3", "skrl", "onnx", "torchscript")
 
+# task: says what is played. A run remembers it, and every later command starts from it.
+# scoring, output: says how scores are made, or what is made of them. It is kept, to repeat a scoring.
+# user: runs code, opens a port, or concerns this machine. It never comes from a folder.
+Role = Literal["task", "scoring", "output", "user"]
+# A path or a name is taken as it is typed. Any other value is read by Hydra's grammar.
+Form = Literal["value", "path", "name"]
 Value = TypeVar("Value")
 
 
 def within(default: Value, low: float, high: float = math.inf) -> Value:
+    """A field with a range."""
     return field(default=default, metadata={"range": (low, high)})
+
+
+def setting(
+    default: Value,
+    meaning: str,
+    low: float | None = None,
+    high: float = math.inf,
+    role: Role | None = None,
+    form: Form = "value",
+) -> Value:
+    """A field that users set. Without a `role`, it has that of its group."""
+    metadata = {"meaning": meaning, "range": (low, high), "role": role, "form": form}
+    if isinstance(default, (dict, list)):
+        return field(default_factory=type(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def group(kind: type[Value], role: Role) -> Value:
+    """A field that holds further settings."""
+    return field(default_factory=kind, metadata={"role": role})
 
 
 @dataclass(frozen=True)
 class Limits:
-    checkpoint_mb: float = within(2048.0, 0)  # the file, and all that it unpacks to
-    pickle_mb: float = within(16.0, 0)  # the part of a checkpoint that is not tensors
-    config_mb: float = within(4.0, 0)  # the file, and all that it expands to
+    """The largest files that are read."""
+
+    checkpoint_mb: float = setting(2048.0, "The size of a checkpoint, packed or unpacked.", 0)
+    pickle_mb: float = setting(16.0, "The part of a checkpoint that is not tensors.", 0)
+    config_mb: float = setting(4.0, "The size of a config, with its aliases and interpolations expanded.", 0)
 
 
 @dataclass(frozen=True)
 class Scenario:
     """A condition to score under. The defaults change nothing."""
 
-    friction: float = within(1.0, 0)
-    mass: float = within(1.0, 1e-3)
-    motor: float = within(1.0, 0)
-    push: float = within(0.0, 0)  # m/s, in a random level direction
-    push_seconds: float = within(2.0, 1e-3)
-    observation_noise: float = within(0.0, 0)  # standard deviation, in the observation's own units
-    action_delay: int = within(0, 0, 1000)  # control steps
-    delay_ms: float = within(0.0, 0, MOST_DELAY_MS)  # of the motors' controls, to the nearest physics step
-    payload: float = within(0.0, 0)  # kg on the base
-    sampled: bool = False
-    task: Dict[str, object] = field(default_factory=dict)
+    friction: float = setting(1.0, "A multiple of the nominal friction.", 0)
+    mass: float = setting(1.0, "A multiple of every mass.", 1e-3)
+    motor: float = setting(1.0, "A multiple of the motors' strength.", 0)
+    push: float = setting(0.0, "Metres a second, added to the base in a random level direction.", 0)
+    push_seconds: float = setting(2.0, "The time between two pushes.", 1e-3)
+    observation_noise: float = setting(0.0, "A standard deviation, in each observation's own units.", 0)
+    action_delay: int = setting(0, "Control steps by which actions are late.", 0, 1000)
+    delay_ms: float = setting(0.0, "A delay of the motors' controls, to the nearest physics step.", 0, MOST_DELAY_MS)
+    payload: float = setting(0.0, "Kilograms on the base.", 0)
+    sampled: bool = setting(False, "Samples actions, in place of their mean.")
+    task: Dict[str, object] = setting({}, "Any setting of the task.")
 
     @property
     def disturbs(self) -> bool:
@@ -73,46 +125,49 @@ STRESS = {
 
 @dataclass(frozen=True)
 class EvalSettings:
-    num_envs: int = within(64, 1)
-    episodes: int = within(64, 1)
-    max_steps: Optional[int] = within(None, 1)
-    seed: int = within(0, 0, 2**31 - 1)
-    deterministic: bool = True
-    device: str = "auto"
-    batch: Union[int, Literal["auto"]] = within("auto", 1, 1024)
-    out: str = ""
-    task: Dict[str, object] = field(default_factory=dict)
-    env_state: Dict[str, object] = field(default_factory=dict)  # a curriculum's level
+    """How checkpoints are scored, and how the worker shares the machine."""
 
-    retest_episodes: int = within(2048, 0)
-    confirm_episodes: int = within(256, 0)
-    tolerance: float = within(0.02, 0, 1)  # of the span of the run's scores
-    rank_by: str = "return"
-    rescore: bool = False  # set aside the scores under these settings, and measure again
-    keep: int = within(32, 1)
-    stress: bool = False
-    stress_top: int = within(0, 0)  # only so many leading checkpoints play the scenarios; 0 is all
-    scenarios: Dict[str, Scenario] = field(default_factory=dict)
-    check_episodes: int = within(1024, 2)  # at most, for one requirement of `check`
+    task: Dict[str, object] = setting({}, "Settings of the task that differ from training.", role="task")
+    env_state: Dict[str, object] = setting({}, "The curriculum level at which all is scored.", role="task")
+    scenarios: Dict[str, Scenario] = setting({}, "Named conditions to score under. null removes one.", role="task")
+    stress: bool = setting(False, "Adds the usual scenarios, as far as the simulator can apply them.", role="task")
+    stress_top: int = setting(0, "Only so many leading checkpoints play the scenarios. 0 is all.", 0, role="task")
 
-    snapshot_seconds: float = within(30.0, 0)
-    snapshot_frames: int = within(0, 0)
-    keep_snapshots: int = within(20, 1)
+    num_envs: int = setting(64, "The size of the second simulator.", 1, MOST_ENVS)
+    episodes: int = setting(64, "Episodes in one score.", 1, MOST_EPISODES)
+    max_steps: Optional[int] = setting(None, "Caps an episode. Empty is the task's length, or else 27,000.", 1)
+    seed: int = setting(0, "Decides the start states.", 0, 2**31 - 1)
+    deterministic: bool = setting(True, "Plays mean actions. False samples them.")
+    batch: Union[int, Literal["auto"]] = setting("auto", "Checkpoints that play side by side.", 1, 1024)
+    retest_episodes: int = setting(2048, "Further episodes that find the best. 0 also skips its confirmation.", 0)
+    confirm_episodes: int = setting(256, "Fresh episodes that give the best's figures.", 0, MOST_EPISODES)
+    tolerance: float = setting(0.02, "The share of the span of scores by which two may differ and still tie.", 0, 1)
+    rank_by: str = setting(
+        "return", "Or worst, length, a metric, or margin/AXIS. A leading - prefers the lowest.", form="name"
+    )
+    keep: int = setting(32, "Contenders of which a private copy is kept.", 1)
+    check_episodes: int = setting(1024, "The most episodes for one requirement of check.", 2, MOST_EPISODES)
+    rescore: bool = setting(False, "Sets aside the scores under these settings, and measures again.", role="user")
+    device: str = setting("auto", "cpu, cuda:N, or whichever meets eval.target_lag.", role="user")
+    out: str = setting("", "The folder for all that is written. Empty is the run's eval/.", role="user", form="path")
 
-    target_lag: float = within(60.0, 1)  # seconds
-    idle_priority: bool = True
-    cpu_share: float = within(0.04, 0, 1)  # of one core, taken even when other work wants it
-    gpu_share: float = within(0.02, 1e-4, 1)
-    max_restarts: int = within(3, 0)
-    hang_seconds: float = within(300.0, 0.1)
-    poll_seconds: float = within(1.0, 0.01)
-    settle_seconds: float = within(5.0, 0)
-    limits: Limits = field(default_factory=Limits)
+    snapshot_seconds: float = setting(30.0, "train.py saves a snapshot for the scorer this often. 0 is never.", 0)
+    snapshot_frames: int = setting(0, "The same, in frames.", 0)
+    keep_snapshots: int = setting(20, "Older snapshots are deleted.", 1)
+    target_lag: float = setting(60.0, "Seconds within which the newest checkpoint should have its score.", 1)
+    idle_priority: bool = setting(True, "While following, takes only CPU time that nothing else wants.")
+    cpu_share: float = setting(0.04, "The share of one core that is taken even when none is spare.", 0, 1)
+    gpu_share: float = setting(0.02, "While following, the largest share of the GPU's time.", 1e-4, 1)
+    max_restarts: int = setting(3, "How often a worker that dies is started again.", 0)
+    hang_seconds: float = setting(300.0, "A worker that is silent for this long is started again.", 0.1)
+    poll_seconds: float = setting(1.0, "The time between two scans of the folder, besides file events.", 0.01)
+    settle_seconds: float = setting(5.0, "How long an invalid file must stay unchanged before it is rejected.", 0)
+    limits: Limits = group(Limits, "user")
 
-    ray: str = ""  # local, or a cluster's address; empty scores in this process
-    ray_actors: int = within(0, 0)  # 0 is as many as there is room for, up to one for each run
-    ray_cpus: float = within(1.0, 0.01)  # for each actor, as is the next
-    ray_gpus: float = within(0.25, 0.01, 1)
+    ray: str = setting("", "Scores many runs on Ray: local, auto, or a cluster's HOST:PORT.", role="user")
+    ray_actors: int = setting(0, "0 is as many as there is room for, up to one for each run.", 0, role="user")
+    ray_cpus: float = setting(1.0, "CPUs for each actor.", 0.01, role="user")
+    ray_gpus: float = setting(0.25, "Each actor's share of a GPU.", 0.01, 1, role="user")
 
     @property
     def stresses(self) -> bool:
@@ -129,14 +184,16 @@ class EvalSettings:
 
 @dataclass(frozen=True)
 class ViewerSettings:
-    host: str = "127.0.0.1"
-    port: int = within(8080, 0, 65535)
-    num_envs: int = within(16, 1, 64)
-    fps: float = within(30.0, 1, 120)
-    stay: bool = False  # outlive training, until Ctrl-C
-    native: bool = False  # also open the simulator's own window
-    twin: str = ""  # module:function that builds a second env
-    twin_task: Dict[str, object] = field(default_factory=dict)  # or the task settings in which it differs
+    """The viewer in the browser."""
+
+    host: str = setting("127.0.0.1", "The address to serve on. The page has no password.", form="name")
+    port: int = setting(8080, "If it is taken, the next free one is used. 0 takes any.", 0, 65535)
+    num_envs: int = setting(16, "Robots on the page.", 1, 64)
+    fps: float = setting(30.0, "Updates a second, and at most one for each control step.", 1, 120)
+    stay: bool = setting(False, "The viewer of train.py outlives training, until Ctrl-C.")
+    native: bool = setting(False, "Also opens Isaac Gym's or Isaac Sim's own window.")
+    twin: str = setting("", "module:function, which builds a second env to show beside the first.")
+    twin_task: Dict[str, object] = setting({}, "Or the settings of the task in which that second env differs.")
 
     def __post_init__(self) -> None:
         if self.twin and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.twin):
@@ -147,14 +204,16 @@ class ViewerSettings:
 
 @dataclass(frozen=True)
 class VideoSettings:
-    minutes: float = within(5.0, 0)
-    seconds: float = within(6.0, 0.1)
-    width: int = within(640, 64, 3840)
-    height: int = within(360, 64, 2160)
-    camera: str = "follow"
-    max_mb: float = within(200.0, 0)
-    every_steps: Optional[int] = within(None, 1)  # replaces minutes; capture_video_freq sets it
-    steps: Optional[int] = within(None, 1)  # replaces seconds; capture_video_len sets it
+    """The videos that capture_video=True makes."""
+
+    minutes: float = setting(5.0, "The longest time between two videos of the newest checkpoint.", 0)
+    seconds: float = setting(6.0, "The longest that a video lasts.", 0.1)
+    width: int = setting(640, "In pixels.", 64, 3840)
+    height: int = setting(360, "In pixels.", 64, 2160)
+    camera: str = setting("follow", "Or top, which follows from above.")
+    max_mb: float = setting(200.0, "Above this, videos are deleted where their epochs lie closest.", 0)
+    every_steps: Optional[int] = setting(None, "Training steps between two videos, in place of video.minutes.", 1)
+    steps: Optional[int] = setting(None, "Control steps in a video, in place of video.seconds.", 1)
 
     def __post_init__(self) -> None:
         if self.camera not in CAMERAS:
@@ -172,30 +231,92 @@ class Job:
     target: str  # a run folder, its nn/, or one checkpoint
     single: bool = False  # the target is one checkpoint
     follow: bool = False
-    run_config: str = ""
     inline_config: str = ""  # a config given as data; as YAML, since JSON has neither tuples nor keys that are numbers
-    fallback_config: Dict[str, object] = field(default_factory=dict)  # stands in where the run has none
-    params: Dict[str, object] = field(default_factory=dict)  # changes to the trainer's saved settings
-    trainer: str = "auto"
-    simulator: str = "auto"
     training_device: str = ""  # where the trainer's simulator runs, if that is known
-    task: str = ""  # the name of the env, for a run that does not record it
-    robot: str = ""  # a model's file or its name in Menagerie; with it, the run's task is rebuilt in MuJoCo
-    task_file: str = ""  # describes the task to rebuild, in place of what the run saved
-    activation: str = ""  # of the network, for a run that does not record it
-    trust_code: bool = False  # run a checkpoint that is a program
-    imports: List[str] = field(default_factory=list)
-    sigma: Optional[float] = None  # replaces a fixed log sigma
-    eval: EvalSettings = field(default_factory=EvalSettings)
-    viewer: ViewerSettings = field(default_factory=ViewerSettings)
-    capture_video: bool = False
-    video: VideoSettings = field(default_factory=VideoSettings)
-    usd: bool = False
+    unset: List[str] = field(default_factory=list)  # settings of the task that the user has put back to their default
+    recalled: Optional[List[str]] = None  # those that the run remembered; None until it has been asked
+    withheld: str = ""  # why it cannot be played as the run remembers, unless the user gives more
+
+    robot: str = setting(
+        "",
+        "A URDF, an MJCF, or a name in MuJoCo Menagerie. The task is then rebuilt on it in MuJoCo.",
+        role="task",
+        form="path",
+    )
+    task: str = setting("", "The name of the env or the preset, for a run that records none.", role="task", form="name")
+    task_file: str = setting("", "Describes the task to rebuild, in place of the run's own.", role="task", form="path")
+    run_config: str = setting("", "The trainer's config, or a task file. Empty finds it.", role="task", form="path")
+    activation: str = setting("", "That of a network whose run saved no config.", role="task")
+    simulator: str = setting("auto", "auto takes the run's own, or else MuJoCo.", role="task")
+    trainer: str = setting("auto", "The trainer that wrote the run, or a module that describes one.", role="task")
+    # Only play takes these two, as task=NAME and as train.params.*.
+    fallback_config: Dict[str, object] = field(default_factory=dict, metadata={"role": "task"})
+    params: Dict[str, object] = field(default_factory=dict, metadata={"role": "task"})
+    fresh: bool = setting(False, "Starts from the run's own files, and not from what it remembers.", role="user")
+    imports: List[str] = setting([], "Modules that register your tasks, envs and networks.", role="user")
+    trust_code: bool = setting(False, "Lets a checkpoint run that is a program, as TorchScript is.", role="user")
+    sigma: Optional[float] = setting(None, "Replaces a fixed log sigma.", role="scoring")
+    capture_video: bool = setting(False, "Films the newest checkpoint, the best, and its failures.", role="output")
+    usd: bool = setting(False, "Writes a USD stage, for Omniverse.", role="output")
+    eval: EvalSettings = group(EvalSettings, "scoring")
+    viewer: ViewerSettings = group(ViewerSettings, "user")
+    video: VideoSettings = group(VideoSettings, "output")
 
     @property
     def gives_way(self) -> bool:
         """Whether it leaves the CPU to a trainer."""
         return self.follow and self.eval.idle_priority
+
+
+class Setting(NamedTuple):
+    """One entry of the schema."""
+
+    key: str  # dotted
+    default: object
+    role: Role
+    form: Form
+    meaning: str  # empty for one that is not typed under this key
+
+
+def settings_in(kind: type, prefix: str = "", role: Role | None = None) -> Iterator[Setting]:
+    for entry in dataclasses.fields(kind):
+        key, about, own = prefix + entry.name, entry.metadata, entry.metadata.get("role") or role
+        default = entry.default if entry.default_factory is dataclasses.MISSING else entry.default_factory()
+        if dataclasses.is_dataclass(default):
+            yield from settings_in(type(default), f"{key}.", own)
+        elif own:
+            yield Setting(key, default, own, about.get("form", "value"), about.get("meaning", ""))
+
+
+SCHEMA = {each.key: each for each in settings_in(Job)}
+
+
+def setting_of(key: str) -> Setting | None:
+    """The setting that a dotted key names, or lies within."""
+    parts = key.split(".")
+    names = (".".join(parts[:count]) for count in range(1, len(parts) + 1))
+    return next((SCHEMA[name] for name in names if name in SCHEMA), None)
+
+
+def changed_settings(job: Job, *roles: Role) -> dict[str, Any]:
+    """The job's settings of these roles that differ from their defaults, as plain data."""
+    changed: dict[str, Any] = {}
+    for each in SCHEMA.values():
+        value = functools.reduce(getattr, each.key.split("."), job)
+        if each.role in roles and value != each.default:
+            changed[each.key] = value
+    if "eval.scenarios" in changed:  # one that changes nothing still needs a key
+        changed["eval.scenarios"] = {name: each.changes() or {"mass": 1} for name, each in job.eval.scenarios.items()}
+    return changed
+
+
+def with_settings(job: Job, settings: Mapping[str, object]) -> Job:
+    """A copy in which each of these keys of the schema has this value."""
+    data = dataclasses.asdict(job)
+    for key, value in settings.items():
+        *groups, name = key.split(".")
+        functools.reduce(dict.__getitem__, groups, data)[name] = value
+    return from_plain(Job, data)
 
 
 _KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import Mapping, Sequence, Union
 
-from isaac_eval.app.task_sources import with_paths_sorted
 from isaac_eval.errors import UsageError
-from isaac_eval.settings import Job, Limits, from_plain
+from isaac_eval.run import request
+from isaac_eval.settings import SCHEMA, Job, Limits
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.protocol import Trainer
 from isaac_eval.trainers.rl_games import TRAINER as RL_GAMES
@@ -49,15 +49,22 @@ def check_plain(run_config: Config, settings: Mapping[str, object]) -> None:
 def make_job(
     target: PathLike, run_config: Config, simulator: str, imports: Sequence[str], settings: Tree, **more: object
 ) -> Job:
+    """`settings` are those under `eval.`, and those of the top level that have no argument of their own."""
     if isinstance(run_config, Mapping):
         more["inline_config"] = as_yaml(run_config)
     elif run_config:
-        more["run_config"] = absolute(run_config)
-    chosen = {key: str(value) if key == "device" else value for key, value in settings.items()}
-    if isinstance(chosen.get("task"), str):  # the env's name, where a dict would change its settings
-        more["task"] = chosen.pop("task")
-    more.update({key: os.fspath(chosen.pop(key) or "") for key in ("robot", "task_file") if key in chosen})
-    if chosen.get("out"):
-        chosen["out"] = absolute(chosen["out"])
-    given = {"target": absolute(target), "simulator": simulator, "imports": imports, "eval": chosen, **more}
-    return with_paths_sorted(from_plain(Job, given))
+        more["run_config"] = os.fspath(run_config)
+    chosen = {key: _as_text(key, value) for key, value in settings.items()}
+    for key, value in list(chosen.items()):
+        # A text is the env's name, where a dict would change its settings.
+        if key in ("robot", "task_file", "fresh") or (key == "task" and isinstance(value, str)):
+            more[key] = chosen.pop(key)
+    return request.make_job(target, {"simulator": simulator, "imports": imports, "eval": chosen, **more})
+
+
+def _as_text(key: str, value: object) -> object:
+    """A caller may give a torch.device, or a Path."""
+    setting = SCHEMA.get(f"eval.{key}") or SCHEMA.get(key)
+    if setting and setting.form == "path":
+        return os.fspath(value or "")  # type: ignore[call-overload]
+    return str(value) if key == "device" else value

@@ -12,6 +12,7 @@ from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
+from isaac_eval.run.memory import with_own_code
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.files import FORMAT_VERSION
 from isaac_eval.store.records import Named, ScoreSettings, Statistics, TableRow
@@ -32,6 +33,7 @@ class Evaluation(Named, TableRow):
     kind: Literal["score"]
     status: Literal["ok"]
     settings: ScoreSettings
+    assumptions: list[str]
     scenarios: dict[str, Statistics]
 
 
@@ -79,6 +81,7 @@ def evaluate(
         "scenario": NOMINAL,
         **played.pop(NOMINAL),
         "settings": cast(ScoreSettings, resolved.measured()),
+        "assumptions": resolved.assumptions(),
         "scenarios": played,
     }
 
@@ -146,8 +149,9 @@ def _job(
     if not isinstance(checkpoint, Mapping):
         if not Path(absolute(checkpoint)).is_file():
             raise UsageError(f"The checkpoint {checkpoint} does not exist. Check the path.")
-        return make_job(checkpoint, run_config, simulator, imports, settings, single=True, **flags)
-    job = make_job(".", run_config, simulator, imports, settings, **flags)
+        job = make_job(checkpoint, run_config, simulator, imports, settings, single=True, **flags)
+        return with_own_code(job)
+    job = make_job(".", run_config, simulator, imports, {**settings, "fresh": True}, **flags)
     job = dataclasses.replace(job, trainer=trainer_in_memory(checkpoint, job))
     if run_config is None and not trainer_of(job).config_for:
         raise UsageError("Weights in memory have no config beside them. Pass run_config=, as a path or a dict.")

@@ -121,7 +121,7 @@ class _Player(BasePlayer):
         if follow and not folder:
             raise UsageError("player.evaluation needs a folder to follow. Set player.dir_to_monitor.")
         sigma = self._sigma()[0] if self._sigma() != self._saved_sigma else None  # the Runner's `sigma` argument
-        job = make_job(folder or ".", self._config, "rl_games", (), settings, follow=follow, sigma=sigma)
+        job = make_job(folder or ".", self._config, "rl_games", (), settings, follow=follow, sigma=sigma, fresh=True)
         evaluator = Evaluator(
             lambda _: env,
             RlGamesConfig("rl_games", "rl_games", "", {}, None, self._params, is_live=True),

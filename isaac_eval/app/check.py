@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import logging
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
 
+from isaac_eval.app.baseline import open_baseline
+from isaac_eval.app.renewal import renew_outputs
 from isaac_eval.app.score import Evaluators
-from isaac_eval.app.subject import About, Subject, open_subject, with_a_best
-from isaac_eval.errors import InvalidCheckpoint, UsageError
-from isaac_eval.outputs.console import show_caveats
-from isaac_eval.outputs.survival import show_judgements
+from isaac_eval.app.subject import Subject, open_subject, score_if_needed, wiring_of_best
+from isaac_eval.errors import UsageError
+from isaac_eval.outputs.console import show_caveats, show_standing, show_verdict
+from isaac_eval.outputs.survival import named_with_differences, show_judgements
+from isaac_eval.run.words import as_words
 from isaac_eval.scoring.statistics import Episodes
 from isaac_eval.scoring.survival.requirements import Requirement, difference, interval_of, looks, values_of
-from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
+from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
 from isaac_eval.store.axes import AXES
-from isaac_eval.store.records import Judgement
+from isaac_eval.store.checks import begin_check, record_check
+from isaac_eval.store.guard import refuse_unsafe
+from isaac_eval.store.records import CheckRecord, Judgement
 from isaac_eval.store.results import RunResults
-from isaac_eval.tasks.rebuilt.contract import is_test_key
-from isaac_eval.terminal import Terminal, short_path
-from isaac_eval.trainers.registry import load_config, run_folder
-from isaac_eval.trees import flatten, nest
+from isaac_eval.store.verdict import verdict_of_check
+from isaac_eval.terminal import Terminal
+from isaac_eval.trainers.registry import run_folder
+from isaac_eval.trees import fingerprint
 
 if TYPE_CHECKING:
     from isaac_eval.scoring.survival.trials import Trials
@@ -31,11 +33,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MARGIN_CONFIDENCE = 0.98  # at each look, since there may be several
-
-
-class CheckRecord(About):
-    passed: bool
-    requirements: list[Judgement]
 
 
 class Gate(TypedDict):
@@ -60,20 +57,31 @@ class _Sample:
         return self._by_count[count]
 
 
+def withdraw_pass(job: Job) -> None:
+    """The first step of a check. Until it has finished, nothing in the run says "Ship"."""
+    out = run_folder(job).out
+    if out.check.exists() or out.checks.exists():
+        refuse_unsafe(out)
+        with contextlib.suppress(OSError):  # the outcome cannot be written either, and that is reported
+            begin_check(out)
+        renew_outputs(job)
+
+
 def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     scenarios = {NOMINAL: Scenario(), **STRESS, **_scored_scenarios(job), **job.eval.scenarios}
     requirements = [Requirement.parse(name, limit, scenarios) for name, limit in gate["limits"].items()]
     if not requirements and not gate["baseline"]:
         raise UsageError("Nothing to check. Give a requirement, such as max.fall_rate=0.05, or baseline=FILE.")
+    against_baseline = [NOMINAL, *job.eval.scenarios] if gate["baseline"] else []
+    played = {name: scenarios[name] for name in (*(each.scenario for each in requirements), *against_baseline)}
     counts = looks(job.eval.episodes, job.eval.check_episodes)
-    with_a_best(job, terminal)
+    score_if_needed(job, terminal)
     with contextlib.ExitStack() as stack:
         evaluators = stack.enter_context(contextlib.closing(Evaluators(scores=False)))
         subject = stack.enter_context(open_subject(job, evaluators))
-        _refuse_other_task(subject)
-        for name in dict.fromkeys([*(each.scenario for each in requirements), *job.eval.scenarios]):
-            _refuse_idle_scenario(subject, name, scenarios[name])
-        baseline = _baseline(subject, gate["baseline"], evaluators, stack, terminal) if gate["baseline"] else None
+        for name, scenario in played.items():
+            _refuse_idle_scenario(subject, name, scenario)
+        baseline = open_baseline(subject, gate["baseline"], evaluators, stack, terminal) if gate["baseline"] else None
         samples = {name: _Sample(subject.trials(f"check {name}"), each, terminal) for name, each in scenarios.items()}
         judged = [
             _judge_margin(each, subject, scenarios[each.scenario], counts, terminal)
@@ -81,7 +89,7 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             else _judge(each, samples[each.scenario], counts)
             for each in requirements
         ]
-        for name in (NOMINAL, *job.eval.scenarios) if baseline else ():
+        for name in against_baseline:
             assert baseline
             # The same weights under the same settings are no regression, however noisy their episodes.
             is_same = (
@@ -92,31 +100,48 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
     terminal.end_progress()
     judged += _caveats(subject)
-    record: CheckRecord = {**subject.about, "passed": all(each["passed"] for each in judged), "requirements": judged}
-    show_judgements(terminal, record["checkpoint"], judged)
-    if subject.best:
-        show_caveats(terminal, subject.best)
-    subject.write(subject.resolved.run.out.check, record)
+    record = _record(subject, played, judged)
+    show_judgements(terminal, named_with_differences(record), judged)
+    with subject.writing(subject.resolved.run.out.check) as out:
+        record_check(out, record)
+    renew_outputs(job)
+    _show_verdict(subject, record, terminal)
     return record
+
+
+def _record(subject: Subject, played: Mapping[str, Scenario], judged: list[Judgement]) -> CheckRecord:
+    resolved, about, best = subject.resolved, subject.about, subject.best
+    # Requirements that were all met with other gains or scales show nothing of the wiring that is exported.
+    has_own_wiring = any(not resolved.rewires(scenario.task) for scenario in played.values())
+    wiring = resolved.wiring if has_own_wiring else fingerprint({"scenarios of": resolved.wiring})
+    is_wired_as_best = best and wiring == wiring_of_best(RunResults.read(resolved.run.out), resolved.job)
+    own = {name: each.changes() for name, each in played.items() if each not in (STRESS.get(name), Scenario())}
+    return {
+        **about,
+        "differs": [*about["differs"], *as_words({"eval.scenarios": own})],
+        "wiring": wiring,
+        "wired_as": best["settings_id"] if best and is_wired_as_best else "",
+        "passed": all(each["passed"] for each in judged),
+        "requirements": judged,
+    }
+
+
+def _show_verdict(subject: Subject, record: CheckRecord, terminal: Terminal) -> None:
+    best = RunResults.read(subject.resolved.run.out).best if subject.best else None
+    if best and record["wired_as"]:
+        show_standing(terminal, best)
+    elif best:
+        terminal.line("This check played other wiring than the best was scored with, so it is no verdict on that.")
+        show_caveats(terminal, best)
+    elif record["wiring"] == subject.resolved.wiring:
+        show_verdict(terminal, verdict_of_check(record, False))
 
 
 def _scored_scenarios(job: Job) -> dict[str, Scenario]:
     """A name means what it means in the run's report, which may be harsher than that of eval.stress."""
     best = RunResults.read(run_folder(job).out).best
-    return {name: Scenario(**changes) for name, changes in best.get("scenarios", {}).items()} if best else {}  # type: ignore[arg-type]
-
-
-def _refuse_other_task(subject: Subject) -> None:
-    """An export carries the task that the best was scored on, so a check must not pass on another by oversight."""
-    job, best, scored = subject.resolved.job, subject.best, subject.scored
-    if not (best and scored and "rebuilt" in scored) or job.single or job.eval.task or job.task_file:
-        return
-    if scored["task_digest"] != subject.resolved.measured()["task_digest"]:
-        command = RunResults.read(subject.resolved.run.out).play_command(best)
-        raise UsageError(
-            "The best was scored on another task than this check would play, and an export carries that one. Give the "
-            f"same robot=, run_config= and eval.task.* as in: {command}\nOr name a checkpoint, to check it on this one."
-        )
+    stored = best.get("scenarios", {}) if best else {}
+    return {name: from_plain(Scenario, changes, f"eval.scenarios.{name}.") for name, changes in stored.items()}
 
 
 def _refuse_idle_scenario(subject: Subject, name: str, scenario: Scenario) -> None:
@@ -202,73 +227,3 @@ def _judge_margin(
 def _caveats(subject: Subject) -> list[Judgement]:
     count = len(subject.best["caveats"]) if subject.best else 0
     return [_judgement(Requirement("caveats", False, "", NOMINAL, 0), count, [count, count], 0)] if count else []
-
-
-def _wired_as_scored(job: Job) -> Job:
-    """A baseline shares the test, such as the ground. A repair of one policy's wiring would break the other."""
-    line = RunResults.read(run_folder(job).out).best_line()
-    if not (line and "rebuilt" in line["settings"]):
-        return job
-    wiring = {key: value for key, value in line["settings"]["task_overrides"].items() if not is_test_key(key)}
-    test = {key: value for key, value in flatten(job.eval.task).items() if is_test_key(key)}
-    return dataclasses.replace(job, eval=dataclasses.replace(job.eval, task=nest({**wiring, **test})))
-
-
-def _refuse_handicap(baseline: Subject, path: str) -> None:
-    """Any policy would pass against a baseline that cannot play as it should."""
-    best, scored, now = baseline.best, baseline.scored, baseline.resolved.measured()
-    if not (best and scored):
-        return
-    if "transfer" in best["caveats"]:
-        raise UsageError(f"baseline={short_path(path)} is no yardstick. {best['caveat_notes']['transfer']}")
-    tests = [each.get("rebuilt", {}).get("test_digest") for each in (scored, now)]
-    is_rewired = tests[0] and tests[0] == tests[1] and scored["task_digest"] != now["task_digest"]
-    if is_rewired or scored["policy_digest"] != now["policy_digest"]:
-        raise UsageError(
-            f"baseline={short_path(path)} was scored with {' and '.join(baseline.apart)}, and would act differently "
-            "here. Score it again with the run_config= and activation= of this check, or put them in its own config."
-        )
-
-
-def _baseline(
-    subject: Subject, path: str, evaluators: Evaluators, stack: contextlib.ExitStack, terminal: Terminal
-) -> Subject:
-    """In its own run's task if it lies in a run, since that has its own network and gains. Otherwise in this one's."""
-    own = subject.resolved
-    if not os.path.exists(path):
-        raise UsageError(f"baseline={path} does not exist. Give a checkpoint, or a run.")
-    robot = own.rebuilt.contract.robot if own.rebuilt else ""
-    settings = dataclasses.replace(own.job.eval, out="")
-    job = dataclasses.replace(
-        own.job, target=os.path.abspath(path), single=os.path.isfile(path), trainer="auto", robot=robot, eval=settings
-    )
-    has_own_task = not job.single
-    with contextlib.suppress(UsageError):
-        config = load_config(job)
-        has_own_task = has_own_task or bool(config.path and config.path.is_file())
-    if has_own_task:
-        is_elsewhere = run_folder(job).root != own.run.root
-        job = _wired_as_scored(job) if own.rebuilt and is_elsewhere else job
-        with_a_best(job, terminal)
-        baseline = stack.enter_context(open_subject(job, evaluators))
-        if is_elsewhere:
-            _refuse_handicap(baseline, path)
-        tests = [
-            each.get("rebuilt", {}).get("test_digest") or (each["simulator"], each["task_digest"])
-            for each in (own.measured(), baseline.resolved.measured())
-        ]
-        if tests[0] != tests[1]:
-            raise UsageError(
-                f"baseline={short_path(path)} is from a run with another task, so its return cannot be compared. "
-                "Give both the same with eval.task.KEY=VALUE, or copy the file out of its run, to play it in this one."
-            )
-        return baseline
-    try:
-        checkpoint = own.run.format.read(Path(path), job.eval.limits)
-        return dataclasses.replace(
-            subject, checkpoint=checkpoint, weights=subject.evaluator.verify(checkpoint), best=None, scored=None
-        )
-    except (InvalidCheckpoint, OSError) as error:
-        raise UsageError(
-            f"Cannot use baseline={short_path(path)}: {error}. Name it in its own run, beside its config."
-        ) from None

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
-from isaac_eval.app.commands import for_hydra
 from isaac_eval.app.rebuilt_task import RebuiltTask, rebuild
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import Evaluators
-from isaac_eval.app.subject import About, Subject, open_subject, refuse_several_runs
+from isaac_eval.app.subject import Subject, open_subject, refuse_several_runs
 from isaac_eval.errors import UsageError
-from isaac_eval.outputs.survival import show_figures
+from isaac_eval.outputs.survival import named_with_differences, show_figures
+from isaac_eval.run.words import for_hydra
 from isaac_eval.settings import Job
-from isaac_eval.store.records import FarObservation
+from isaac_eval.store.files import write_json
+from isaac_eval.store.records import About, FarObservation
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.terminal import Terminal
 from isaac_eval.trees import Tree
@@ -61,7 +62,8 @@ def diagnose(job: Job, terminal: Terminal) -> Diagnosis:
         diagnosis = _diagnose(subject, terminal)
     terminal.end_progress()
     _show(diagnosis, terminal)
-    subject.write(subject.resolved.run.out.diagnosis, diagnosis)
+    with subject.writing(subject.resolved.run.out.diagnosis) as out:
+        write_json(out.diagnosis, diagnosis, durable=False)
     return diagnosis
 
 
@@ -135,14 +137,14 @@ def _against_normaliser(subject: Subject) -> tuple[np.ndarray | None, list[FarOb
 
 
 def _show(diagnosis: Diagnosis, terminal: Terminal) -> None:
-    line, name, causes = terminal.line, diagnosis["checkpoint"], diagnosis["causes"]
+    line, name, causes = terminal.line, named_with_differences(diagnosis), diagnosis["causes"]
     line("")
     if diagnosis["healthy"]:
         line(f"{name} is healthy: it works in this simulator as it is.", "bold green")
     elif causes:
         line(f"{name} does not work as it should, and this repairs it:", "bold yellow")
         line(f"  {causes[0]['paste']}", "bold green")
-        line("Nothing has been changed. To score with that, add it to isaac-eval play.")
+        line("Nothing has been changed. To score with that, add it to isaac-eval play once; the run remembers it.")
     else:
         line(
             f"{name} does not work here, and none of {diagnosis['tried']} known mistakes explains that.", "bold yellow"

@@ -12,7 +12,7 @@ from isaac_eval.app.commands import score_command, tensorboard_command, view_com
 from isaac_eval.app.given_config import save_given_config
 from isaac_eval.app.worker import Outcome, ViewerProcess
 from isaac_eval.errors import UsageError
-from isaac_eval.outputs.console import show_caveats
+from isaac_eval.outputs.console import show_standing
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
@@ -88,9 +88,9 @@ class Ending:
         rows["TensorBoard"] = tensorboard_command(self._run)
         width = max(map(len, rows))
         self._terminal.line("".join(f"\n{name:<{width}}  {text}" for name, text in rows.items()))
-        if best and best["caveats"]:
+        if best and best["caveats"]:  # the scorer's own word on it may have scrolled away
             self._terminal.line("")
-            show_caveats(self._terminal, best)
+            show_standing(self._terminal, best)
 
     def _stay(self, viewer: ViewerProcess) -> None:
         with contextlib.suppress(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""Exports a run's best policy, or one checkpoint, as ONNX."""
+"""`isaac-eval export`: a run's best policy, or one checkpoint, as ONNX."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from typing import TYPE_CHECKING, TypedDict
 from isaac_eval.app.best_checkpoint import read_best
 from isaac_eval.app.rebuilt_task import RebuiltTask
 from isaac_eval.app.resolved_run import ResolvedRun, import_simulator
-from isaac_eval.app.subject import on_robot_of_best
+from isaac_eval.app.subject import score_if_needed, wiring_of_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.outputs.export_metadata import beside, read_metadata, verdict_on_export
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
+from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.guard import refuse_unsafe
-from isaac_eval.store.records import BestRecord
+from isaac_eval.store.layout import RunFolder
+from isaac_eval.store.records import BestRecord, ScoreSettings, Verdict
 from isaac_eval.store.results import RunResults
-from isaac_eval.tasks.registry import task_names
-from isaac_eval.terminal import printable
+from isaac_eval.terminal import Terminal, printable
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.trees import fingerprint
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_NEEDS_NO_ENV = ("isaacgym", "omniisaacgym", "isaaclab", "mjlab", "rsl_rl", "")  # the config tells their spaces
+
 
 class ExportSummary(TypedDict):
     file: str
@@ -42,11 +46,13 @@ class ExportSummary(TypedDict):
     model: Exported
     has_contract: bool
     best: BestRecord | None  # if these are the weights of the run's best
+    verdict: Verdict  # on these weights, with the wiring that the file holds
+    assumptions: list[str]
+    differs: list[str]
 
 
-def export(job: Job, out: str = "") -> ExportSummary:
+def export(job: Job, terminal: Terminal, out: str = "") -> ExportSummary:
     """`out` is the file to write; if it is empty, that goes into the run's output folder."""
-    job = dataclasses.replace(job, eval=dataclasses.replace(job.eval, device="cpu"))
     run = run_folder(job)
     if not out or run.out.root in Path(os.path.abspath(out)).parents:
         refuse_unsafe(run.out)
@@ -61,107 +67,96 @@ def export(job: Job, out: str = "") -> ExportSummary:
             f"{run.out.root} has no {source.name}. Score the run first, with isaac-eval play RUN headless=True, "
             "or name a checkpoint."
         )
-    target = Path(out or run.out.root / f"{source.stem}.onnx")
-    if target.suffix != ".onnx":
-        raise UsageError(f"out={target} does not end in .onnx. Give a file's name, such as out=policy.onnx.")
-    if source.suffix == ".onnx":
-        if not (job.robot or job.task_file or _was_rebuilt(results)):
-            raise UsageError(f"{source} is ONNX already. Use that file as it is.")
-        target = target if out else target.with_name(f"{source.stem}_with_contract.onnx")
-        if target.resolve() == source.resolve():
-            raise UsageError(f"out={target} is the file that is exported. Give another name.")
+    target = _target(job, results, source, out)
+    if not job.single and (scored := _scored(results)) and scored["simulator"] == "mujoco":
+        score_if_needed(job, terminal)
+        results.refresh()
     try:
-        return _export(job, results, source, target)
+        return _export(dataclasses.replace(job, eval=dataclasses.replace(job.eval, device="cpu")), results, target)
     except InvalidCheckpoint as error:
         raise UsageError(f"Cannot export {source}: {error}. Name another checkpoint, or run_config=FILE.") from None
     except OSError as error:
         raise UsageError(f"Cannot export {source} to {target}: {error.strerror}. Try another out=FILE.") from None
 
 
-def _was_rebuilt(results: RunResults) -> bool:
+def _target(job: Job, results: RunResults, source: Path, out: str) -> Path:
+    target = Path(out or run_folder(job).out.root / f"{source.stem}.onnx")
+    if target.suffix != ".onnx":
+        raise UsageError(f"out={target} does not end in .onnx. Give a file's name, such as out=policy.onnx.")
+    if source.suffix == ".onnx":
+        if not (job.robot or job.task_file or "rebuilt" in (_scored(results) or {})):
+            raise UsageError(f"{source} is ONNX already. Use that file as it is.")
+        target = target if out else target.with_name(f"{source.stem}_with_contract.onnx")
+        if target.resolve() == source.resolve():
+            raise UsageError(f"out={target} is the file that is exported. Give another name.")
+    return target
+
+
+def _scored(results: RunResults) -> ScoreSettings | None:
+    """The settings under which the best was chosen."""
     line = results.best_line()
-    return bool(line and "rebuilt" in line["settings"])
+    return line["settings"] if line else None
 
 
-def _rebuilt_task(job: Job, config: RunConfig, results: RunResults) -> RebuiltTask | None:
-    """As the best was scored, unless the command describes another. A run that names no robot exports without one."""
-    run, line = run_folder(job), results.best_line()
-    is_deliberate = job.single or job.task_file or job.eval.task
-    if line and _was_rebuilt(results) and not (job.task_file or job.eval.task) and run.out.task.is_file():
-        job = dataclasses.replace(job, task_file=str(run.out.task))
-    if not (job.robot or job.task_file or _was_rebuilt(results) or config.simulator == "mujoco"):
-        return None
-    resolved = ResolvedRun.of(on_robot_of_best(job), config) if config.task_name not in task_names() else None
-    if not (resolved and resolved.rebuilt):
-        return None
-    resolved.check_fit()
-    if line and _was_rebuilt(results) and line["settings"]["task_digest"] != resolved.rebuilt.digest:
-        if results.best and not is_deliberate:
-            raise UsageError(
-                f"{run.out.task.name} or the robot is not as it was when the best was scored, so this export would "
-                f"carry another task. Score the run again: {results.play_command(results.best)}\n"
-                "Or name a checkpoint, to export it with this task."
-            )
-        log.warning("This export carries another task than the one that the run's best was scored on.")
-    return resolved.rebuilt
-
-
-def _export(job: Job, results: RunResults, source: Path, target: Path) -> ExportSummary:
-    scored = line["settings"] if (line := results.best_line()) else None
-    config = load_config(job)
-    if scored and scored["simulator"] == "mujoco" and not (config.simulator or job.task or "rebuilt" in scored):
-        job = dataclasses.replace(job, task=scored["task"])  # its clip of observations is part of the policy
-        config = load_config(job)
+def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
+    run, config, scored = run_folder(job), load_config(job), _scored(results)
     acts_as_scored = not scored or scored["policy_digest"] == fingerprint(config.policy_settings())
     if results.best and not acts_as_scored and not job.single:
         raise UsageError(
-            "The best was scored with other settings of its network, so this export would act differently. Give the "
-            f"same activation= and run_config= as in: {results.play_command(results.best)}\n"
-            f"Or name {source}, to export it with these settings."
+            "The best was scored with other settings of its network, so this export would act differently. Score the "
+            f"run with these first, or name {run.out.best_checkpoint}, to export it with them all the same."
         )
-    import_simulator(on_robot_of_best(job) if results.best else job, config)
-    import_modules(job.imports)
+    resolved = _resolved(job, config, scored)
 
     from isaac_eval.policy.export import check_installed, copy_with_metadata, export_policy
 
     check_installed()
-    if results.best and not job.single:
-        checkpoint = read_best(job, config, results.best, results.play_command(results.best), "export")
-    else:
-        checkpoint = run_folder(job).format.read(source, job.eval.limits)
-        if not job.single:
-            log.warning("No best.json describes %s, so it may not be the best. Score the run again.", source.name)
-    weights = config.actor_weights(checkpoint)
-    for doubt in filter(None, (*config.assumptions(), checkpoint.warning)):
-        log.warning("%s", doubt)
-    rebuilt = _rebuilt_task(job, config, results)
-    spec = _spec_of_contract(rebuilt) if rebuilt else _spec_on_paper(config, weights)
-    images: list[str] = []
-    if spec is None:
-        spec, images = _spec_of_env(ResolvedRun.of(job, config))
-    clip = min(spec.clip_observations, config.observation_clip)
-    spec = dataclasses.replace(spec, device="cpu", clip_observations=clip)
-
+    checkpoint = _checkpoint(job, config, results)
+    weights, rebuilt = config.actor_weights(checkpoint), resolved.rebuilt if resolved else None
     best = results.best if results.best and acts_as_scored and results.best["weights"] == weights.digest else None
-    name = printable(best["checkpoint"] if best and not job.single else source.name)
+    wiring = resolved.wiring if resolved else best.get("wiring", "") if best else ""
+    is_wired_as_best = not resolved or wiring == wiring_of_best(results, job)
+    if best and not is_wired_as_best:
+        log.warning("This export carries another task than the one that the run's best was scored on.")
+    verdict = verdict_on_export(run.out, weights.digest, wiring, best, is_wired_as_best)
+    assumptions = resolved.assumptions() if resolved else config.assumptions()
+    assumptions = list(filter(None, dict.fromkeys((*assumptions, checkpoint.warning))))
+    if best and is_wired_as_best:
+        assumptions = list(dict.fromkeys((*assumptions, *best["assumptions"])))
+    differs = resolved.differs if resolved else best.get("differs", []) if best else []
+    if resolved:
+        resolved.tell_differences()
+    for assumption in assumptions:
+        log.warning("%s", assumption)
+
+    spec, images = _spec(job, config, rebuilt, weights)
+    name = printable(best["checkpoint"] if best and not job.single else checkpoint.name)
     # The best's copy has lost the name that may have told its epoch.
     epoch = best["epoch"] if best and not (job.single and checkpoint.epoch) else checkpoint.epoch
+    described: dict[str, object] = {"observation_names": spec.observation_names}
+    if rebuilt:
+        from isaac_eval.tasks.rebuilt.deployment import deployment
+
+        described.update(deployment(rebuilt.task))
+        if config.action_clip < (rebuilt.contract.action_clip or math.inf):  # the trainer's own
+            described["action_clip"] = config.action_clip
+    if best:
+        described.update(caveats=best["caveats"], caveat_notes=best["caveat_notes"])
+    described.update(verdict=verdict, assumptions=assumptions, differs=differs)
     metadata = {
         "task": printable(config.task_name),
         "checkpoint": name,
         "epoch": str(epoch),
         "weights": weights.digest,
-        "observation_names": json.dumps(spec.observation_names),
+        "wiring": wiring,
+        **{key: json.dumps(value) for key, value in described.items()},
     }
-    if rebuilt:
-        from isaac_eval.tasks.rebuilt.deployment import deployment
-
-        metadata.update({key: json.dumps(value) for key, value in deployment(rebuilt.task).items()})
-    if best:
-        metadata.update(caveats=json.dumps(best["caveats"]), caveat_notes=json.dumps(best["caveat_notes"]))
+    metadata = beside(metadata, _earlier_metadata(run, checkpoint, target))
     target.parent.mkdir(parents=True, exist_ok=True)
-    if source.suffix == ".onnx":
-        model = copy_with_metadata(checkpoint.content, target, metadata)
+    if run.format.suffix == ".onnx":
+        from isaac_eval.trainers.onnx.clips import with_clips
+
+        model = copy_with_metadata(with_clips(checkpoint.content, config.build_policy(spec)), target, metadata)
     else:
         model = export_policy(config.build_policy(spec), spec, weights, target, images, metadata)
     return {
@@ -172,7 +167,50 @@ def _export(job: Job, results: RunResults, source: Path, target: Path) -> Export
         "epoch": epoch,
         "weights": weights.digest,
         "best": best,
+        "verdict": verdict,
+        "assumptions": assumptions,
+        "differs": differs,
     }
+
+
+def _resolved(job: Job, config: RunConfig, scored: ScoreSettings | None) -> ResolvedRun | None:
+    """None for a run that exports without its simulator, and names no robot."""
+    is_in_mujoco = job.robot or job.task_file or (scored and scored["simulator"] == "mujoco")
+    if not is_in_mujoco and config.simulator in _NEEDS_NO_ENV:
+        import_simulator(job, config)
+        import_modules(job.imports)
+        return None
+    resolved = ResolvedRun.of(job, config)
+    resolved.check_fit()
+    return resolved
+
+
+def _checkpoint(job: Job, config: RunConfig, results: RunResults) -> Checkpoint:
+    run = run_folder(job)
+    if results.best and not job.single:
+        return read_best(job, config, results.best, results.play_command(results.best), "export")
+    source = run.only or run.out.best_checkpoint
+    if not job.single:
+        log.warning("No best.json describes %s, so it may not be the best. Score the run again.", source.name)
+    return run.format.read(source, job.eval.limits)
+
+
+def _earlier_metadata(run: RunFolder, checkpoint: Checkpoint, target: Path) -> dict[str, str]:
+    """That of the model that is copied, or of a file of the run's that is replaced, which may describe its task."""
+    if run.format.suffix == ".onnx":
+        return read_metadata(checkpoint.content)
+    is_in_run = target.is_file() and run.root.resolve() in target.resolve().parents
+    return read_metadata(target.read_bytes()) if is_in_run else {}
+
+
+def _spec(job: Job, config: RunConfig, rebuilt: RebuiltTask | None, weights: ActorWeights) -> tuple[EnvSpec, list[str]]:
+    """The spaces of the policy, and the keys of its observation's uint8 parts."""
+    spec = _spec_of_contract(rebuilt) if rebuilt else _spec_on_paper(config, weights)
+    images: list[str] = []
+    if spec is None:
+        spec, images = _spec_of_env(ResolvedRun.of(job, config))
+    clip = min(spec.clip_observations, config.observation_clip)
+    return dataclasses.replace(spec, device="cpu", clip_observations=clip), images
 
 
 def _spec_of_contract(rebuilt: RebuiltTask) -> EnvSpec:
@@ -183,8 +221,8 @@ def _spec_of_contract(rebuilt: RebuiltTask) -> EnvSpec:
 
 
 def _spec_on_paper(config: RunConfig, weights: ActorWeights) -> EnvSpec | None:
-    """These simulators' spaces follow from the config and the weights, so none needs to be installed or started."""
-    if config.simulator not in ("isaacgym", "omniisaacgym", "isaaclab", "mjlab", "rsl_rl", ""):
+    """The spaces, where they follow from the config and the weights, so that no simulator needs to be started."""
+    if config.simulator not in _NEEDS_NO_ENV:
         return None
     shape, actions = config.spaces(weights)
     # Only an env can tell whether an image is uint8.
@@ -192,7 +230,6 @@ def _spec_on_paper(config: RunConfig, weights: ActorWeights) -> EnvSpec | None:
 
 
 def _spec_of_env(resolved: ResolvedRun) -> tuple[EnvSpec, list[str]]:
-    """Also the keys of the observation's uint8 parts."""
     import torch
 
     env = resolved.make_env(num_envs=1)

@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 from typing import Sequence
 
-from isaac_eval.app.report import report
+from isaac_eval.app.renewal import renew_outputs
 from isaac_eval.app.score import Evaluators
-from isaac_eval.app.subject import About, open_subject, with_a_best
+from isaac_eval.app.subject import open_subject, score_if_needed
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats
 from isaac_eval.outputs.survival import show_margins
 from isaac_eval.settings import Job
 from isaac_eval.store.axes import AXES, axis_named
-from isaac_eval.store.records import Margin
+from isaac_eval.store.margins import add_margins, trial_id
+from isaac_eval.store.records import MarginsRecord
 from isaac_eval.terminal import Terminal
-
-log = logging.getLogger(__name__)
-
-
-class MarginsRecord(About):
-    margins: dict[str, Margin]
-    left_out: dict[str, str]  # axis -> why
 
 
 def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord:
     axes = [axis_named(name, "axes") for name in dict.fromkeys(names or AXES)]
-    with_a_best(job, terminal)
+    score_if_needed(job, terminal)
     with contextlib.closing(Evaluators(scores=False)) as evaluators, open_subject(job, evaluators) as subject:
         from isaac_eval.scoring.survival.margins import Margins, obstacle
 
@@ -39,12 +32,12 @@ def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord
         search = Margins(trials, [axis for axis in axes if axis.name not in left_out])
         found = search.measure(lambda round: terminal.progress(f"Searching each axis, round {round + 1} of 5"))
         terminal.end_progress()
-    record: MarginsRecord = {**about, "margins": found, "left_out": left_out}
-    show_margins(terminal, about["checkpoint"], found, left_out)
+    trial = trial_id(subject.resolved.measured())
+    record: MarginsRecord = {**about, "trial_id": trial, "margins": found, "left_out": left_out}
+    show_margins(terminal, record)
     if subject.best:
         show_caveats(terminal, subject.best)
-    out = subject.resolved.run.out
-    subject.write(out.margins, record)
-    if subject.best and (out.root / "report.html").is_file():
-        report([job])
+    with subject.writing(subject.resolved.run.out.margins) as out:
+        add_margins(out, record)
+    renew_outputs(job)
     return record

@@ -6,27 +6,29 @@ import dataclasses
 import functools
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Mapping, Sequence
 
 from isaac_eval.app.task_sources import (
     export_metadata,
-    last_rebuilt,
     task_source,
     trainable_source,
 )
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
+from isaac_eval.run.memory import found_again
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, Reading, as_tree, digest
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
 from isaac_eval.tasks.rebuilt.readers.registry import file_in, read_task
+from isaac_eval.tasks.rebuilt.task_file import last_robot
 from isaac_eval.tasks.registry import task_names
-from isaac_eval.tasks.robots.names import how_to_name
+from isaac_eval.tasks.robots.names import how_to_name, needs_download
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import RunConfig
-from isaac_eval.trees import Tree, fingerprint, flatten, nest
+from isaac_eval.trees import Tree, fingerprint, nest
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.task import VelocityTask
@@ -106,17 +108,15 @@ class RebuiltTask:
         built, mass = self.task.built, self.task.built.model.body_mass.sum()
         log.info("The task is rebuilt from %s, on %s (%.1f kg).", self.saved.origin, self.robot.path.name, mass)
         log.info("%s", built.joints.summary())
-        for key, value in flatten(self.changes).items():
-            log.info("  task.%s is set to %s.", key, value)
         if not self.contract.is_training_reward:
             log.info("Training's reward is not known here. The return measures how well the commands are followed.")
         if self.contract.saved_terrain and self.contract.terrain == "flat" and self.contract.terrain_height is None:
             log.info("The ground is flat. eval.task.terrain=saved takes the kinds of ground that training had.")
-        for warning in self.assumptions():
+        for warning in dict.fromkeys((*self.robot.warnings(), *self.assumptions())):
             log.warning("%s", warning)
 
     def assumptions(self) -> list[str]:
-        found = (*self.robot.warnings(), self._dropped(), *self.saved.notes, *self.task.built.notes)
+        found = (*self.robot.assumptions(), self._dropped(), *self.saved.notes, *self.task.built.notes)
         return list(filter(None, dict.fromkeys(found)))
 
 
@@ -131,13 +131,20 @@ def _difference(inputs: int | None, layout: Sequence[tuple[str, int, int]]) -> s
     return f"The network takes {abs(inputs - total)} {'more' if inputs > total else 'fewer'}."
 
 
+def _robot_of_folder(name: str, root: Path) -> str:
+    """A robot that the user has not named themselves. It may have moved with the run, and is never downloaded."""
+    if name and needs_download(name):
+        raise UsageError(f"This task is on {name} of MuJoCo Menagerie. To download that, name it in robot=.")
+    return found_again(name, root)
+
+
 def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
     """None if the run is to be scored in a simulator that has its task."""
     if job.simulator not in ("auto", "mujoco"):
         if job.robot or job.task_file:
             raise UsageError(f"A task is rebuilt in MuJoCo, and not in simulator={job.simulator}. Leave that out.")
         return None
-    last_robot, last_preset = last_rebuilt(job, run)
+    earlier_robot, last_preset = last_robot(run.out.task, job.eval.limits)
     source = task_source(job, config, run, job.task or last_preset)
     is_asked = job.robot or job.task_file or job.simulator == "mujoco" or config.simulator == "mujoco"
     if not source and job.robot:
@@ -149,7 +156,7 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
         )
     if not source or not (is_asked or not registry.is_installed(config.simulator)):
         return None
-    name = job.robot or source.robot or last_robot
+    name = job.robot or _robot_of_folder(source.robot or earlier_robot, run.root)
     if not name:
         if not source.can_rebuild or config.task_name in task_names():
             return None
@@ -171,6 +178,6 @@ def rebuild_for_training(job: Job, config: RunConfig) -> RebuiltTask | None:
         raise UsageError(f"To train a robot of your own, write task={TASK_NAME} robot=FILE, and set task.KEY=VALUE.")
     if not source:
         return None
-    if not (name := job.robot or source.robot):
+    if not (name := job.robot or _robot_of_folder(source.robot, Path(job.target))):
         raise UsageError(f"task={config.task_name} has no robot of its own. {how_to_name(source.asset)}")
     return RebuiltTask(*read_task(source, name, {}, {}), {})

@@ -18,15 +18,16 @@ from isaac_eval.cores import physics_threads
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import InvalidCheckpoint, UsageError
-from isaac_eval.settings import Job
+from isaac_eval.run.words import as_words
+from isaac_eval.settings import EPISODE_LIMIT, Job, changed_settings
 from isaac_eval.spaces import head_width
-from isaac_eval.store.assumed_code import NO_CODE, is_assumed
+from isaac_eval.store.assumed_code import NO_CODE, is_assumed, is_first_robot, keep_assumption, keep_robot
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.kept_device import kept_device
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
-from isaac_eval.tasks.rebuilt.contract import TASK_NAME, test_digest
+from isaac_eval.tasks.rebuilt.contract import TASK_NAME, is_test_key, test_digest, wiring_digest
 from isaac_eval.tasks.registry import default_settings, task_class, task_names
 from isaac_eval.tasks.settings import defaults_for
 from isaac_eval.tasks.variants import with_variant
@@ -44,6 +45,10 @@ log = logging.getLogger(__name__)
 _INCIDENTAL = {"numEnvs", "num_envs", "device", "seed", "log_dir", "use_gpu", "use_gpu_pipeline", "ray_config"}
 _INCIDENTAL |= {"num_threads", "num_subscenes", "worker_thread_count"}
 _FILES_ASKED = 3
+_DIFFERENCES = (
+    *("run_config", "task_file", "activation", "params", "sigma"),
+    *("eval.task", "eval.env_state", "eval.max_steps", "eval.deterministic"),
+)
 
 
 def check_usd() -> None:
@@ -120,10 +125,13 @@ class ResolvedRun:
     code_digest: str = ""  # of the user's code and robot model, as they were when this was made
     is_code_assumed: bool = True  # then the settings leave it out, as the first release's did
     rebuilt: RebuiltTask | None = None
+    is_first_robot: bool = True  # then the settings leave out its full digest, as those of version 0.1 did
 
     @classmethod
     def of(cls, job: Job, config: RunConfig | None = None, native_viewer: bool = False) -> ResolvedRun:
         """Imports the user's modules and torch, and checks all that can be checked without building an env."""
+        if job.withheld:
+            raise UsageError(job.withheld)
         config = config or load_config(job)
         registry.check_name(job.simulator)
         import_simulator(job, config, native_viewer)
@@ -145,7 +153,8 @@ class ResolvedRun:
         for name, scenario in job.eval.scenarios.items():
             resolved.check_changes(scenario.task, f"eval.scenarios.{name}.task.")
         if rebuilt:  # the first release had none, so the code always counts
-            return dataclasses.replace(resolved, is_code_assumed=not job.imports)
+            is_first = is_first_robot(run.out, rebuilt.robot.digest, rebuilt.robot.full_digest)
+            return dataclasses.replace(resolved, is_code_assumed=not job.imports, is_first_robot=is_first)
         return dataclasses.replace(resolved, is_code_assumed=not code or is_assumed(run.out, resolved.cpu_id, code))
 
     def with_config(self, config: RunConfig) -> ResolvedRun:
@@ -233,7 +242,7 @@ class ResolvedRun:
     def measured(self) -> ScoreSettings:
         """What decides a score, besides the weights. Results are ranked together only where this is equal."""
         settings = self.job.eval
-        task = {key: value for key, value in flatten(self.task()).items() if not _INCIDENTAL & set(key.split("."))}
+        task = self._task_settings()
         if registry.has_new_episode_rules(self.simulator, self.task(), self.config.task_name):
             task["episode rules"] = 2
         measured: ScoreSettings = {
@@ -255,6 +264,8 @@ class ResolvedRun:
                 "is_training_reward": contract.is_training_reward,
                 "test_digest": test_digest(contract, self.rebuilt.robot.digest),
             }
+            if not self.is_first_robot:
+                measured["robot_digest"] = self.rebuilt.robot.full_digest
         if not self.is_code_assumed:
             measured["code_digest"] = self.code_digest
         if settings.env_state:
@@ -268,6 +279,49 @@ class ResolvedRun:
     @property
     def cpu_id(self) -> str:
         return self.on("cpu").settings_id
+
+    @property
+    def wiring(self) -> str:
+        """The digest of how the policy is connected. A check vouches for weights only with the wiring that it played.
+
+        Of a task that is not rebuilt, nothing but the length of an episode is known to be no part of that.
+        """
+        if self.rebuilt:
+            task: Tree = {"contract": wiring_digest(self.rebuilt.contract), "robot": self.rebuilt.robot.full_digest}
+        else:
+            task = {key: value for key, value in self._task_settings().items() if not EPISODE_LIMIT.search(key)}
+        policy = fingerprint(self.config.policy_settings())
+        return fingerprint({"simulator": self.simulator, "task": task, "policy": policy, "code": self.code_digest})
+
+    def rewires(self, changes: Mapping[str, object]) -> bool:
+        """Whether these further changes of the task touch its wiring."""
+        return not all(map(is_test_key if self.rebuilt else EPISODE_LIMIT.search, flatten(changes)))
+
+    def _task_settings(self) -> Tree:
+        return {key: value for key, value in flatten(self.task()).items() if not _INCIDENTAL & set(key.split("."))}
+
+    def keep_digests(self) -> None:
+        """Records the code and the robot that the settings leave out. Call it before anything is stored under them."""
+        if self.rebuilt:
+            keep_robot(self.run.out, self.rebuilt.robot.digest, self.rebuilt.robot.full_digest)
+        elif self.code_digest and self.is_code_assumed:
+            keep_assumption(self.run.out, self.cpu_id, self.code_digest)
+
+    @property
+    def differs(self) -> list[str]:
+        """The settings that differ from the run's own files, as KEY=VALUE."""
+        changed = changed_settings(self.job, "task", "scoring")
+        return as_words({key: changed[key] for key in _DIFFERENCES if key in changed})
+
+    def tell_differences(self) -> None:
+        job, recalled = self.job, self.job.recalled or ()
+        words = self.differs
+        if "eval.scenarios" in recalled and job.eval.scenarios:
+            words.append(f"eval.scenarios.{{{','.join(job.eval.scenarios)}}}")
+        if words:
+            is_remembered = {*_DIFFERENCES, "eval.scenarios"} & set(recalled)
+            origin = " The run remembers its task; fresh=True starts from its files." if is_remembered else ""
+            log.info("Unlike the run's own files: %s.%s", " ".join(words), origin)
 
     def assumptions(self) -> list[str]:
         """All that was assumed or left out, and could change a score."""
@@ -283,6 +337,7 @@ class ResolvedRun:
             log.info("Scoring %s in %s: %d episodes a checkpoint, %s actions.", name, where, settings.episodes, actions)
         else:
             log.info("Playing %s in %s, with %s actions.", name, where, actions)
+        self.tell_differences()
         for assumption in config.assumptions():
             log.warning("%s", assumption)
         if self.reason:
@@ -297,8 +352,6 @@ class ResolvedRun:
                 "MuJoCo. Scores can be compared with each other, but not with its training reward.",
                 *(registry.title(config.simulator), config.task_name),
             )
-        for key, value in flatten(settings.task).items():
-            log.info("  task.%s is %s here, and was %s in training.", key, value, flatten(self._saved_task()[1])[key])
         if self.simulator == "mujoco" and config.task_name in task_names():
             saved, overridden = flatten(config.task), flatten(settings.task)
             for key, default in flatten(default_settings(config.task_name)).items():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from pathlib import Path
 
+from isaac_eval.errors import UsageError
+from isaac_eval.run.request import on_its_task
 from isaac_eval.settings import Job
 from isaac_eval.trainers.registry import run_folder, runs_in
 
@@ -19,5 +21,12 @@ def jobs_in(job: Job) -> dict[str, Job]:
     for run in runs:
         name = str(run.relative_to(root))
         settings = dataclasses.replace(job.eval, out=str(out / name) if out else "")
-        jobs[name] = dataclasses.replace(job, target=str(run), eval=settings)
+        jobs[name] = _on_its_task(dataclasses.replace(job, target=str(run), eval=settings, recalled=None))
     return jobs
+
+
+def _on_its_task(job: Job) -> Job:
+    try:
+        return on_its_task(job)
+    except UsageError as error:  # one run's trouble must not stop the others
+        return dataclasses.replace(job, recalled=[], withheld=str(error))

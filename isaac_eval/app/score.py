@@ -8,33 +8,33 @@ import functools
 import logging
 import math
 import os
-import shlex
 import time
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping
 
-from isaac_eval.app.commands import score_command
+from isaac_eval.app.commands import score_words
 from isaac_eval.app.device_choice import choose_device, keep_choice
 from isaac_eval.app.reporters import outputs
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
+from isaac_eval.outputs.outdated import outdate_unmarked_exports
 from isaac_eval.outputs.status import StatusFile
+from isaac_eval.run.memory import remember, settings_to_repeat
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.settings import Job
 from isaac_eval.spaces import EnvSpec
-from isaac_eval.store.assumed_code import keep_assumption
-from isaac_eval.store.files import cannot_use, write_bytes
+from isaac_eval.store.files import cannot_use, read_json, write_bytes
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import ScorerLock
-from isaac_eval.store.records import Invocation, ScorerSummary
+from isaac_eval.store.records import Provenance, ScorerSummary
 from isaac_eval.store.seen import signature_of
 from isaac_eval.tasks.rebuilt import task_file
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig, RunConfig
 from isaac_eval.trainers.registry import load_config, recognised_trainer, run_folder
-from isaac_eval.trees import fingerprint
+from isaac_eval.trees import Tree, fingerprint
 
 if TYPE_CHECKING:
     from isaac_eval.envs.protocol import Env
@@ -226,6 +226,7 @@ def open_scorer(
     with contextlib.ExitStack() as stack:
         lock = ScorerLock(run.out)
         stack.callback(lock.release)
+        settings, earlier_id = settings_to_repeat(job), read_json(run.out.best_record).get("settings_id")
         try:
             ledger = Ledger(
                 run,
@@ -233,15 +234,16 @@ def open_scorer(
                 resolved.settings_id,
                 evaluator.scenarios,
                 lambda one: evaluator.verify(one).digest,
-                {"scored_with": _invocation(job), "assumptions": resolved.assumptions()},
+                _provenance(resolved, evaluator.spec, settings),
             )
         except OSError as error:
             raise cannot_use(error, run.out.root) from None
         if ledger.owns_folder:
             keep_choice(resolved)
-            _keep_task(resolved)
-        if resolved.code_digest and resolved.is_code_assumed and not resolved.rebuilt:
-            keep_assumption(run.out, resolved.cpu_id, resolved.code_digest)
+            _keep_task(resolved, settings)
+            if earlier_id != resolved.settings_id:
+                outdate_unmarked_exports(run.out)
+        resolved.keep_digests()
         reporter = Reporters([front, StatusFile(run.out), *outputs(resolved, evaluator, ledger, pace)])
         stack.callback(reporter.close)
         same_config = config_check(resolved)
@@ -254,20 +256,23 @@ def open_scorer(
         yield scorer, reporter
 
 
-def _keep_task(resolved: ResolvedRun) -> None:
-    """Unless the user has named that very file, which is then theirs."""
+def _keep_task(resolved: ResolvedRun, settings: Tree) -> None:
+    """Writes remembered.yaml, and task.yaml unless the user has named that very file, which is then theirs."""
     path, named = resolved.run.out.task, resolved.job.task_file
-    if resolved.rebuilt and not (named and os.path.realpath(named) == os.path.realpath(path)):
-        with contextlib.suppress(OSError):  # the scorer reports a full disk
+    with contextlib.suppress(OSError):  # the scorer reports a full disk
+        remember(resolved.run, settings, needs_imports=bool(resolved.code_digest))
+        if resolved.rebuilt and not (named and os.path.realpath(named) == os.path.realpath(path)):
             write_bytes(path, task_file.encode(resolved.rebuilt.reading), durable=False)
 
 
-def _invocation(job: Job) -> Invocation:
-    """For the command that takes up the work where it was left, which must not begin it anew."""
-    words = shlex.split(
-        score_command(dataclasses.replace(job, eval=dataclasses.replace(job.eval, out="", rescore=False)))
-    )
-    return {"arguments": words[words.index("play") + 2 :], "folder": os.getcwd()}
+def _provenance(resolved: ResolvedRun, spec: EnvSpec, settings: Tree) -> Provenance:
+    words = score_words({key: value for key, value in settings.items() if key != "eval.out"})
+    return {
+        "scored_with": {"arguments": words, "folder": os.getcwd()},
+        "wiring": resolved.wiring,
+        "differs": resolved.differs,
+        "assumptions": [*resolved.assumptions(), *spec.assumptions],
+    }
 
 
 def config_check(resolved: ResolvedRun) -> Callable[[], bool]:

@@ -1,4 +1,4 @@
-"""The policy that margins, diagnose and check ask about: a run's best, or one file."""
+"""The policy that margins, diagnose, check and export ask about: a run's best, or one file."""
 
 from __future__ import annotations
 
@@ -7,24 +7,25 @@ import dataclasses
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, Mapping, TypedDict
+from typing import TYPE_CHECKING, Iterator
 
 from isaac_eval.app.best_checkpoint import read_best
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.run_jobs import jobs_in
 from isaac_eval.app.score import Evaluators, score
-from isaac_eval.app.task_sources import last_rebuilt
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.outputs.differences import settings_apart
+from isaac_eval.run.memory import as_scored
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import Job
+from isaac_eval.store.assumed_code import NO_CODE
 from isaac_eval.store.checkpoint import Checkpoint
-from isaac_eval.store.files import write_json
 from isaac_eval.store.guard import refuse_unsafe
-from isaac_eval.store.records import BestRecord, ScoreSettings
+from isaac_eval.store.layout import OutFolder
+from isaac_eval.store.records import About, BestRecord, ScoreSettings
 from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
@@ -36,15 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EPISODES_ONLY = ("seed", "episodes", "device_kind")  # which change how a figure is measured, and not what it is
-
-
-class About(TypedDict):
-    """Starts margins.json, diagnosis.json and check.json."""
-
-    checkpoint: str
-    epoch: int
-    weights: str
-    settings_id: str
+_OF_THE_TASK = ("simulator", "task_digest", "policy_digest", "robot_digest")
 
 
 @dataclass(frozen=True)
@@ -64,23 +57,26 @@ class Subject:
     @property
     def about(self) -> About:
         best = None if self.resolved.job.single else self.best  # its copy has lost its name
-        # By this id the report tells whether margins are the best's, and they are so with any number of episodes.
-        alike = self.best if self.scored and not self.apart else None
+        alike = self.best if self.scored and not self.apart else None  # with any number of episodes
         return {
             "checkpoint": best["checkpoint"] if best else self.checkpoint.name,
             "epoch": best["epoch"] if best else self.checkpoint.epoch,
             "weights": self.weights.digest,
             "settings_id": alike["settings_id"] if alike else self.resolved.settings_id,
+            "differs": self.resolved.differs,
         }
 
     def trials(self, purpose: str) -> Trials:
         return Trials(self.evaluator, self.weights, f"{purpose} {self.resolved.job.eval.seed}", physics_threads())
 
-    def write(self, path: Path, document: Mapping[str, object]) -> None:
-        """What has been found is printed first, so that a folder that cannot be written to loses nothing."""
+    @contextlib.contextmanager
+    def writing(self, path: Path) -> Iterator[OutFolder]:
+        """For a block that writes this file. Print what was found first, so that a failure here loses nothing."""
+        out = self.resolved.run.out
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, document, durable=False)
+            out.root.mkdir(parents=True, exist_ok=True)
+            self.resolved.keep_digests()
+            yield out
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}. Write elsewhere with eval.out=DIR.") from None
         log.info("Wrote %s", short_path(path))
@@ -92,37 +88,65 @@ def refuse_several_runs(job: Job) -> None:
         raise UsageError(f"{short_path(job.target)} is a folder of runs. Name one, such as {short_path(runs[0])}.")
 
 
-def with_a_best(job: Job, terminal: Terminal) -> None:
-    """Scores a run that has none yet."""
+def score_if_needed(job: Job, terminal: Terminal) -> None:
+    """Scores a run that has no best yet, or whose task has changed since its best was chosen."""
     refuse_several_runs(job)
-    if not job.single and not RunResults.read(run_folder(job).out).best:
+    if job.single:
+        return
+    results = RunResults.read(run_folder(job).out)
+    if not results.best:
         log.info("This run has no best yet, so it is scored first.")
-        if not score(job, ScoreTable(terminal, follows=False), Pace())["best"]:
-            raise UsageError(
-                f"No checkpoint in {short_path(job.target)} could be scored. Name the run's folder, or a file."
-            )
-        log.info("")
+    elif _has_changed(results, as_scored(job)):
+        log.info("The task, its robot or its code has changed since this run was scored, so it is scored again first.")
+        job = as_scored(job)
+    else:
+        return
+    if not score(job, ScoreTable(terminal, follows=False), Pace())["best"]:
+        raise UsageError(
+            f"No checkpoint in {short_path(job.target)} could be scored. Name the run's folder, or a file."
+        )
+    log.info("")
 
 
-def on_robot_of_best(job: Job) -> Job:
-    """A best that was chosen in MuJoCo is questioned there, even where the run's own simulator is installed."""
-    run = run_folder(job)
-    line = RunResults.read(run.out).best_line()
-    if job.robot or job.task_file or job.simulator != "auto" or not (line and "rebuilt" in line["settings"]):
-        return job
-    return dataclasses.replace(job, robot=last_rebuilt(job, run)[0])
+def _has_changed(results: RunResults, job: Job) -> bool:
+    """Whether the settings that the best was scored with now give another task, in the same simulator."""
+    line = results.best_line()
+    if not line:
+        return False
+    try:
+        now = ResolvedRun.of(job).measured()
+    except UsageError:  # the command may have the remedy, and says what is wrong if not
+        return False
+    return now["simulator"] == line["settings"]["simulator"] and not _is_same_task(now, line["settings"])
+
+
+def _is_same_task(one: ScoreSettings, other: ScoreSettings) -> bool:
+    """Code counts only where `other` names some: the first release named none, and a command may bring more."""
+    keys = (*_OF_THE_TASK, "code_digest") if other.get("code_digest", NO_CODE) != NO_CODE else _OF_THE_TASK
+    return all(one.get(key) == other.get(key) for key in keys)
+
+
+def wiring_of_best(results: RunResults, job: Job) -> str:
+    """The digest of how the best was connected. Empty if there is no best, or if that cannot be told."""
+    if not results.best or "wiring" in results.best:
+        return results.best["wiring"] if results.best else ""
+    line = results.best_line()  # version 0.1 stored no wiring
+    with contextlib.suppress(UsageError):
+        resolved = ResolvedRun.of(as_scored(job))
+        if line and _is_same_task(resolved.measured(), line["settings"]):
+            return resolved.wiring
+    return ""
 
 
 @contextlib.contextmanager
 def open_subject(job: Job, evaluators: Evaluators, or_newest: bool = False) -> Iterator[Subject]:
     """With `or_newest`, a run whose best is absent or in doubt gives its newest checkpoint."""
     refuse_unsafe(run_folder(job).out)
-    job = on_robot_of_best(job)
     plain = dataclasses.replace(job, eval=dataclasses.replace(job.eval, stress=False, stress_top=0, scenarios={}))
     with evaluators.lend(ResolvedRun.of(plain)) as (resolved, evaluator):
         run, results = resolved.run, RunResults.read(resolved.run.out)
         best, path = results.best, run.only
-        if not path and or_newest and (not best or "transfer" in best["caveats"]):
+        if not path and or_newest and (not best or {"transfer", "not_working"} & set(best["caveats"])):
             path = _newest(resolved)
         try:
             if path:
@@ -145,7 +169,7 @@ def open_subject(job: Job, evaluators: Evaluators, or_newest: bool = False) -> I
 
 
 def _newest(resolved: ResolvedRun) -> Path | None:
-    """By epoch, since the files of a run that was copied all have one time."""
+    """The newest checkpoint by epoch, since the files of a run that was copied all have one time."""
     epochs = {}
     for path in resolved.run.last_written_first():
         with contextlib.suppress(InvalidCheckpoint, OSError):

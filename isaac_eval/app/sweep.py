@@ -89,7 +89,8 @@ def _conclude(job: Job, runs: list[Run], terminal: Terminal) -> int:
     for run in runs:
         best = run.summary["best"] if run.summary else None
         if best:
-            terminal.line(f"  {run.name:<{width}}  {with_interval(best['return'])} at epoch {best['epoch']}")
+            figure = f"{with_interval(best['return'])} at epoch {best['epoch']}"
+            terminal.line(f"  {run.name:<{width}}  {figure}. {best['verdict']['title']}.")
             for note in best["caveat_notes"].values():
                 terminal.line(f"    {note}", "yellow")
         else:

@@ -3,35 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import importlib.util
-import os
 from pathlib import Path
 from typing import Iterator
 
-from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.settings import Job
 from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.readers import registry as readers
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, RunDescription, TaskSource
-from isaac_eval.tasks.rebuilt.task_file import robot_in
 from isaac_eval.tasks.registry import task_names
-from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trainers.protocol import RunConfig
-
-
-def with_paths_sorted(job: Job) -> Job:
-    """`run_config=` takes a trainer's config or a task's description. No trainer must see the second."""
-    task_file = job.task_file and os.path.abspath(os.path.expanduser(job.task_file))
-    job = dataclasses.replace(job, robot=absolute_robot(job.robot), task_file=task_file)
-    with contextlib.suppress(UsageError):  # the trainer's reader will say what is wrong with the file
-        if job.run_config and not job.task_file and Path(job.run_config).is_file():
-            reader = readers.reader_of(read_yaml(Path(job.run_config), job.eval.limits))
-            if reader and (job.robot or not reader.is_run_config):
-                return dataclasses.replace(job, run_config="", task_file=job.run_config)
-    return job
 
 
 def source_in_file(path: Path, job: Job) -> TaskSource:
@@ -57,15 +40,6 @@ def task_source(job: Job, config: RunConfig, run: RunFolder, preset: str) -> Tas
         return source
     path = readers.file_in(run.root)
     return source_in_file(path, job) if path and not config.task else None
-
-
-def last_rebuilt(job: Job, run: RunFolder) -> tuple[str, str]:
-    """The robot and the preset in eval/task.yaml, if that is there."""
-    with contextlib.suppress(UsageError):
-        document = read_yaml(run.out.task, job.eval.limits) if run.out.task.is_file() else None
-        if isinstance(document, dict):
-            return robot_in(document, run.out.task), str(document.get("preset") or "")
-    return "", ""
 
 
 def export_metadata(job: Job, run: RunFolder) -> Iterator[Metadata]:

@@ -16,7 +16,8 @@ from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import is_first_rank, rank
-from isaac_eval.settings import Job
+from isaac_eval.run.request import on_its_task
+from isaac_eval.settings import MOST_ENVS, Job
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME
 from isaac_eval.terminal import Terminal, short_path
@@ -73,7 +74,8 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
             where = f"on {job.training_device}, into {short_path(run)}"
             log.info("Training %s with %d envs %s", config.task_name, config.num_envs, where)
             # Training only starts from `sigma`; checkpoints have their own.
-            job = dataclasses.replace(job, target=str(run.absolute()), sigma=None)
+            robot = rebuilt.contract.robot if rebuilt else ""
+            job = on_its_task(dataclasses.replace(job, target=str(run.absolute()), sigma=None, robot=robot))
             terminal.answer["run"] = job.target
             if settings.eval_worker or settings.wandb_activate:
                 refuse_unsafe(run_folder(job).out)
@@ -113,6 +115,8 @@ def _rebuild(settings: TrainSettings) -> RebuiltTask | None:
 def _check(settings: TrainSettings, config: RlGamesConfig) -> None:
     """A mistake in what the worker is to do shows now, and in this process."""
     job = settings.job
+    if config.num_envs > 4 * MOST_ENVS:
+        raise UsageError(f"{config.num_envs} envs are over the limit of {4 * MOST_ENVS}. Lower num_envs.")
     if settings.eval_worker:
         from isaac_eval.scoring.race import check_rank_by
 

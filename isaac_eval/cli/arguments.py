@@ -12,34 +12,37 @@ from typing import Sequence
 import yaml
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.run.words import for_hydra
+from isaac_eval.settings import SCHEMA, Limits
+from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.registry import config_folder
-from isaac_eval.trees import Tree, lookup, nest
+from isaac_eval.trees import Tree, flatten, lookup, nest
 
-_PATHS = ("checkpoint", "dir_to_monitor", "run_config", "robot", "task_file", "eval.out", "wandb_logcode_dir")
-_NAMES = ("experiment", "wandb_name", "wandb_group", "wandb_project", "wandb_entity", "viewer.host", "eval.rank_by")
+_PATHS = ("checkpoint", "dir_to_monitor", "wandb_logcode_dir", *(key for key in SCHEMA if SCHEMA[key].form == "path"))
+_NAMES = (
+    *("experiment", "wandb_name", "wandb_group", "wandb_project", "wandb_entity"),
+    *(key for key in SCHEMA if SCHEMA[key].form == "name" and key != "task"),  # to play, that is a group of Hydra's
+)
 # Our groups of settings, and what someone who gives one a value of its own is after.
 GROUPS = {
     "eval": "To turn it on: eval_worker=True in train.py, evaluation=True in player.py.",
     "viewer": "headless=True turns it off.",
     "video": "capture_video=True turns it on.",
 }
-_SHARED = (
-    *("checkpoint", "dir_to_monitor", "eval", "trainer", "imports", "run_config", "simulator"),
-    *("task", "activation", "trust_code", "robot", "task_file"),
+SHARED = (
+    *("checkpoint", "dir_to_monitor", "settings", "eval"),
+    *(key for key, each in SCHEMA.items() if "." not in key and each.meaning and each.role in ("task", "user")),
 )
-# All the settings of the commands that compose no config. Those of train and play are Hydra's to check.
-_SETTINGS: dict[str, tuple[str, ...]] = {
-    "view": (*_SHARED, "viewer", "sigma"),
-    "report": (*_SHARED, "out"),
-    "export": (*_SHARED, "out"),
+# The settings of the commands that compose no config, besides those. Those of train and play are Hydra's to check.
+_OWN = {
+    "view": ("viewer", "sigma"),
+    "report": ("out",),
+    "export": ("out",),
+    "margins": ("axes",),
+    "diagnose": (),
+    "check": ("min", "max", "baseline", "tolerance"),
 }
-_SETTINGS.update(margins=(*_SHARED, "axes"), diagnose=_SHARED, check=(*_SHARED, "min", "max", "baseline", "tolerance"))
-# A sweep names its folders key=value. A word with one of these keys is a setting even beside a folder of its name.
-_NEVER_PATHS = {
-    "view": ("viewer", "eval", "run_config", "trainer", "simulator", "imports", "sigma"),
-    "report": ("out", "eval.out"),
-    "export": ("out", "eval.out", "eval.limits", "run_config", "simulator", "imports"),
-}
+_SETTINGS = {command: (*SHARED, *own) for command, own in _OWN.items()}
 _HYDRA_GROUPS = ("task", "train", "hydra", "pbt")
 _ISAACGYMENVS_FLAGS = ("physics_engine", "num_threads", "solver_type", "num_subscenes")
 # Hydra's +key, ~key, group/subgroup=choice and group@package=choice.
@@ -78,15 +81,15 @@ def without_json_switch(argv: Sequence[str]) -> tuple[list[str], bool]:
 
 def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
     """For a command that composes no config, every setting ends in `verbatim`."""
-    arguments, words, known = Arguments(), iter(argv), _SETTINGS.get(command)
+    arguments, words, known = Arguments(), iter(_with_files_read(argv, command)), _SETTINGS.get(command)
     # In play, these change the run's saved config, of which Hydra knows nothing.
     ours = (*(f"{group}." for group in GROUPS), *(("task.", "train.params.") if command == "play" else ()))
-    for index, word in enumerate(words):
+    for word in words:
         key, equals, text = word.partition("=")
         bare = key.lstrip("+")
         if key in ("--config-dir", "-cd"):
             arguments.config_folders = [Path(os.path.abspath(_path(text or next(words, ""))))]
-        elif _is_path(word, command, is_first=index == 0):
+        elif _is_path(word, command):
             arguments.paths.append(os.path.expanduser(word))
         elif word.startswith("-") or not (equals or word.startswith("~")):
             raise UsageError(f"Cannot make sense of {word}. Settings are written key=value; --help lists them.")
@@ -98,7 +101,7 @@ def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
             arguments.verbatim[bare] = _path(_unquoted(text))
         elif bare in _NAMES or (known and bare == "task"):
             arguments.verbatim[bare] = _unquoted(text)
-        elif known or bare in GROUPS or bare.startswith(ours):
+        elif known or bare in (*GROUPS, "fresh") or bare.startswith(ours):
             arguments.verbatim[bare] = _module_names(text) if bare in ("imports", "axes") else parse_value(bare, text)
             if bare in GROUPS and not isinstance(arguments.verbatim[bare], dict):
                 raise UsageError(f"{bare} is a group of settings, set as {bare}.KEY=VALUE. {GROUPS[bare]}")
@@ -107,14 +110,51 @@ def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
     return arguments
 
 
-def _is_path(word: str, command: str, is_first: bool) -> bool:
+def _with_files_read(argv: Sequence[str], command: str) -> list[str]:
+    """The words that each settings=FILE stands for, and then the others, which so override them.
+
+    One file serves every command: each passes over the settings that only others have.
+    """
+    named = [word for word in argv if word.startswith("settings=") and not os.path.exists(word)]
+    if not named:
+        return list(argv)
+    own = _SETTINGS.get(command) or (*hydra_keys(), "fresh")
+    others = {*hydra_keys(), *(key for keys in _OWN.values() for key in keys)} - set(own)
+    words = []
+    for path in (Path(_path(_unquoted(word.partition("=")[2]))) for word in named):
+        for key, value in _settings_in(path).items():
+            if command in _SETTINGS and key.startswith("task."):  # as play takes it
+                key = f"eval.{key}"
+            if key.lstrip("+").partition(".")[0] not in others:
+                words.append(_word_of_file(key, value, path))
+    return [*words, *(word for word in argv if word not in named)]
+
+
+def _settings_in(path: Path) -> Tree:
+    if not path.is_file():
+        raise UsageError(f"settings={path} is no file. Check the path.")
+    settings = read_yaml(path, Limits())
+    if not isinstance(settings, dict):
+        raise UsageError(f"{path} holds no settings. Write one on each line, as in eval.episodes: 128.")
+    return flatten(settings)
+
+
+def _word_of_file(key: str, value: object, file: Path) -> str:
+    """A relative path starts at the file."""
+    if key in (*_PATHS, "out", "baseline") and isinstance(value, str) and value:
+        beside = os.path.join(file.parent, os.path.expanduser(value))
+        is_a_name = key == "robot" and re.fullmatch(r"\w+", value) and not os.path.exists(beside)
+        return f"{key}={value if is_a_name else os.path.abspath(beside)}"
+    return f"{key}={value}" if key in (*_NAMES, "task") else f"{key}={for_hydra(value)}"
+
+
+def _is_path(word: str, command: str) -> bool:
     key, equals, _ = word.partition("=")
     if os.path.exists(os.path.expanduser(word)):
-        return not (equals and _is_under(key, _NEVER_PATHS.get(command) or hydra_keys()))
+        # A sweep names its folders key=value. A word that is a setting stays one beside a folder of its name.
+        return not (equals and _is_under(key, _SETTINGS.get(command) or hydra_keys()))
     if equals and _is_under(key, _SETTINGS.get(command, (*GROUPS, *_HYDRA_GROUPS))):
         return False
-    if command == "view" and is_first:  # a run that is yet to come, whatever its name
-        return True
     if word.startswith("-") or (command not in _SETTINGS and _HYDRA_FORMS.match(word)):
         return False
     return not equals or os.sep in key

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from typing import Sequence
 
-from isaac_eval.app.check import check
+from isaac_eval.app.check import check, withdraw_pass
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.jobs import one_job
 from isaac_eval.errors import UsageError
@@ -12,9 +14,11 @@ from isaac_eval.terminal import Terminal
 
 NOT_MET = 3
 _TOLERANCE = 0.05
+_PLACES = ("checkpoint", "dir_to_monitor", "eval.out", "trainer")  # all that says where check.json is
 
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
+    _withdraw_pass(argv)
     arguments = sort_arguments(argv, "check")
     given = arguments.verbatim
     limits = {key: given.pop(key) for key in list(given) if key.partition(".")[0] in ("min", "max")}
@@ -28,3 +32,17 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     )
     terminal.answer.update(record)
     return 0 if record["passed"] else NOT_MET
+
+
+def _withdraw_pass(argv: Sequence[str]) -> None:
+    """Before the other words are read, since a mistake in them must not leave an earlier pass standing either."""
+    sound = []
+    for word in argv:
+        with contextlib.suppress(UsageError):
+            if sort_arguments([word], "check").paths and not os.path.exists(os.path.expanduser(word)):
+                continue
+            sound.append(word)
+    with contextlib.suppress(UsageError):
+        arguments = sort_arguments(sound, "check")
+        arguments.verbatim = {key: value for key, value in arguments.verbatim.items() if key in _PLACES}
+        withdraw_pass(one_job(arguments, "check", recalls=False))

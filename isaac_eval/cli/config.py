@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
-import os
 import re
 from pathlib import Path
 from typing import Mapping, Sequence, cast
@@ -17,10 +15,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from isaac_eval.app.task_sources import with_paths_sorted
 from isaac_eval.cli.arguments import GROUPS, Arguments, hydra_keys, parse_value
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.settings import Job, from_plain
+from isaac_eval.settings import SCHEMA
 from isaac_eval.store.interpolation import RESOLVERS
 from isaac_eval.tasks.registry import config_folder, default_settings, task_names
 from isaac_eval.trainers.rl_games.train_config import fitting_minibatch
@@ -93,7 +90,7 @@ def compose_from(folders: Sequence[Path], primary: str, arguments: Arguments, fi
 
 
 def _our_defaults() -> Tree:
-    return flatten({group: dataclasses.asdict(getattr(Job(""), group)) for group in GROUPS})
+    return {key: each.default for key, each in SCHEMA.items() if "." in key and each.default != {}}
 
 
 def _ours_named(key: str) -> str:
@@ -134,13 +131,12 @@ def _check_flags(config: DictConfig) -> None:
             raise UsageError(f"{key} must be a whole number, {lowest} or more, not {value!r}.")
 
 
-def job_from(config: Tree, target: str, **more: object) -> Job:
-    shared = ("trainer", "activation", "trust_code", "simulator", "imports", "sigma", "capture_video", "usd", *GROUPS)
-    data = {key: config[key] for key in (*shared, "robot", "task_file")}
-    data["video"] = {"every_steps": config["capture_video_freq"], "steps": config["capture_video_len"], **data["video"]}
-    if data["eval"].get("out"):
-        data["eval"] = {**data["eval"], "out": os.path.abspath(data["eval"]["out"])}
-    return with_paths_sorted(from_plain(Job, {**data, "target": os.path.abspath(target), **more}))
+def settings_from(config: Tree, arguments: Arguments) -> Tree:
+    """The fields of a Job that the composed flags give. In them, `task` is Hydra's group."""
+    names = {key.partition(".")[0] for key in SCHEMA} - {"task"}
+    settings = {name: each[name] for each in (arguments.verbatim, config) for name in names if name in each}
+    pace = {"every_steps": config["capture_video_freq"], "steps": config["capture_video_len"]}
+    return {**settings, "video": {**pace, **settings["video"]}}
 
 
 def list_settings() -> str:

@@ -8,7 +8,7 @@ from typing import Sequence
 from isaac_eval.app.export import export
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.jobs import one_job, unused_settings
-from isaac_eval.outputs.console import best_figure, show_caveats
+from isaac_eval.outputs.console import best_figure, show_standing, show_verdict
 from isaac_eval.terminal import Terminal, short_path
 
 log = logging.getLogger(__name__)
@@ -19,11 +19,10 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     job = one_job(arguments, "export")
     if unused := unused_settings(arguments, ("out", "limits", "task")):
         log.info("Export scores nothing, so it makes no use of %s.", ", ".join(unused))
-    summary = export(job, arguments.verbatim.get("out", ""))
+    summary = export(job, terminal, arguments.verbatim.get("out", ""))
     terminal.answer.update(summary)
     model, best, what = summary["model"], summary["best"], f"{summary['checkpoint']}, epoch {summary['epoch']}"
-    style = "bold yellow" if best and best["caveats"] else "bold green"
-    terminal.line(f"Exported {what}, to {short_path(summary['file'])}", style)
+    terminal.line(f"Exported {what}, to {short_path(summary['file'])}", "bold")
     if best:
         terminal.line(f"  {best_figure(best)}")
     for side, entries in (("in ", model["inputs"]), ("out", model["outputs"])):
@@ -32,6 +31,8 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     terminal.line(f"ONNX Runtime gives the actor's actions to within {model['difference']:.1e}.")
     if summary["has_contract"]:
         terminal.line("Its metadata holds the joints, default pose, gains, scales, observations and control period.")
-    if best:
-        show_caveats(terminal, best)
+    if best and best["verdict"] == summary["verdict"]:
+        show_standing(terminal, best)
+    else:
+        show_verdict(terminal, summary["verdict"])
     return 0

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from typing import Mapping, Sequence
 
-from isaac_eval.app.task_sources import with_paths_sorted
 from isaac_eval.cli.arguments import Arguments
-from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
-from isaac_eval.settings import Job, from_plain
+from isaac_eval.run.request import make_job
+from isaac_eval.settings import Job
 from isaac_eval.trainers.registry import checkpoint_suffixes
 from isaac_eval.trees import nest
 
@@ -37,22 +36,19 @@ def targets(paths: Sequence[str], settings: Mapping[str, object], waits: bool = 
     return [os.path.abspath(path) for _, path in named]
 
 
-def job_for(target: str, arguments: Arguments) -> Job:
+def job_for(target: str, arguments: Arguments, recalls: bool = True) -> Job:
     given = {key: value for key, value in arguments.verbatim.items() if key not in (*_TARGETS, "out")}
     if given.get("run_config") and not os.path.exists(given["run_config"]):
         raise UsageError(f"run_config={given['run_config']} does not exist. Check the path.")
-    given.update({key: os.path.abspath(given[key]) for key in ("run_config", "eval.out") if given.get(key)})
     given = {key: value for key, value in given.items() if value != "" or not key.startswith("eval.limits.")}
-    job = from_plain(Job, {**nest(given), "target": target, "single": os.path.isfile(target)})
-    registry.check_name(job.simulator)
-    return with_paths_sorted(job)
+    return make_job(target, {**nest(given), "single": os.path.isfile(target)}, recalls)
 
 
-def one_job(arguments: Arguments, command: str) -> Job:
+def one_job(arguments: Arguments, command: str, recalls: bool = True) -> Job:
     paths = targets(arguments.paths, arguments.verbatim)
     if len(paths) != 1:
         raise UsageError(f"Give one run folder or one checkpoint: isaac-eval {command} runs/NAME.")
-    return job_for(paths[0], arguments)
+    return job_for(paths[0], arguments, recalls)
 
 
 def unused_settings(arguments: Arguments, used: Sequence[str]) -> list[str]:

@@ -8,11 +8,12 @@ from typing import Sequence
 
 from isaac_eval.app.play import play
 from isaac_eval.cli.arguments import Arguments, sort_arguments
-from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, job_from
+from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, settings_from
 from isaac_eval.cli.jobs import targets
 from isaac_eval.cli.simulators import compose_for, own_simulator, simulator_of
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.own_session import move_to_own_session
+from isaac_eval.run.request import make_job
 from isaac_eval.settings import Job
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
 from isaac_eval.tasks.registry import task_names
@@ -54,16 +55,15 @@ def configure(arguments: Arguments) -> tuple[Job, Tree]:
         raise UsageError(f"Cannot score {' and '.join(paths)} at once. Name one, or the folder that holds them.")
     if config["run_config"] and not follow and not os.path.exists(config["run_config"]):
         raise UsageError(f"run_config={config['run_config']} does not exist. Check the path.")
-    job = job_from(
-        merge(_implied(arguments, config), config),
-        (folders or files)[0],
-        single=not folders,
-        follow=follow,
-        run_config=os.path.abspath(config["run_config"]) if config["run_config"] else "",
-        params=arguments.under("train.params"),
-        fallback_config=fallback and stamped(fallback),
-        task=env_name,
-    )
+    own = {
+        "single": not folders,
+        "follow": follow,
+        "params": arguments.under("train.params"),
+        "fallback_config": fallback and stamped(fallback),
+        "task": env_name,
+    }
+    settings = settings_from(merge(_implied(arguments, config), config), arguments)
+    job = make_job((folders or files)[0], {**settings, **own})
     if files and folders and Path(files[0]).parent not in run_folder(job).watched:
         raise UsageError(f"The checkpoint {files[0]} is not in {folders[0]}. Give one or the other.")
     return job, config

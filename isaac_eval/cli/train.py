@@ -9,12 +9,13 @@ from typing import Sequence
 from isaac_eval.app.devices import resolve_device, simulator_device
 from isaac_eval.app.train import TrainSettings, train
 from isaac_eval.cli.arguments import Arguments, sort_arguments
-from isaac_eval.cli.config import job_from
+from isaac_eval.cli.config import settings_from
 from isaac_eval.cli.resuming import resumed_run, take_over
 from isaac_eval.cli.simulators import GYMNASIUM_TASK, compose_for, own_simulator, simulator_of
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import local_rank
+from isaac_eval.run.request import make_job
 from isaac_eval.terminal import Terminal
 from isaac_eval.trees import Tree
 from isaac_eval.user_modules import import_modules
@@ -41,7 +42,8 @@ def configure(arguments: Arguments) -> TrainSettings:
     config = _compose(simulator, arguments)
     if saved:
         take_over(config, saved, arguments)
-    job = job_from(config, ".", follow=True, training_device=config["sim_device"])
+    settings = {**settings_from(config, arguments), "follow": True, "training_device": config["sim_device"]}
+    job = make_job(".", settings, recalls=False)
     return TrainSettings(config, job, **{flag: config[flag] for flag in _FLAGS})
 
 

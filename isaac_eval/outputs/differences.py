@@ -28,6 +28,8 @@ def settings_apart(settings: ScoreSettings, other: ScoreSettings, ignoring: Coll
             found.append(f"no {name}" if settings.get(key) is None else f"{name}={settings.get(key)}")
     if settings.get("code_digest") != other.get("code_digest"):
         found.append("other code or another robot model")
+    if settings.get("robot_digest") != other.get("robot_digest"):
+        found.append("another version of the robot's model")
     if settings.get("env_state") != other.get("env_state"):
         chosen = settings.get("env_state", {})
         found += [f"eval.env_state.{key}={value}" for key, value in chosen.items()] or ["the env's own level"]

@@ -6,39 +6,73 @@ import logging
 from pathlib import Path
 from typing import Callable, Iterable
 
+from isaac_eval.outputs.export_metadata import gives_verdict, is_our_export
+from isaac_eval.outputs.report.files import is_ours, verdict_stamp
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
 from isaac_eval.scoring.reporter import Reporter
+from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, ScorerSummary
 from isaac_eval.terminal import short_path
-from isaac_eval.trees import fingerprint
 
 log = logging.getLogger(__name__)
 
 _PAGE = "report.html"
-_OUR_TITLE = b" isaac-eval report</title>"
 _SHEETS = ("report.csv", "report-ranking.csv", "report-seeds.csv")
-
-
-def verdict_stamp(best: BestRecord) -> str:
-    """Changes with what a report says of the best. The page holds it."""
-    return fingerprint({key: best.get(key) for key in ("weights", "settings_id", "rank_by", "return", "caveats")})
+_EXPORTS_OF_THE_BEST = ("best.onnx", "best_with_contract.onnx")
 
 
 def is_outdated(page: Path, bests: Iterable[BestRecord]) -> bool:
     """Whether there is a report of ours here that does not tell of each of these as it stands."""
-    content = page.read_bytes() if page.is_file() else b""
-    return _OUR_TITLE in content and any(verdict_stamp(best).encode() not in content for best in bests)
+    content = page.read_bytes() if is_ours(page) else b""
+    return bool(content) and any(verdict_stamp(best).encode() not in content for best in bests)
+
+
+def our_exports(out: OutFolder) -> list[Path]:
+    """The files in the output folder that `isaac-eval export` wrote."""
+    paths = (out.root / name for name in sorted(checkpoint_names(out.root, ".onnx")))
+    return [path for path in paths if path != out.best_checkpoint and path.is_file() and is_our_export(path)]
+
+
+def set_aside(out: OutFolder, paths: Iterable[Path]) -> None:
+    for path in filter(Path.is_file, paths):
+        (out.root / "outdated").mkdir(exist_ok=True)
+        path.replace(out.root / "outdated" / path.name)
+
+
+def _set_export_aside(out: OutFolder, export: Path, cause: str) -> None:
+    set_aside(out, [export])
+    moved = short_path(out.root / "outdated" / export.name)
+    log.info("%s, so its export is now %s. isaac-eval export makes a new one.", cause, moved)
+
+
+def outdate_unmarked_exports(out: OutFolder) -> None:
+    """For when the settings change. An export of version 0.1 names no wiring, by which it could be known later."""
+    for export in our_exports(out):
+        if export.name in _EXPORTS_OF_THE_BEST and not gives_verdict(export.read_bytes()):
+            _set_export_aside(out, export, "The best is now chosen under other settings")
+
+
+def _why_outdated(export: bytes, best: BestRecord) -> str:
+    """The digests are in the export's metadata."""
+    if best["weights"].encode() not in export:
+        return "The best has changed"
+    if not gives_verdict(export):
+        return ""
+    if best.get("wiring", "").encode() not in export:
+        return "The best is now wired otherwise"
+    kind = best["verdict"]["kind"]
+    if not gives_verdict(export, kind) and (kind == "do_not_ship" or gives_verdict(export, "ship")):
+        return "The verdict on the best has changed"
+    return ""
 
 
 class OutdatedFiles(Reporter):
     """For the scorer that owns the folder. Once all is scored, `write_report` replaces a report that was moved."""
 
     def __init__(self, out: OutFolder, write_report: Callable[[], object]) -> None:
-        self._root = out.root
-        self._is_best_an_export = out.suffix == ".onnx"
-        self._outdated = out.root / "outdated"
-        self._failures = out.failures
+        self._out = out
+        self._page = out.root / _PAGE
         self._write_report = write_report
         self._checked = ""
 
@@ -50,28 +84,20 @@ class OutdatedFiles(Reporter):
     def finish(self, summary: ScorerSummary) -> None:
         if summary["best"]:
             self._move_outdated(summary["best"])  # an export may have ended since the best last changed
-            was_moved = (self._outdated / _PAGE).exists() and not (self._root / _PAGE).exists()
+            was_moved = (self._out.root / "outdated" / _PAGE).exists() and not self._page.exists()
             if was_moved or self._is_older_than_failures():
                 self._write_report()
 
     def _is_older_than_failures(self) -> bool:
-        page = self._root / _PAGE
-        is_ours = page.is_file() and _OUR_TITLE in page.read_bytes()
-        return is_ours and any(path.stat().st_mtime > page.stat().st_mtime for path in self._failures.glob("*.json"))
+        failures = self._out.failures.glob("*.json")
+        return is_ours(self._page) and any(path.stat().st_mtime > self._page.stat().st_mtime for path in failures)
 
     def _move_outdated(self, best: BestRecord) -> None:
-        videos, export, page = self._root / "videos", self._root / "best.onnx", self._root / _PAGE
-        self._move(*{videos / BEST, videos / TIMELAPSE} - set(current_videos(videos, best)))
-        is_ours = export.is_file() and not self._is_best_an_export
-        if is_ours and best["weights"].encode() not in export.read_bytes():  # they are in its metadata
-            self._move(export)
-            moved = short_path(self._outdated / export.name)
-            log.info("The best has changed, so its export is now %s. isaac-eval export makes a new one.", moved)
-        if is_outdated(page, [best]):
-            self._move(*(self._root / name for name in _SHEETS), page)
-            log.info("The report is out of date, and is now %s.", short_path(self._outdated / _PAGE))
-
-    def _move(self, *paths: Path) -> None:
-        for path in filter(Path.is_file, paths):
-            self._outdated.mkdir(exist_ok=True)
-            path.replace(self._outdated / path.name)
+        out, videos = self._out, self._out.root / "videos"
+        set_aside(out, {videos / BEST, videos / TIMELAPSE} - set(current_videos(videos, best)))
+        for export in our_exports(out):
+            if export.name in _EXPORTS_OF_THE_BEST and (cause := _why_outdated(export.read_bytes(), best)):
+                _set_export_aside(out, export, cause)
+        if is_outdated(self._page, [best]):
+            set_aside(out, [*filter(is_ours, (out.root / name for name in _SHEETS)), self._page])
+            log.info("The report is out of date, and is now %s.", short_path(out.root / "outdated" / _PAGE))

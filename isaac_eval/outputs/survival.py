@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Mapping, Sequence
 
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.margins import in_words
-from isaac_eval.store.records import Judgement, Margin
+from isaac_eval.store.records import About, Judgement, Margin, MarginsRecord
 from isaac_eval.terminal import Terminal, number
 
 if TYPE_CHECKING:
@@ -25,8 +25,13 @@ def undisturbed(margins: Mapping[str, Margin]) -> str:
     return f"{level['survived']} of {level['episodes']} episodes survive with no disturbance"
 
 
-def show_margins(terminal: Terminal, name: str, margins: Mapping[str, Margin], left_out: Mapping[str, str]) -> None:
-    line = terminal.line
+def named_with_differences(about: About) -> str:
+    """The checkpoint's name, with the settings that differ from its run's, so that no figure goes without them."""
+    return f"{about['checkpoint']} (with {' '.join(about['differs'])})" if about["differs"] else about["checkpoint"]
+
+
+def show_margins(terminal: Terminal, record: MarginsRecord) -> None:
+    line, name, margins, left_out = terminal.line, named_with_differences(record), record["margins"], record["left_out"]
     line("")
     if any(margin["fails_undisturbed"] for margin in margins.values()):
         line(f"{name} has no margin: only {undisturbed(margins)}.", "bold yellow")

@@ -1,7 +1,8 @@
 """code.json: the user's code behind scores whose settings name none.
 
 The first release left that code out of the settings. Its scores are taken to come from the code that the next scorer
-finds, so that they stay current until that code changes.
+finds, so that they stay current until that code changes. The same holds for those parts of a robot that the digest in
+a score's settings does not cover, such as its meshes.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ def keep_assumption(out: OutFolder, plain_id: str, digest: str) -> None:
     if plain_id in known:
         return
     with contextlib.suppress(OSError):
-        write_json(out.code, {"digests": {**known, plain_id: digest}})
+        write_json(out.code, {**read_json(out.code), "digests": {**known, plain_id: digest}})
     if digest != NO_CODE:
         log.info(
             "The scores in %s do not record your code, and are taken to come from it as it is now. "
@@ -39,8 +40,20 @@ def keep_assumption(out: OutFolder, plain_id: str, digest: str) -> None:
         )
 
 
-def _digests(out: OutFolder) -> dict[str, str]:
-    digests = read_json(out.code).get("digests")
+def is_first_robot(out: OutFolder, digest: str, full_digest: str) -> bool:
+    """Whether this is the robot behind the scores that name only `digest`."""
+    return _digests(out, "robots").get(digest, full_digest) == full_digest
+
+
+def keep_robot(out: OutFolder, digest: str, full_digest: str) -> None:
+    known = _digests(out, "robots")
+    if digest not in known:
+        with contextlib.suppress(OSError):
+            write_json(out.code, {**read_json(out.code), "robots": {**known, digest: full_digest}})
+
+
+def _digests(out: OutFolder, key: str = "digests") -> dict[str, str]:
+    digests = read_json(out.code).get(key)
     return digests if isinstance(digests, dict) else {}
 
 

@@ -10,50 +10,76 @@ import sysconfig
 from pathlib import Path
 
 from isaac_eval.launch import module_command
-from isaac_eval.settings import EvalSettings
+from isaac_eval.settings import SCHEMA, TRAINERS
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import Invocation, Leader, LineSettings
 from isaac_eval.store.same_run import recorded_run
 from isaac_eval.terminal import short_path
-from isaac_eval.trees import flatten
-
-_FROM_THE_WORKING_FOLDER = ("imports=", "run_config=", "task_file=", "robot=")
+from isaac_eval.trees import Tree, nest
 
 
 def play_command(out: OutFolder, invocation: Invocation, *more: str) -> str:
-    """The program and the paths are worked out anew, since a run folder may have moved, and is only data."""
+    """The run remembers its task, so this only says how to score it.
+
+    A run folder may have moved, and is only data. So the program and the paths are worked out anew, and no stored word
+    is passed on that runs code or opens a port.
+    """
     root = out.source.root if out.source else recorded_run(out) or out.root.parent
-    folder, arguments = invocation["folder"], [*invocation["arguments"], *more]
-    needs_folder = any(word.startswith(_FROM_THE_WORKING_FOLDER) for word in arguments)
-    changes_folder = needs_folder and os.path.isdir(folder) and not os.path.samefile(folder, os.curdir)
-    spelt = os.path.abspath if changes_folder else shell_path
-    first, *rest = program("isaac-eval", "isaac_eval")
-    words = [spelt(first) if changes_folder and os.sep in first else first, *rest, "play"]
-    words += [f"dir_to_monitor={spelt(root)}", *arguments]
-    words += [f"eval.out={spelt(out.root)}"] if out.root != root / "eval" else []
-    return (f"cd {shlex.quote(folder)} && " if changes_folder else "") + shlex.join(words)
+    words = [*program("isaac-eval", "isaac_eval"), "play", f"dir_to_monitor={shell_path(root)}", "headless=True"]
+    words += [*filter(_may_be_repeated, invocation["arguments"]), *more]
+    return shlex.join([*words, *_out_word(out, root)])
+
+
+def _may_be_repeated(word: str) -> bool:
+    key, _, value = word.partition("=")
+    if key == "trainer":
+        return value in TRAINERS
+    return key in SCHEMA and SCHEMA[key].role in ("scoring", "output") and "$" not in value
+
+
+def _out_word(out: OutFolder, root: Path) -> list[str]:
+    return [f"eval.out={shell_path(out.root)}"] if out.root != root / "eval" else []
 
 
 def diagnose_command(out: OutFolder) -> str:
-    """task.yaml holds the robot, and the task with all that the user changed."""
     root = out.source.root if out.source else out.root.parent
-    words = [*program("isaac-eval", "isaac_eval"), "diagnose", shell_path(root), f"run_config={shell_path(out.task)}"]
-    return shlex.join(words + [f"eval.out={shell_path(out.root)}"] * (out.root != root / "eval"))
+    return shlex.join([*program("isaac-eval", "isaac_eval"), "diagnose", shell_path(root), *_out_word(out, root)])
 
 
 def inferred_invocation(best: Leader, settings: LineSettings | None) -> Invocation:
     """For a folder of the first release, which did not record its command: as much as the results tell."""
-    given: dict[str, object] = {"eval.rank_by": best["rank_by"]}
-    if settings:
-        told = dict(settings)
-        given.update(
-            {f"eval.{key}": told[key] for key in ("num_envs", "episodes", "max_steps", "seed", "deterministic")}
-        )
-        given.update({"sigma": settings["sigma"], **flatten(settings["task_overrides"], "eval.task.")})
-    given.update(flatten(best.get("scenarios", {}), "eval.scenarios."))
-    defaults = {"sigma": None, **flatten(vars(EvalSettings()), "eval.")}
-    words = [f"{key}={json.dumps(value)}" for key, value in given.items() if (key, value) not in defaults.items()]
-    return {"arguments": ["headless=True", *words], "folder": ""}
+    given = settings_of_best(best, settings) if settings else {}
+    scoring = (key for key in given if SCHEMA[key].role == "scoring")
+    return {"arguments": [f"{key}={json.dumps(given[key])}" for key in scoring], "folder": ""}
+
+
+def settings_of_best(best: Leader, settings: LineSettings) -> Tree:
+    """What a folder of version 0.1 would remember, from its best and the settings of that one's score."""
+    told = dict(settings)
+    found: Tree = {f"eval.{key}": told[key] for key in ("num_envs", "episodes", "max_steps", "seed", "deterministic")}
+    found["eval.rank_by"] = "return" if "constant_reward" in best else best["rank_by"]
+    found["eval.task"] = nest({key: _as_given(value) for key, value in settings["task_overrides"].items()})
+    found["eval.env_state"] = nest(settings.get("env_state", {}))
+    found["eval.scenarios"] = best.get("scenarios", {})
+    found["sigma"] = settings["sigma"]
+    invocation = best.get("scored_with")
+    if not invocation and settings["simulator"] == "mujoco":
+        found["task"] = settings["task"]
+    for key, _, value in (word.partition("=") for word in invocation["arguments"]) if invocation else ():
+        if key in ("run_config", "task_file") and invocation:
+            found[key] = os.path.join(invocation["folder"], value)
+        elif key in ("task", "activation", "simulator", "trainer"):
+            found[key] = value.strip('"')
+        elif key in ("eval.retest_episodes", "eval.confirm_episodes", "eval.stress_top") and value.isdecimal():
+            found[key] = int(value)
+        elif key == "imports" and "code_digest" in settings:
+            found[key] = value.strip("[]").split(",")
+    return {key: value for key, value in found.items() if value != SCHEMA[key].default}
+
+
+def _as_given(recorded: object) -> object:
+    """Results are strict JSON, so they hold an infinite clip as text."""
+    return float(recorded) if recorded in ("inf", "-inf") else recorded
 
 
 def program(script: str, module: str) -> list[str]:

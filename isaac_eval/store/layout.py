@@ -62,7 +62,7 @@ class OutFolder:
         self.diagnosis = root / "diagnosis.json"
         self.check = root / "check.json"
         self.checks = root / "checks.jsonl"
-        self.remembered = root / "remembered.json"
+        self.remembered = root / "remembered.yaml"
         self.failures = root / "failures"
         self.lock = root / "scorer.lock"
         self.copies = root / "kept"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator, Mapping
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.settings import Job
+from isaac_eval.settings import TRAINERS, Job
 from isaac_eval.store.discovery import find_runs, is_run
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.trainers import recognition
@@ -17,12 +17,9 @@ from isaac_eval.trainers.protocol import RunConfig, Trainer
 from isaac_eval.trainers.training_log import TrainersLog
 from isaac_eval.trees import Tree
 
-# In the order in which trainer=auto asks them. The first also gets what nobody recognises, and exports come last.
-NAMES = ("rl_games", "rsl_rl", "sb3", "skrl", "onnx", "torchscript")
-
 
 def trainer_of(job: Job) -> Trainer:
-    return recognised_trainer(job) or _load(NAMES[0])
+    return recognised_trainer(job) or _load(TRAINERS[0])
 
 
 def recognised_trainer(job: Job) -> Trainer | None:
@@ -50,9 +47,9 @@ def recognised_trainer(job: Job) -> Trainer | None:
 
 def _owner(job: Job) -> Trainer | None:
     """The first trainer that recognises the job's run, by its files or by its config."""
-    first = RunFolder.of(job, _load(NAMES[0]).checkpoints)
+    first = RunFolder.of(job, _load(TRAINERS[0]).checkpoints)
     if (first.root / first.format.folder).is_dir():
-        return _load(NAMES[0])
+        return _load(TRAINERS[0])
     return next((trainer for trainer in _all() if recognition.owns_run(trainer, job)), None)
 
 
@@ -71,16 +68,16 @@ def trainer_in_memory(weights: Mapping[str, object], job: Job) -> str:
         return job.trainer
     owners = (
         name
-        for name in NAMES
+        for name in TRAINERS
         if recognition.owns_config(_load(name), job, None) or _load(name).recognises_dict(weights)
     )
-    return next(owners, NAMES[0])
+    return next(owners, TRAINERS[0])
 
 
 def runs_in(job: Job, leave_out: Path | None = None) -> list[Path]:
     """The job's folder if it is a run, and else the runs beneath it, which may be of several trainers."""
     root = run_folder(job).root
-    first = _load(NAMES[0] if job.trainer == "auto" else job.trainer)
+    first = _load(TRAINERS[0] if job.trainer == "auto" else job.trainer)
     runs = find_runs(root, functools.partial(is_run, format=first.checkpoints), [leave_out])
     if job.trainer != "auto" or runs == [root]:
         return runs
@@ -135,7 +132,7 @@ def with_export_named(job: Job) -> Job:
     trainer = trainer_of(job)
     if job.trainer != "auto" or not trainer.is_export:
         return job
-    return dataclasses.replace(job, trainer=next(name for name in NAMES if _load(name) is trainer))
+    return dataclasses.replace(job, trainer=next(name for name in TRAINERS if _load(name) is trainer))
 
 
 def load_config(job: Job) -> RunConfig:
@@ -145,13 +142,13 @@ def load_config(job: Job) -> RunConfig:
 
 
 def _all() -> Iterator[Trainer]:
-    return map(_load, NAMES)
+    return map(_load, TRAINERS)
 
 
 def _load(name: str) -> Trainer:
     """One of ours, or else any module that has a `TRAINER`."""
     try:
-        trainer: Trainer = importlib.import_module(f"{__package__}.{name}" if name in NAMES else name).TRAINER
+        trainer: Trainer = importlib.import_module(f"{__package__}.{name}" if name in TRAINERS else name).TRAINER
     except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise UsageError(f"There is no trainer={name} ({error}). {suggest(name, ['auto', *NAMES])}") from None
+        raise UsageError(f"There is no trainer={name} ({error}). {suggest(name, ['auto', *TRAINERS])}") from None
     return trainer

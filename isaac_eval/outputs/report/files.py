@@ -9,7 +9,9 @@ from typing import Collection, Mapping
 
 from isaac_eval.errors import UsageError
 from isaac_eval.store.files import write_bytes
+from isaac_eval.store.records import BestRecord
 from isaac_eval.terminal import short_path
+from isaac_eval.trees import fingerprint
 
 # Every release has begun its files like this. Keep it so, or a report could not replace an earlier one.
 _PAGE_START = b"<!doctype html>"
@@ -31,6 +33,12 @@ def is_ours(path: Path) -> bool:
     if head.startswith(_PAGE_START):
         return _PAGE_TITLE in head.partition(b"<style>")[0]
     return head.lstrip(codecs.BOM_UTF8).startswith(_SHEET_STARTS)
+
+
+def verdict_stamp(best: BestRecord) -> str:
+    """A digest of what a report says of the best. The page holds it."""
+    keys = ("weights", "settings_id", "rank_by", "return", "caveats", "assumptions")
+    return fingerprint({**{key: best.get(key) for key in keys}, "verdict": best["verdict"]["kind"]})
 
 
 def write_report(contents: Mapping[Path, bytes], unneeded: Collection[Path]) -> None:

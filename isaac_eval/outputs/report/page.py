@@ -18,9 +18,9 @@ from isaac_eval.envs.registry import title
 from isaac_eval.outputs.chart import Axis, series_style
 from isaac_eval.outputs.console import margin
 from isaac_eval.outputs.differences import assignments
-from isaac_eval.outputs.outdated import verdict_stamp
 from isaac_eval.outputs.report import charts, findings, survival
 from isaac_eval.outputs.report.comparison import Ranking
+from isaac_eval.outputs.report.files import verdict_stamp
 from isaac_eval.outputs.report.grouping import in_a_line, listed
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.outputs.report.seeds import MIN_RUNS

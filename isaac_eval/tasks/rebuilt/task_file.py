@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 
 import yaml
 
 from isaac_eval.errors import UsageError
+from isaac_eval.settings import Limits
+from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.contract import Reading, parse, stored_tree
 from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trees import Tree
@@ -38,6 +41,15 @@ def robot_in(document: Tree, path: Path) -> str:
     robot = str(document.get("robot") or "")
     beside = path.parent / os.path.expanduser(robot)
     return absolute_robot(str(beside) if robot and beside.is_file() else robot)
+
+
+def last_robot(path: Path, limits: Limits) -> tuple[str, str]:
+    """The robot and the preset in a task.yaml that a scorer wrote, if that is there."""
+    with contextlib.suppress(UsageError):
+        document = read_yaml(path, limits) if path.is_file() else None
+        if isinstance(document, dict):
+            return robot_in(document, path), str(document.get("preset") or "")
+    return "", ""
 
 
 def decode(document: Tree, origin: str) -> Reading:

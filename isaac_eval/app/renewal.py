@@ -1,0 +1,45 @@
+"""Brings a run's report and exports up to date with its verdict, after a command that may have changed it."""
+
+from __future__ import annotations
+
+import importlib.util
+import logging
+
+from isaac_eval.app.report import report
+from isaac_eval.errors import UsageError
+from isaac_eval.outputs.export_metadata import read_metadata, replace_verdict, verdict_on_export
+from isaac_eval.outputs.outdated import our_exports, set_aside
+from isaac_eval.outputs.report.files import is_ours
+from isaac_eval.settings import Job
+from isaac_eval.store.layout import OutFolder
+from isaac_eval.store.results import RunResults
+from isaac_eval.trainers.registry import run_folder
+
+log = logging.getLogger(__name__)
+
+
+def renew_outputs(job: Job) -> None:
+    """The command's own outcome stands, whatever fails here."""
+    out = run_folder(job).out
+    try:
+        _renew_exports(out)
+        if is_ours(out.root / "report.html"):
+            report([job])
+    except (UsageError, OSError) as error:
+        log.warning("The report or an export in %s may give an earlier verdict. %s", out.root, error)
+
+
+def _renew_exports(out: OutFolder) -> None:
+    exports = our_exports(out)
+    if not importlib.util.find_spec("onnx"):
+        set_aside(out, exports)
+        return
+    best = RunResults.read(out).best if exports else None
+    for path in exports:
+        metadata = read_metadata(path.read_bytes())
+        if "verdict" not in metadata:
+            continue
+        own = best if best and best["weights"] == metadata.get("weights") else None
+        wiring = metadata.get("wiring", "")
+        is_wired_as_best = bool(own and wiring == own.get("wiring"))
+        replace_verdict(path, verdict_on_export(out, metadata.get("weights", ""), wiring, own, is_wired_as_best))

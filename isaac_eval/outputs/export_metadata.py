@@ -1,0 +1,69 @@
+"""What an export says of itself. docs/export.md lists the keys."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Mapping
+
+from isaac_eval.store.checks import is_unfinished, last_check
+from isaac_eval.store.files import write_bytes
+from isaac_eval.store.layout import OutFolder
+from isaac_eval.store.records import BestRecord, Verdict
+from isaac_eval.store.verdict import verdict_of_check
+
+_PREFIX = "isaac_eval."  # of a key of ours whose name another tool has taken
+_THEIRS = f"{_PREFIX}kept"
+
+
+def verdict_on_export(
+    out: OutFolder, weights: str, wiring: str, best: BestRecord | None, is_wired_as_best: bool
+) -> Verdict:
+    """The verdict on these weights with this wiring. `best` is given if they are its weights."""
+    if best and (is_wired_as_best or set(best["caveats"]) - {"incomplete"}):
+        return best["verdict"]
+    return verdict_of_check(last_check(out, weights, wiring), is_unfinished(out))
+
+
+def is_our_export(path: Path) -> bool:
+    """By two keys of the metadata, as protobuf spells them."""
+    content = path.read_bytes()
+    return b"\n\x07weights\x12" in content and b"\n\ncheckpoint\x12" in content
+
+
+def beside(ours: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
+    """Our metadata, with what another tool wrote into the file that is copied or replaced.
+
+    mjlab uses some of the same names for values in another form. Its readers still find those as they were.
+    """
+    is_ours = {"weights", "checkpoint"} <= earlier.keys()
+    kept = earlier.get(_THEIRS, "").split("\n") if is_ours else list(earlier)
+    theirs = {key: earlier[key] for key in kept if key in earlier}
+    renamed = {_PREFIX + key if key in theirs else key: value for key, value in ours.items()}
+    return {**theirs, **renamed, **({_THEIRS: "\n".join(theirs)} if theirs else {})}
+
+
+def read_metadata(content: bytes) -> dict[str, str]:
+    """Empty for a file that is no ONNX model."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        return {entry.key: entry.value for entry in onnx.load_from_string(content).metadata_props}
+    except DecodeError:
+        return {}
+
+
+def gives_verdict(content: bytes, kind: str = "") -> bool:
+    """Whether an export holds a verdict, or one of this kind. A search of its bytes spares the scorer loading onnx."""
+    return f'{{"kind": "{kind}'.encode() + (b'"' if kind else b"") in content
+
+
+def replace_verdict(path: Path, verdict: Verdict) -> None:
+    import onnx
+
+    model = onnx.load_from_string(path.read_bytes())
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    if metadata.get("verdict") != json.dumps(verdict):
+        onnx.helper.set_model_props(model, {**metadata, "verdict": json.dumps(verdict)})
+        write_bytes(path, model.SerializeToString())

@@ -1,0 +1,1 @@
+"""What is played: a request, what its run remembers, and the RunSpec that the two resolve to."""
