@@ -29,7 +29,7 @@ from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, is_test_key, test_digest, wiring_digest
 from isaac_eval.tasks.registry import default_settings, task_class, task_names
-from isaac_eval.tasks.settings import defaults_for
+from isaac_eval.tasks.settings import defaults_for, refuse_unread
 from isaac_eval.tasks.variants import with_variant
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
@@ -149,13 +149,21 @@ class ResolvedRun:
         resolved = cls(job, run, config, simulator, usable, kept, reason, code, rebuilt=rebuilt)
         if job.usd and simulator != "isaaclab":  # Isaac Sim's own pxr appears only once it has started
             check_usd()
-        resolved.task()
-        for name, scenario in job.eval.scenarios.items():
-            resolved.check_changes(scenario.task, f"eval.scenarios.{name}.task.")
+        resolved._check_task()
         if rebuilt:  # the first release had none, so the code always counts
             is_first = is_first_robot(run.out, rebuilt.robot.digest, rebuilt.robot.full_digest)
             return dataclasses.replace(resolved, is_code_assumed=not job.imports, is_first_robot=is_first)
         return dataclasses.replace(resolved, is_code_assumed=not code or is_assumed(run.out, resolved.cpu_id, code))
+
+    def _check_task(self) -> None:
+        try:
+            self.task()
+            for name, scenario in self.job.eval.scenarios.items():
+                self.check_changes(scenario.task, f"eval.scenarios.{name}.task.")
+        except UsageError as error:
+            if {"eval.task", "eval.scenarios"} & set(self.job.recalled or ()):
+                raise UsageError(f"{error} If that is a setting which the run remembers, add fresh=True.") from error
+            raise
 
     def with_config(self, config: RunConfig) -> ResolvedRun:
         rebuilt = self.rebuilt and rebuild(self.job, config, self.run)
@@ -208,7 +216,10 @@ class ResolvedRun:
         if self.rebuilt:
             self.rebuilt.tree(changes, prefix)
         else:
-            merge_strictly(self._saved_task()[1], changes, prefix)
+            saved, changeable = self._saved_task()
+            merge_strictly(changeable, changes, prefix)
+            if self.simulator == "mujoco" and self.config.task_name in task_names():
+                refuse_unread(self.config.task_name, saved, self.config.origin, changes, prefix)
 
     def check_fit(self, checkpoint: Checkpoint | None = None) -> None:
         """Whether a rebuilt task has the sizes of this checkpoint's network, or else of the run's newest ones."""
