@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal, Mapping, TypeVar
+from typing import Any, Iterable, Literal, Mapping, TypeVar
 
 Part = TypeVar("Part", "Metric", "Control", "Marker")
 
@@ -67,6 +67,11 @@ class TaskSpec:
     @property
     def headlines(self) -> tuple[Metric, ...]:
         return tuple(metric for metric in self.metrics if metric.is_headline)
+
+    def including(self, names: Iterable[str]) -> TaskSpec:
+        """With a plain entry for each of these metrics that it does not describe."""
+        plain = (Metric(name, name.replace("_", " ")) for name in names if not self.metric(name))
+        return dataclasses.replace(self, metrics=(*self.metrics, *plain))
 
     def stored(self) -> dict[str, Any]:
         """As JSON holds it, without what has its default."""

@@ -20,9 +20,7 @@ def main(path, checkpoint, robot, episodes=64):
             scenarios[f"{name}_{key}"] = nest({margin["setting"]: round(level, 4)})
     played = isaac_eval.evaluate(checkpoint, robot=robot, scenarios=scenarios, episodes=int(episodes), seed=12345)
     for name, each in played["scenarios"].items():
-        print(
-            f"{name:18} {scenarios[name]} loses {each['metrics']['fall_rate'] + each['metrics']['diverged_rate']:.0%}"
-        )
+        print(f"{name:18} {scenarios[name]} loses {each['metrics']['fall_rate']:.0%}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from isaac_eval.run.words import for_hydra
 from isaac_eval.settings import Job
 from isaac_eval.store.files import write_json
 from isaac_eval.store.records import About, FarObservation
+from isaac_eval.task_spec import TaskSpec
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.terminal import Terminal
 from isaac_eval.trees import Tree
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from isaac_eval.scoring.survival.causes import Figures
 
 _FIRST_LOOK = 48  # episodes
-_LONGEST_EPISODE = 20.0  # seconds
+_USUAL_EPISODE = 20.0  # seconds
 _ENVS = 24
 
 
@@ -61,7 +62,7 @@ def diagnose(job: Job, terminal: Terminal) -> Diagnosis:
     ) as subject:
         diagnosis = _diagnose(subject, terminal)
     terminal.end_progress()
-    _show(diagnosis, terminal)
+    _show(diagnosis, subject.evaluator.spec.task, terminal)
     with subject.writing(subject.resolved.run.out.diagnosis) as out:
         write_json(out.diagnosis, diagnosis, durable=False)
     return diagnosis
@@ -79,9 +80,12 @@ def _diagnose(subject: Subject, terminal: Terminal) -> Diagnosis:
     from isaac_eval.scoring.survival.mistakes import repairs
 
     terminal.progress(f"Playing {subject.about['checkpoint']} as it is")
-    seconds = min(rebuilt.contract.episode_seconds, _LONGEST_EPISODE)
+    seconds = rebuilt.contract.episode_seconds
     (before,) = play(trials, [{}], _FIRST_LOOK, seconds)
     assert before
+    falls = before.episodes.lengths[before.episodes.lost()] * rebuilt.contract.control_period
+    if not (falls > _USUAL_EPISODE).any():  # shorter episodes then show the same falls
+        seconds = min(seconds, _USUAL_EPISODE)
     sizes, far = _against_normaliser(subject)
     candidates = repairs(rebuilt.task, _as_saved(subject.resolved, rebuilt), sizes)
     if before.is_flawless:
@@ -136,7 +140,7 @@ def _against_normaliser(subject: Subject) -> tuple[np.ndarray | None, list[FarOb
     return sizes, far_off(seen, normaliser, evaluator.spec.observation_names)
 
 
-def _show(diagnosis: Diagnosis, terminal: Terminal) -> None:
+def _show(diagnosis: Diagnosis, task: TaskSpec, terminal: Terminal) -> None:
     line, name, causes = terminal.line, named_with_differences(diagnosis), diagnosis["causes"]
     line("")
     if diagnosis["healthy"]:
@@ -150,6 +154,7 @@ def _show(diagnosis: Diagnosis, terminal: Terminal) -> None:
             f"{name} does not work here, and none of {diagnosis['tried']} known mistakes explains that.", "bold yellow"
         )
         line("It may not have learnt its task yet. If it worked in training, compare task.yaml with the training code.")
+        line("If you have made the test harder than training was, that may be why: diagnose changes only the wiring.")
     rows = [("as it is", diagnosis["figures"])]
     for cause in causes:
         label = (
@@ -158,7 +163,7 @@ def _show(diagnosis: Diagnosis, terminal: Terminal) -> None:
             else " and ".join(f"eval.task.{key}=..." for key in (cause["setting"], *cause["together_with"]))
         )
         rows.append((label + (cause["evidence"] and f" ({cause['evidence']})"), cause["after"]))
-    show_figures(terminal, rows)
+    show_figures(terminal, task, rows)
     if diagnosis["far_observations"] and not diagnosis["healthy"]:
         names = ", ".join(entry["name"] for entry in diagnosis["far_observations"][:6])
         line(f"By its normaliser, these observations are furthest from those of training: {names}.", "dim")

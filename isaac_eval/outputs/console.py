@@ -22,6 +22,7 @@ from isaac_eval.store.records import (
     is_first_score,
 )
 from isaac_eval.store.results import RunResults
+from isaac_eval.store.working import falls_in_words
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, duration, number, short_path
 
@@ -180,7 +181,7 @@ class ScoreTable(Reporter):
         headlines = [metric for metric in TaskSpec.of(shown or {}).headlines if metric.name in metrics]
         if headlines:
             figures = (f"{metric.label} {metric.text(metrics[metric.name])}" for metric in headlines)
-            line(f"  falls {metrics['fall_rate']:.0%}, {', '.join(figures)}")
+            line(f"  falls {falls_in_words(metrics)}, {', '.join(figures)}")
         if "success_rate" in metrics:
             line(f"  success rate: {metrics['success_rate']:.0%}")
         for kind, warning in shown["warnings"].items() if shown else ():
@@ -188,8 +189,9 @@ class ScoreTable(Reporter):
                 line(f"  note: {warning}", "dim")
         if best:
             show_standing(self._terminal, best)
-        elif summary["transfer"]:
-            line(f"Caveat (transfer): {summary['transfer']}", "yellow")
+        for caveat in ("not_working", "transfer"):
+            if summary[caveat]:
+                line(f"Caveat ({caveat}): {summary[caveat]}", "yellow")
         self._describe_work(summary, out)
 
     def _describe_best(self, best: BestRecord, out: OutFolder) -> None:

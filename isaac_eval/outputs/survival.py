@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Mapping, Sequence
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.margins import in_words
 from isaac_eval.store.records import About, Judgement, Margin, MarginsRecord
+from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, number
 
 if TYPE_CHECKING:
@@ -48,19 +49,14 @@ def show_margins(terminal: Terminal, record: MarginsRecord) -> None:
         line(f"Left out, since {cause}: {', '.join(axis for axis in left_out if left_out[axis] == cause)}.", "yellow")
 
 
-def show_figures(terminal: Terminal, rows: Sequence[tuple[str, Figures]]) -> None:
-    form = "{:>7} {:>9} {:>15} {:>9}  {}"
-    terminal.line(form.format("falls", "tracking", "velocity error", "episodes", ""), "bold")
+def show_figures(terminal: Terminal, task: TaskSpec, rows: Sequence[tuple[str, Figures]]) -> None:
+    """A table of each row's falls, quality and main error."""
+    metrics = list(dict.fromkeys(filter(None, (task.metric(task.quality), *task.headlines[:1]))))
+    form = " ".join(("{:>7}", *(f"{{:>{max(9, len(metric.label) + 1)}}}" for metric in metrics), "{:>9}  {}"))
+    terminal.line(form.format("falls", *(metric.label for metric in metrics), "episodes", ""), "bold")
     for label, each in rows:
-        terminal.line(
-            form.format(
-                f"{each['fall_rate']:.0%}",
-                f"{each['tracking']:.2f}",
-                f"{each['velocity_error']:.2f} m/s",
-                each["episodes"],
-                label,
-            )
-        )
+        values = (metric.text(each[metric.name]) for metric in metrics)
+        terminal.line(form.format(f"{each['fall_rate']:.0%}", *values, each["episodes"], label))
 
 
 def show_judgements(terminal: Terminal, name: str, judgements: Sequence[Judgement]) -> None:

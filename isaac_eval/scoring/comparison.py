@@ -25,8 +25,11 @@ class FirstLine(Reported):
 
 @dataclass
 class Entrant:
+    """A checkpoint in the race."""
+
     spent_before: int  # retest episodes that had been played when it arrived
     retested: bool = False
+    divergence: float = 0.0  # the largest share of a batch of its nominal episodes that diverged, unless only strays
     firsts: dict[str, FirstLine] = field(default_factory=dict)  # by scenario, as are the next two
     pools: dict[str, Pool] = field(default_factory=dict)
     confirmations: dict[str, Reported] = field(default_factory=dict)

@@ -17,23 +17,24 @@ from isaac_eval.policy.policy import Policy, StagedWeights
 from isaac_eval.scoring.batch import Batch
 from isaac_eval.scoring.env_checks import RepeatCheck, cut_short
 from isaac_eval.scoring.gpu_timer import GpuTimer
+from isaac_eval.scoring.idle import NO_WEIGHTS, as_idle, idle_policy
 from isaac_eval.scoring.isolation import generators_restored, isolated
 from isaac_eval.scoring.recorder import Recorder
 from isaac_eval.scoring.rollout import Pause, Rollout, RolloutObserver, play_rounds, step_together
 from isaac_eval.scoring.scenarios import EnvMaker, ScenarioEnvs, apply_scenario
 from isaac_eval.scoring.slot_stepper import SlotStepper
-from isaac_eval.scoring.statistics import Episodes, figures
+from isaac_eval.scoring.statistics import DEFAULT_CAP, Episodes, figures
 from isaac_eval.scoring.stepper import Slot, Stepper
 from isaac_eval.settings import NOMINAL, STRESS, EvalSettings, Scenario
 from isaac_eval.spaces import EnvSpec
 from isaac_eval.store.checkpoint import Checkpoint
-from isaac_eval.store.records import Statistics
+from isaac_eval.store.records import Idle, Statistics
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trees import Tree, fingerprint
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_CAP = 27_000  # steps: half an hour of Atari
+_IDLE_EPISODES = 16  # at most
 _GPU_SLOTS, _GPU_ENVS = 16, 1024  # at most, under eval.batch=auto
 _CPU_SIMULATORS = 4  # at most, under eval.batch=auto: with more, their torch parts queue for the GIL
 _TRIALS = 32  # at once, since each may need a simulator of its own
@@ -121,8 +122,13 @@ class Evaluator:
     def max_steps(self, scenario: str = NOMINAL) -> int:
         return self._max_steps_in(self.stepper(scenario))
 
+    @property
+    def is_capped(self) -> bool:
+        """Whether eval.max_steps may end an episode before the task would."""
+        return self.max_steps() < (self.spec.episode_length or DEFAULT_CAP)
+
     def _max_steps_in(self, stepper: Stepper) -> int:
-        return self._settings.max_steps or stepper.env.spec.episode_length or _DEFAULT_CAP
+        return self._settings.max_steps or stepper.env.spec.episode_length or DEFAULT_CAP
 
     def verify(self, checkpoint: Checkpoint) -> StagedWeights:
         """Raises InvalidCheckpoint, and changes nothing."""
@@ -130,7 +136,7 @@ class Evaluator:
 
     def figures(self, episodes: Episodes, scenario: str = NOMINAL, checkpoint: Checkpoint | None = None) -> Statistics:
         """Of episodes that were played here, with a warning for each check that the env has failed."""
-        measured = figures(episodes)
+        measured = figures(episodes, self._settings.max_steps)
         found = {
             "cut_short": cut_short(episodes, self.stepper(scenario).env.spec.episode_length),
             "unrepeatable": self._repeats.finding,
@@ -164,6 +170,25 @@ class Evaluator:
                 pass
         assert rollout.result
         return rollout.result
+
+    def play_idle(self, pause: Pause = _never_rest) -> Idle:
+        """A few nominal episodes of a policy that does nothing, from the starts of a first score."""
+        if not self.can_batch:
+            self.batch.clear()
+        settings, nominal = self._settings, self.stepper()
+        rollout = Rollout(NO_WEIGHTS, min(_IDLE_EPISODES, settings.episodes), settings.seed)
+        with isolated(self.device):
+            stepper = Stepper(nominal.env, idle_policy(nominal.policy, self.spec), True, None)
+
+            def play() -> Iterator[bool]:
+                rollout.result = yield from play_rounds(rollout, stepper.slots[0], self.max_steps())
+
+            players = [play()]
+            next(players[0])
+            while step_together(stepper, players, self.timer, pause):
+                pass
+        assert rollout.result
+        return as_idle(figures(rollout.result))
 
     def play_all(self, rollouts: Sequence[Rollout], threads: int, pause: Pause = _never_rest) -> None:
         """Until each has its result."""

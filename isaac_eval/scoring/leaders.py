@@ -1,14 +1,17 @@
-"""The work that only the leading checkpoints get: scenarios under eval.stress_top, and margins that rank."""
+"""The work that waits until nothing else does: the leaders' scenarios and margins, and the score of doing nothing."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Callable
 
 from isaac_eval.errors import UsageError
 from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.scoring.idle import needs_idle_score
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
-from isaac_eval.scoring.rank_by import RankBy
+from isaac_eval.scoring.rank_by import RankBy, check_rank_by
+from isaac_eval.scoring.rollout import Pause
 from isaac_eval.scoring.survival.margins import Margins, obstacle
 from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import EvalSettings
@@ -20,39 +23,50 @@ class _MoreUrgent(Exception):
 
 
 class Leaders:
-    def __init__(self, evaluator: Evaluator, ledger: Ledger, pace: Pace, settings: EvalSettings) -> None:
+    """`only_one_file`: the job is one checkpoint, so there is no race to finish."""
+
+    def __init__(
+        self, evaluator: Evaluator, ledger: Ledger, pace: Pace, settings: EvalSettings, only_one_file: bool
+    ) -> None:
         self._evaluator, self._ledger, self._pace, self._seed = evaluator, ledger, pace, settings.seed
+        self._only_one_file = only_one_file
+        ledger.needs_idle = needs_idle_score(evaluator.spec)
+        check_rank_by(settings.rank_by, lambda: evaluator.spec.task)
         self._axis = AXES.get(RankBy.parse(settings.rank_by).axis)
         if self._axis and (cause := obstacle(self._axis, evaluator)):
             raise UsageError(f"eval.rank_by={settings.rank_by} cannot be measured: {cause}. Rank by something else.")
 
     def work(self, announce: Callable[[str], None], is_wanted_elsewhere: Callable[[], bool]) -> bool:
-        """For when nothing else is to be played. False if there was nothing to do.
-
-        A margin that is interrupted starts over later. All checkpoints meet the same seeds.
-        """
-        if self._ledger.stress_leaders():
-            return True
-        owed = self._ledger.race.lacking_margin()
-        if not (self._axis and owed):
-            return False
-        first = owed[0].first
+        """Does one piece of it, and returns False if none was left. A piece that is interrupted starts over later."""
 
         def pause(gpu_seconds: float) -> None:
             self._pace.pause(gpu_seconds)
             if is_wanted_elsewhere():
                 raise _MoreUrgent
 
+        with contextlib.suppress(_MoreUrgent):
+            if self._only_one_file:
+                return self._score_idle(pause)
+            return self._ledger.stress_leaders() or self._score_idle(pause) or self._measure_margin(announce, pause)
+        return True
+
+    def _score_idle(self, pause: Pause) -> bool:
+        if not self._ledger.lacks_idle:
+            return False
+        self._ledger.add_idle(self._evaluator.play_idle(pause))
+        return True
+
+    def _measure_margin(self, announce: Callable[[str], None], pause: Pause) -> bool:
+        owed = self._ledger.race.lacking_margin()
+        if not (self._axis and owed):
+            return False
+        first = owed[0].first
         if checkpoint := self._ledger.fetch(first["weights"]):
             announce(first["checkpoint"])
-            # Not the seeds of `isaac-eval margins`, whose figure must owe nothing to the luck that chose the best.
-            trials = Trials(
-                self._evaluator, self._evaluator.verify(checkpoint), f"ranking {self._seed}", self._pace.threads, pause
-            )
-            try:
-                self._ledger.margins.add(
-                    first["weights"], first["checkpoint"], Margins(trials, [self._axis]).measure()[self._axis.name]
-                )
-            except _MoreUrgent:
-                return True
+            # All checkpoints meet the same seeds. They are not those of `isaac-eval margins`, whose figure must owe
+            # nothing to the luck that chose the best.
+            weights = self._evaluator.verify(checkpoint)
+            trials = Trials(self._evaluator, weights, f"ranking {self._seed}", self._pace.threads, pause)
+            margin = Margins(trials, [self._axis]).measure()[self._axis.name]
+            self._ledger.margins.add(first["weights"], first["checkpoint"], margin)
         return True

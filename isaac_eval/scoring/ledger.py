@@ -16,19 +16,23 @@ from isaac_eval.scoring.best_keeper import BestKeeper
 from isaac_eval.scoring.copies import Copies
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.rank_by import ConstantReward, RankBy
+from isaac_eval.scoring.recheck import Recheck
 from isaac_eval.scoring.takeover import change_of_terms, refuse_foreign_best, secure_best, update_old_folder
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.files import remove_drafts
+from isaac_eval.store.idle_scores import add_idle, read_idle
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.margins import LeadersMargins
-from isaac_eval.store.records import BestRecord, Leader, Provenance, Result, ScoreLine, is_nominal_score
+from isaac_eval.store.records import BestRecord, Idle, Leader, Provenance, Result, ScoreLine, is_nominal_score
 from isaac_eval.store.results import Conditions, RunResults, file_version, with_scenarios
 from isaac_eval.store.results_writer import ResultsWriter
 from isaac_eval.store.same_run import SameRunCheck
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import SeenFiles, Signature
+from isaac_eval.store.working import why_not_working
+from isaac_eval.task_spec import TaskSpec
 from isaac_eval.trees import fingerprint
 
 log = logging.getLogger(__name__)
@@ -45,6 +49,7 @@ class Ledger:
         scenarios: Mapping[str, Scenario],
         identify: Callable[[Checkpoint], str],
         provenance: Provenance | None = None,
+        recheck: Recheck | None = None,
     ) -> None:
         out = run.out
         refuse_foreign_best(out)
@@ -64,7 +69,9 @@ class Ledger:
         self._results = results = RunResults(out)
         self._incumbents: set[str] = set()  # the best so far, while it lacks the scores that rank
         self._stressed: set[str] = set()  # those that play the scenarios, under eval.stress_top
-        self._read_results()
+        self.idle: Idle | None = None  # what doing nothing earns
+        self.needs_idle = False  # whether that has to be played
+        self._read_results(recheck)
         self.margins = LeadersMargins(out, *self.conditions.key, RankBy.parse(settings.rank_by).axis)
         self.race.margins = self.margins.by_weights
         if not run.only:
@@ -93,21 +100,40 @@ class Ledger:
         was_incomplete = not run.only and bool(found and "incomplete" in found["caveats"])
         self.settle(is_waiting=was_incomplete or results.has_unscored(self.conditions))
 
-    def _read_results(self) -> None:
-        """In one pass, unless the race turns out to need another start than the usual one."""
+    def _read_results(self, recheck: Recheck | None) -> None:
+        """Fills the race: in one pass, unless it turns out to need another start than the usual one."""
         self._start_race(None)
         self._results.refresh(self._enter_in_race)
-        rescored = self._results.times_rescored(self.settings_id)
-        rescored += self._settings.rescore and self.settings_id in self._results.scored_settings()
-        if rescored:
+        if rescored := self._results.times_rescored(self.settings_id):
             self.conditions = self.conditions._replace(rescored=rescored)
             self._replay(None)
+        if self.newest:
+            self.idle = self.race.idle = read_idle(self._run.out, *self.conditions.key)
+        was_scored = self.settings_id in self._results.scored_settings()
+        if was_scored and (self._settings.rescore or (recheck and not self._still_holds(recheck))):
+            self.conditions, self.idle = self.conditions._replace(rescored=rescored + 1), None
+            self._start_race(None)
         self._follow_reward()
         self.race.check_metric()
+
+    def _still_holds(self, recheck: Recheck) -> bool:
+        """Whether the stored scores stand, going by the best of them whose weights can still be found."""
+        if not (self.newest and recheck.is_due(self.newest, self.idle)):
+            return True
+        found, leading = self._results.best, self.race.leading(len(self.race.weights()))
+        stored = {line["weights"]: line for line in self.results() if is_nominal_score(line)}
+        for weights in [*([found["weights"]] if found else []), *(each.first["weights"] for each in leading)]:
+            if weights in stored and (checkpoint := self.copies.find(weights)):
+                finding = recheck.of(stored[weights], checkpoint)
+                if finding.idle:
+                    self.add_idle(finding.idle)
+                return finding.holds
+        return False
 
     def _start_race(self, constant_reward: float | None) -> None:
         settings = self._settings if constant_reward is None else dataclasses.replace(self._settings, rank_by="length")
         self.race = Race(settings, self.scenarios, self._rule)
+        self.race.idle = self.idle
         self._constant_reward, self._reward = constant_reward, ConstantReward()
 
     def _replay(self, constant_reward: float | None) -> None:
@@ -161,6 +187,17 @@ class Ledger:
     @property
     def scored(self) -> int:
         return len(self._results.scores(self.conditions))
+
+    @property
+    def lacks_idle(self) -> bool:
+        return self.needs_idle and self.scored > 0 and not self.idle
+
+    def add_idle(self, idle: Idle) -> None:
+        self.idle = self.race.idle = idle
+        add_idle(self._run.out, *self.conditions.key, idle)
+
+    def not_working_note(self, score: ScoreLine) -> str:
+        return why_not_working(score, TaskSpec.of(score), self.idle, self._settings.rank_by)
 
     def transfer_note(self) -> str:
         return self._results.transfer_note(self.conditions)
@@ -280,7 +317,7 @@ class Ledger:
     def _is_owing(self, leader: Leader | None) -> bool:
         """Whether work is owed besides the files that wait for this scorer."""
         if not self._run.only:
-            leaders_owed = self._unstressed_leaders() or self.race.lacking_margin()
+            leaders_owed = self._unstressed_leaders() or self.race.lacking_margin() or self.lacks_idle
             return any(map(self.missing, self._unscored)) or bool(self.race.next_retest() or leaders_owed)
         # A scorer of one file does none of the rest, and the run may have been scored with other budgets and scenarios.
         found, has_fewer_scenarios = self._found, self.scenarios != self._shown_scenarios()

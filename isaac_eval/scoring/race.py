@@ -13,20 +13,23 @@ from dataclasses import replace
 from typing import Collection, Mapping, NamedTuple
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.scoring import rank_by as ranking
 from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine
 from isaac_eval.scoring.rank_by import RankBy
-from isaac_eval.scoring.statistics import RATES, Pool
+from isaac_eval.scoring.statistics import Pool
 from isaac_eval.settings import NOMINAL, EvalSettings
-from isaac_eval.store.axes import AXES, axis_named
-from isaac_eval.store.records import Contender, Leader, Margin, Measurement, Purpose, reported
+from isaac_eval.store.axes import AXES
+from isaac_eval.store.records import Contender, Idle, Leader, Margin, Measurement, Purpose, means, reported
+from isaac_eval.store.working import diverges, why_not_working
+from isaac_eval.task_spec import TaskSpec
 
 log = logging.getLogger(__name__)
 
 # Optimal computing budget allocation says 1. In simulated races, less leaves more episodes to find a better one.
 _LEADERS_SHARE = 0.7
+_MOSTLY = 0.5  # of its episodes
 _MARGINS = 3  # leading checkpoints that get one, unless eval.stress_top says
 _NEARLY_AS_GOOD = 0.2  # of the leader's return: one that stands still has wide margins, and must not win by them
-VELOCITY_METRICS = ("tracking", "velocity_error", "yaw_rate_error", "cost_of_transport", "torque_saturation")
 
 
 class Retest(NamedTuple):
@@ -37,20 +40,14 @@ class Retest(NamedTuple):
 
 
 def check_rank_by(rank_by: str) -> None:
-    """Refuse what no task reports. Which reward terms a task has shows only in its first score."""
-    known = ["return", "length", *RATES, "success_rate", *VELOCITY_METRICS]
-    parsed = RankBy.parse(rank_by)
-    if parsed.axis and parsed.sign > 0:
-        axis_named(parsed.axis, f"eval.rank_by={rank_by}")
-        return
-    if not parsed.is_worst and parsed.name not in known and not parsed.name.startswith("reward/"):
-        offer = suggest(parsed.name, [*known, "worst", "reward/TERM", "margin/AXIS"])
-        raise UsageError(f"eval.rank_by={rank_by} names nothing that a score has. {offer}")
+    """For a caller that has no env yet."""
+    ranking.check_rank_by(rank_by, TaskSpec)
 
 
 class Race:
+    """The checkpoints that may be the best, with their episodes so far. `rule` goes into best.json."""
+
     def __init__(self, settings: EvalSettings, scenarios: Collection[str], rule: str = "") -> None:
-        check_rank_by(settings.rank_by)
         self._settings = settings
         self._rank_by = RankBy.parse(settings.rank_by)
         self._rule = rule
@@ -60,6 +57,8 @@ class Race:
         self._comparison = Comparison(settings.tolerance, can_retest=settings.retest_episodes > 0 and settings.keep > 1)
         self._spent = 0
         self.margins: Mapping[str, Margin] = {}  # by weights, on the axis that ranks
+        self.idle: Idle | None = None  # what doing nothing earns, once that is known
+        self._task = TaskSpec()
         self._lacking: Measurement | None = None  # the first line without the metric that ranks
         self._warned = False
 
@@ -76,6 +75,9 @@ class Race:
         if result.get("purpose") == "race":
             self._spent += result["episodes"]
         entrant = self._entrants.get(weights)
+        if entrant and scenario == NOMINAL and diverges(result["metrics"]):
+            self._task = TaskSpec.of(result)
+            entrant.divergence = max(entrant.divergence, result["metrics"]["diverged_rate"])
         if entrant and result.get("purpose") == "confirm":
             entrant.confirmations[scenario] = result
             entrant.retested = True
@@ -125,8 +127,9 @@ class Race:
         exempt = {each.firsts[NOMINAL]["weights"] for each in leading if not self._is_complete(each)}
         safe = {entrant.first["weights"] for entrant in self._best_measured()[: math.ceil(keep / 3)]}
 
-        def claim(key: str) -> tuple[bool, bool, tuple[float, float]]:
-            return key in safe, self._is_complete(entrants[key]), comparison.by_hope(entrants[key])
+        def claim(key: str) -> tuple[bool, bool, bool, tuple[float, float]]:
+            entrant = entrants[key]
+            return key in safe, entrant.divergence < _MOSTLY, self._is_complete(entrant), comparison.by_hope(entrant)
 
         for key in sorted((key for key in entrants if key not in exempt), key=claim)[:-keep]:
             dropped = entrants.pop(key)
@@ -151,14 +154,25 @@ class Race:
         return len(entrant.pools) == len(self.scenarios)
 
     def _field(self) -> list[Entrant]:
-        return [entrant for entrant in self._entrants.values() if self._is_complete(entrant)]
+        return self._without_divergers([entrant for entrant in self._entrants.values() if self._is_complete(entrant)])
+
+    def _without_divergers(self, entrants: list[Entrant]) -> list[Entrant]:
+        """One that diverges gives way to any that works. To one that does not, only if it mostly diverges."""
+        sound = [entrant for entrant in entrants if not entrant.divergence]
+        if len(sound) == len(entrants) or any(map(self._works, sound)):
+            return sound
+        return [entrant for entrant in entrants if entrant.divergence < _MOSTLY] or entrants
+
+    def _works(self, entrant: Entrant) -> bool:
+        return not why_not_working(entrant.firsts[NOMINAL], self._task, self.idle, self._settings.rank_by)
 
     def leader(self) -> Entrant | None:
         return self._comparison.leader(self._field())
 
     def leading(self, count: int) -> list[Entrant]:
         """The leader, and the highest with no scenario. Where the worst scenario ranks, the leader is one more."""
-        leader, scored = self.leader(), [each for each in self._entrants.values() if NOMINAL in each.pools]
+        leader = self.leader()
+        scored = self._without_divergers([each for each in self._entrants.values() if NOMINAL in each.pools])
         ahead = sorted(
             scored, key=lambda each: (each is leader and not self._rank_by.is_worst, each.pools[NOMINAL].mean)
         )[::-1][:count]
@@ -254,6 +268,10 @@ class Race:
             "selection": self._selection(leader),
             "rivals": [self._selection(rival) for rival in rivals],
         }
+        if leader.scenario != NOMINAL:
+            best["nominal"] = means(leader.firsts[NOMINAL])
+        if self.idle:
+            best["idle"] = self.idle
         if by_margin:
             best["margin"] = self.margins[leader.first["weights"]]
         return {**best, "rule": self._rule} if self._rule else best

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Callable, Literal, NamedTuple
 
-from isaac_eval.store.axes import PREFIX
+from isaac_eval.errors import UsageError, suggest
+from isaac_eval.scoring.statistics import RATES
+from isaac_eval.store.axes import PREFIX, axis_named
 from isaac_eval.store.records import Statistics
+from isaac_eval.task_spec import TaskSpec
 
 _FIGURES: tuple[Literal["mean", "std", "min", "max"], ...] = ("mean", "std", "min", "max")
 _ROUNDING = 1e-5  # of a return that is summed in float32
 
 
 class RankBy(NamedTuple):
+    """eval.rank_by, parsed."""
+
     name: str  # return, worst, length or a metric
     sign: int  # -1 prefers the lowest
 
@@ -40,6 +45,23 @@ class RankBy(NamedTuple):
         if self.name in line["metrics"]:
             return line["metrics"][self.name], line["metrics_std"][self.name]
         return None  # and not 0, which would beat every real value of a penalty
+
+
+def check_rank_by(rank_by: str, task: Callable[[], TaskSpec]) -> None:
+    """Refuses a figure that the task does not report. Which reward terms it has shows only in its first score.
+
+    `task` is called only for a name that is none of every score's own.
+    """
+    known, parsed = ["return", "length", *RATES, "success_rate"], RankBy.parse(rank_by)
+    if parsed.axis and parsed.sign > 0:
+        axis_named(parsed.axis, f"eval.rank_by={rank_by}")
+        return
+    if parsed.is_worst or parsed.name in known or parsed.name.startswith("reward/"):
+        return
+    own = [metric.name for metric in task().metrics]
+    if parsed.name not in own:
+        offer = suggest(parsed.name, [*known, *own, "worst", "reward/TERM", "margin/AXIS"])
+        raise UsageError(f"eval.rank_by={rank_by} names nothing that a score has. {offer}")
 
 
 class ConstantReward:

@@ -30,9 +30,11 @@ from isaac_eval.store.records import (
     BestRecord,
     Identity,
     Result,
+    ScoreLine,
     ScorerSummary,
     ScoreSettings,
     is_first_score,
+    is_nominal_score,
     named,
 )
 from isaac_eval.store.seen import Signature
@@ -82,13 +84,14 @@ class Scorer:
         self._refills = not polling
         self._scores = ScoreQueue(evaluator, ledger, self._watcher, settings, is_prompt)
         self._retests = Retests(settings.seed, evaluator.spec.num_envs, self._fetch)
-        self._leaders = Leaders(evaluator, ledger, pace, settings)
+        self._leaders = Leaders(evaluator, ledger, pace, settings, bool(run.only))
         self._threads, self._next_look = 0, 0.0
         self._lag = LagWatch(settings.target_lag, this_process()["started"], pace.hindrance)
         self._any_scored = not run.only and ledger.scored > 0
         self._at_rest = False  # the last step found no work, so the race has not moved
         self._status = StatusUpdates(ledger, reporter, self._backlog)
         self._best: BestRecord | None = None
+        self._only_score: ScoreLine | None = None  # the nominal one, if the job is one file
 
     @functools.cached_property
     def _collapses(self) -> CollapseWatch:
@@ -140,7 +143,7 @@ class Scorer:
             self._status.announce("waiting")
             return False
         worked = self._plan_retests() or pulled
-        if not (worked or self._watcher.backlog or self._run.only):
+        if not (worked or self._watcher.backlog):
             worked = self._leaders.work(functools.partial(self._status.announce, "measuring"), self._has_news)
         self._settle()
         self._announce_work(worked)
@@ -233,6 +236,7 @@ class Scorer:
                 if is_first_score(earlier) and earlier["weights"] == weights:
                     log.info("These weights already have a score under these settings:")
                     self._reporter.recalled(earlier)
+                    self._note_score(earlier)
         self._any_scored = self._any_scored or not ledger.missing(weights)
         self._scores.add(arrival, self._width)
 
@@ -309,8 +313,13 @@ class Scorer:
         self._ledger.add(result)
         if result["kind"] == "score" and result.get("scenario", NOMINAL) == NOMINAL:
             self._counts[result["status"]] += 1
+        self._note_score(result)
         self._reporter.result(result)
         self._status.recount()
+
+    def _note_score(self, result: Result) -> None:
+        if self._run.only and is_nominal_score(result):
+            self._only_score = result
 
     def _backlog(self) -> int:
         return self._watcher.backlog + max(0, len(self._scores.weights()) - 1)
@@ -325,6 +334,7 @@ class Scorer:
             "scored": ledger.scored,
             "best": best,
             "transfer": "" if best else ledger.transfer_note(),
+            "not_working": ledger.not_working_note(self._only_score) if self._only_score else "",
             "out": str(self._run.out.root),
             "suffix": self._run.out.suffix,
             "cost": self._pace.cost(),

@@ -4,59 +4,73 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Mapping, Sequence
 
 import numpy as np
 from scipy import special
 
-from isaac_eval.store.records import Spread, Statistics
+from isaac_eval.store.records import BAD_ACTION_RATE, Spread, Statistics
+from isaac_eval.task_spec import TaskSpec
 
 ENDINGS = ("terminated", "timed out", "capped", "diverged")
 RATES = ("fall_rate", "timeout_rate", "capped_rate", "diverged_rate")
+DEFAULT_CAP = 27_000  # steps, for a task that has no limit of its own: half an hour of Atari
 
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """One entry for each episode, in every array."""
+    """Episodes that were played. Every array has one entry for each."""
 
     returns: np.ndarray
     lengths: np.ndarray
     endings: np.ndarray  # indices into ENDINGS
     metrics: Mapping[str, np.ndarray]
     can_fall: bool = True  # False only where the task says that nothing but time ends an episode
+    limit: int | None = None  # the task's own, in steps
+    task: TaskSpec = field(default_factory=TaskSpec)
 
     @classmethod
     def joined(cls, parts: Sequence[Episodes]) -> Episodes:
         names = dict.fromkeys(name for part in parts for name in part.metrics)
-        return cls(
-            np.concatenate([part.returns for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
-            np.concatenate([part.endings for part in parts]),
-            {
+        return replace(
+            parts[0],
+            returns=np.concatenate([part.returns for part in parts]),
+            lengths=np.concatenate([part.lengths for part in parts]),
+            endings=np.concatenate([part.endings for part in parts]),
+            metrics={
                 name: np.concatenate([part.metrics.get(name, np.zeros(len(part.returns))) for part in parts])
                 for name in names
             },
-            parts[0].can_fall,
         )
 
     def count(self, ending: str) -> int:
         return int((self.endings == ENDINGS.index(ending)).sum())
 
     def rates(self) -> dict[str, np.ndarray]:
-        """1 or 0 for each episode, by how it ended."""
+        """1 or 0 for each episode, by how it ended. One that diverged has not stayed up, so it is also a fall."""
         rates = {rate: (self.endings == index).astype(float) for index, rate in enumerate(RATES)}
         if "success_rate" in self.metrics:  # an episode that ends because it succeeded has not fallen
             rates["fall_rate"] *= self.metrics["success_rate"] == 0
+        rates["fall_rate"] += rates["diverged_rate"]
         return rates
 
     def lost(self) -> np.ndarray:
         """Whether each fell or diverged."""
-        rates = self.rates()
-        return rates["fall_rate"] + rates["diverged_rate"] > 0
+        return self.rates()["fall_rate"] > 0
+
+    def cut_short(self) -> np.ndarray:
+        """Whether eval.max_steps ended each before the task would have."""
+        return (self.endings == ENDINGS.index("capped")) & (self.lengths < (self.limit or DEFAULT_CAP))
+
+    def longest(self, cap: int | None = None) -> float:
+        """The most steps that an episode could have lasted, as far as that is known."""
+        if self.count("timed out") or self.count("capped"):
+            return float(self.lengths.max())
+        return float(max(self.lengths.max(), min(self.limit or math.inf, cap or math.inf)))
 
     def ended_early(self) -> np.ndarray | None:
-        """None where none did, and none can."""
+        """Whether each was terminated or diverged. None where none was, and none can be."""
         early = np.isin(self.endings, [ENDINGS.index("terminated"), ENDINGS.index("diverged")])
         return early if self.can_fall or early.any() else None
 
@@ -87,12 +101,18 @@ def _allowing_for_rare_endings(values: np.ndarray, ended_early: np.ndarray) -> l
     """
     whole, early = values[~ended_early], values[ended_early]
     further = [whole.mean(), whole.mean() / 2, *([early.mean()] if len(early) else [])] if len(whole) else []
+    return _spanning(values, further)
+
+
+def _spanning(values: np.ndarray, further: Sequence[float]) -> list[float]:
+    """The span of the t-intervals of the sample, and of the sample with any one of these further values."""
     samples = [values, *(np.append(values, value) for value in further)]
     bounds = [bound for each in samples for bound in interval(float(each.mean()), _std(each), len(each)) or ()]
     return [min(bounds), max(bounds)]
 
 
 def describe(values: np.ndarray, ended_early: np.ndarray | None = None) -> Spread:
+    """The mean of a figure over episodes, its spread and its 95% interval."""
     mean, std = float(values.mean()), _std(values)
     bounds = interval(mean, std, len(values))
     if bounds and ended_early is not None:
@@ -100,14 +120,25 @@ def describe(values: np.ndarray, ended_early: np.ndarray | None = None) -> Sprea
     return {"mean": mean, "std": std, "min": float(values.min()), "max": float(values.max()), "ci95": bounds}
 
 
-def figures(episodes: Episodes) -> Statistics:
-    """The measured part of a line of results.jsonl."""
+def describe_lengths(episodes: Episodes, cap: int | None = None) -> Spread:
+    """As `describe`, but a length has known ends: the further episode lasts one step, or as long as any can."""
+    lengths, longest = episodes.lengths.astype(float), episodes.longest(cap)
+    spread = describe(lengths)
+    if spread["ci95"]:
+        ends = [end for end in (1.0, longest) if end < math.inf] if episodes.ended_early() is not None else []
+        low, high = _spanning(lengths, ends)
+        spread["ci95"] = [max(low, min(1.0, spread["min"])), min(high, longest)]
+    return spread
+
+
+def figures(episodes: Episodes, cap: int | None = None) -> Statistics:
+    """The measured part of a line of results.jsonl. `cap` is eval.max_steps."""
     metrics = episodes.rates()
     metrics.update({name: values for name, values in episodes.metrics.items() if np.isfinite(values).all()})
     return {
         "episodes": len(episodes.returns),
         "return": describe(episodes.returns, episodes.ended_early()),
-        "length": describe(episodes.lengths.astype(float), episodes.ended_early()),
+        "length": describe_lengths(episodes, cap),
         "metrics": {name: float(values.mean()) for name, values in metrics.items()},
         "metrics_std": {name: _std(values) for name, values in metrics.items()},
         "capped": episodes.count("capped"),
@@ -123,8 +154,12 @@ def cautions(episodes: Episodes) -> dict[str, str]:
     capped, diverged = episodes.count("capped"), episodes.count("diverged")
     if capped:
         found["capped"] = f"{capped} of {total} episodes were capped before they ended; eval.max_steps sets the cap."
-    if diverged:
-        found["diverged"] = f"The physics diverged in {diverged} of {total} episodes; each counts up to that step."
+    if bad_actions := int(np.sum(episodes.metrics.get(BAD_ACTION_RATE, 0))):
+        found["diverged"] = (
+            f"The actions were not finite in {bad_actions} of {total} episodes; each is a fall."
+        )
+    elif diverged:
+        found["diverged"] = f"The physics diverged in {diverged} of {total} episodes; each is a fall at that step."
     if total == 1:
         found["no_interval"] = "One episode gives no interval; raise eval.episodes."
     elif np.ptp(episodes.returns) <= 1e-9 * np.abs(episodes.returns).max():

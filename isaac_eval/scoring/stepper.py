@@ -120,7 +120,7 @@ class Stepper:
         self._count(self._staged.observe())
 
     def _count(self, step: Step) -> None:
-        self.tally.add(step)
+        self.tally.add(step, self._actions)
         self.loop.observe(step.observation)
 
     def _start_all(self, seed: int) -> None:

@@ -45,7 +45,7 @@ def change_of_terms(found: BestRecord, conditions: Conditions, rank_by: str, rul
     if before != now:
         return "the best under these settings, which differ from the last ones"
     if found.get("rescored", 0) != conditions.rescored:
-        return "chosen by new scores, and no longer by those from before eval.rescore"
+        return "chosen by new scores, and no longer by the earlier ones"
     if rank_by != ("return" if "constant_reward" in found else found["rank_by"]):
         return f"chosen by {rank_by}, no longer by {found['rank_by']}"
     if found.get("rule", "") != rule:

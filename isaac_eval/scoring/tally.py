@@ -10,7 +10,8 @@ from torch import Tensor
 
 from isaac_eval.envs.protocol import Step
 from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.spaces import EnvSpec
+from isaac_eval.spaces import Continuous, EnvSpec
+from isaac_eval.store.records import BAD_ACTION_RATE
 
 
 class Tally:
@@ -28,19 +29,26 @@ class Tally:
         # The reward and then its terms, by the terms' names: an env may report some only at times.
         self._sums: dict[tuple[str, ...], Tensor] = {}
         self._outcomes: dict[str, Tensor] = {}
+        # A sum over the episode is not finite if any action was not, even where the env carries on regardless.
+        space = spec.action_space
+        self._action_sums = self._zeros(torch.float32, len(space.low) if isinstance(space, Continuous) else 0)
 
     def _zeros(self, dtype: torch.dtype, *leading: int) -> Tensor:
         return torch.zeros(*leading, self._spec.rows, dtype=dtype, device=self._spec.device)
 
     def start(self, envs: int, block: slice = slice(None)) -> None:
         """Begin an episode in the first so many envs of this block. The rest of the block counts for nothing."""
-        for tensor in (self.alive, self._terminated, self._lengths, *self._sums.values(), *self._outcomes.values()):
-            tensor.unflatten(-1, (self._spec.num_envs, -1))[..., block, :] = 0
+        counts = self.alive, self._terminated, self._lengths, self._action_sums
+        for tensor in (*counts, *self._sums.values(), *self._outcomes.values()):
+            tensor.unflatten(-1, (self._spec.num_envs, self._spec.num_agents))[..., block, :] = 0
         self.active[block] = False
         self.alive.view(self._spec.num_envs, -1)[block][:envs] = True
         self.active[block][:envs] = True
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, actions: Tensor | None = None) -> None:
+        """Counts one step, and the actions that led to it."""
+        if actions is not None and len(self._action_sums):
+            torch.where(self.alive, self._action_sums + actions.t(), self._action_sums, out=self._action_sums)
         names = tuple(step.terms)
         if names not in self._sums:
             self._sums[names] = self._zeros(torch.float64, 1 + len(names))
@@ -94,8 +102,13 @@ class Tally:
         endings = np.full(envs, ENDINGS.index("timed out"))
         endings[by_env(self._terminated).any(axis=1)] = ENDINGS.index("terminated")
         endings[by_env(self.alive).any(axis=1)] = ENDINGS.index("capped")
-        endings[outcomes.pop("diverged").any(axis=1)] = ENDINGS.index("diverged")
+        had_bad_action = by_env(~self._action_sums.isfinite().all(dim=0)).any(axis=1)
+        diverged = outcomes.pop("diverged").any(axis=1) | had_bad_action
+        endings[diverged] = ENDINGS.index("diverged")
+        if diverged.any():
+            metrics[BAD_ACTION_RATE] = had_bad_action.astype(float)
         if "success" in outcomes:
             metrics["success_rate"] = (outcomes.pop("success") > 0).mean(axis=1)
         metrics.update({name: values.mean(axis=1) for name, values in outcomes.items()})
-        return Episodes(returns, by_env(self._lengths).max(axis=1).astype(int), endings, metrics, self._spec.can_fall)
+        lengths, spec = by_env(self._lengths).max(axis=1).astype(int), self._spec
+        return Episodes(returns, lengths, endings, metrics, spec.can_fall, spec.episode_length, spec.task)

@@ -17,7 +17,10 @@ Purpose = Literal["race", "confirm"]
 MissStatus = Literal["rejected", "skipped"]
 Outcome = Literal["passed", "failed", "undecided"]
 VerdictKind = Literal["ship", "do_not_ship", "best_so_far", "not_checked"]
-Caveat = Literal["incomplete", "transfer", "stress"]
+Caveat = Literal["not_working", "incomplete", "transfer", "stress"]
+
+# The metric for the share of episodes with an action that was not finite. A result has it if any episode diverged.
+BAD_ACTION_RATE = "bad_action_rate"
 
 
 class Spread(TypedDict):
@@ -31,13 +34,15 @@ class Spread(TypedDict):
 _HasReturn = TypedDict("_HasReturn", {"return": Spread})  # a class cannot spell this key
 
 
-class _Means(_HasReturn):
+class Means(_HasReturn):
+    """The figures of some episodes that a best keeps."""
+
     episodes: int
     length: Spread
     metrics: dict[str, float]
 
 
-class Statistics(_Means):
+class Statistics(Means):
     """All that is computed from the episodes."""
 
     metrics_std: dict[str, float]
@@ -45,6 +50,14 @@ class Statistics(_Means):
     diverged: int
     return_quantiles: list[float]
     warnings: dict[str, str]
+
+
+class Idle(TypedDict):
+    """What a policy that does nothing earns. Its figures go by name: return, length, and each metric."""
+
+    episodes: int
+    means: dict[str, float]
+    stds: dict[str, float]
 
 
 class Named(TypedDict):
@@ -178,7 +191,7 @@ Measurement = Union[ScoreLine, RetestLine]
 Result = Union[ScoreLine, RetestLine, MissLine]  # comparing `status` or `kind` narrows it
 
 
-class Reported(Headline, _Means):
+class Reported(Headline, Means):
     """The part of a line that best.json copies."""
 
     scenario: str
@@ -272,6 +285,8 @@ class _BestOptions(_Rescored, Provenance, total=False):
     rule: str
     scenarios: dict[str, dict[str, object]]
     constant_reward: float  # of each step; it is why `rank_by` is length
+    idle: Idle  # where the task's own metrics do not tell
+    nominal: Means  # its first score with no scenario, where it was chosen under one
     margin: Margin  # that `rank_by` names, once it has been measured
 
 
@@ -315,6 +330,7 @@ class ScorerSummary(TypedDict):
     scored: int
     best: BestRecord | None
     transfer: str  # that caveat's note where there is no best to carry it, as for one file; or empty
+    not_working: str  # likewise
     out: str
     suffix: str
     cost: dict[str, float]
@@ -339,16 +355,17 @@ def named(line: Named) -> Named:
     }
 
 
-def reported(line: Reported) -> Reported:
+def means(line: Means) -> Means:
     return {
-        **named(line),
-        "scenario": line["scenario"],
         "episodes": line["episodes"],
         "return": line["return"],
         "length": line["length"],
         "metrics": line["metrics"],
-        "settings_id": line["settings_id"],
     }
+
+
+def reported(line: Reported) -> Reported:
+    return {**named(line), "scenario": line["scenario"], **means(line), "settings_id": line["settings_id"]}
 
 
 def as_stored(best: BestRecord) -> dict[str, object]:

@@ -16,13 +16,15 @@ from isaac_eval.store.invocation import diagnose_command, inferred_invocation, p
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
 from isaac_eval.store.margins import BestMargins, margins_of
-from isaac_eval.store.older import current_result
+from isaac_eval.store.older import current_figures, current_result
 from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.unscored import FileVersion, UnscoredFiles
 from isaac_eval.store.verdict import Evidence, verdict_on_best
+from isaac_eval.store.working import why_not_working
+from isaac_eval.task_spec import TaskSpec
 
 
 class Conditions(NamedTuple):
@@ -107,7 +109,7 @@ class RunResults:
             refuse_other_run(self._out)
         self.best = None
         with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):  # a best.json that is damaged
-            self.best = self._with_caveats(self._completed(cast(BestRecord, stored)))
+            self.best = self._with_caveats(self._completed(cast(BestRecord, current_figures(stored))))
 
     def add(self, result: Result) -> None:
         """For the scorer, in place of `refresh`: a full disk may keep its line from the file for a while."""
@@ -238,14 +240,15 @@ class RunResults:
     def judged(self, leader: Leader, owed: str, transfer: str | None = None) -> BestRecord:
         """With its file and its caveats. `owed` says what is left to do, and `transfer` is that note if it is known."""
         conditions = _conditions_of(leader)
+        if (newest := self.newest(conditions)) and "task_spec" in newest:
+            leader = {**leader, "task_spec": newest["task_spec"]}
         notes: dict[Caveat, str] = {
+            "not_working": _not_working(leader),
             "incomplete": owed and caveats.incomplete(owed, self.play_command(leader)),
             "transfer": self.transfer_note(conditions) if transfer is None else transfer,
             "stress": self._stress(leader, conditions) if "scenarios" in leader else "",
         }
         notes = {caveat: note for caveat, note in notes.items() if note}
-        if (newest := self.newest(conditions)) and "task_spec" in newest:
-            leader = {**leader, "task_spec": newest["task_spec"]}
         evidence = Evidence(
             notes,
             last_check(self._out, leader["weights"], leader.get("wiring", ""), leader["settings_id"]),
@@ -309,6 +312,12 @@ class RunResults:
     def _stress(self, leader: Leader, conditions: Conditions) -> str:
         lowest = min((score.mean for score in self.scores(conditions).values()), default=0.0)
         return caveats.stress(self._by_scenario(leader, conditions), conditions.scenarios, lowest)
+
+
+def _not_working(best: Leader) -> str:
+    if best["scenario"] != NOMINAL and "nominal" not in best:  # an older best, whose scenario may be hard on purpose
+        return why_not_working(best, TaskSpec(), None)
+    return why_not_working(best.get("nominal", best), TaskSpec.of(best), best.get("idle"), best["rank_by"])
 
 
 def _conditions_of(best: Leader) -> Conditions:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections import deque
 
-from isaac_eval.store.files import JsonLines
+from isaac_eval.store.files import JsonLines, encode_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import Result
 from isaac_eval.store.seen import signature_of
@@ -16,12 +17,13 @@ _MAX_UNWRITTEN = 1000
 
 
 class ResultsWriter:
-    """What a full disk refuses is held in memory, and written when there is room again."""
+    """Writes each result once. What a full disk refuses is held in memory, and written when there is room again."""
 
     def __init__(self, out: OutFolder) -> None:
         self._file = JsonLines(out.results)
         self._file.mend()
         self._unwritten: deque[Result] = deque()
+        self._begun: Result | None = None  # the last that was handed to the file
         self._failing = False
         self._size = self._size_now()
         self._was_changed = False
@@ -43,13 +45,29 @@ class ResultsWriter:
         self._unwritten.append(result)
         self.flush()
 
+    def _write_first(self) -> None:
+        """Moves the oldest result that is held to the file. Ctrl-C may come between any two of these lines."""
+        result = self._unwritten[0]
+        if result is not self._begun or not self._file_ends_with(result):
+            self.is_intact()
+            self._begun = result
+            self._file.append(result)
+        self._size = self._size_now()
+        self._unwritten.popleft()
+
+    def _file_ends_with(self, result: Result) -> bool:
+        line = encode_json(result)
+        if self._size_now() < len(line):
+            return False
+        with self._file.path.open("rb") as file:
+            file.seek(-len(line), os.SEEK_END)
+            return file.read() == line
+
     def flush(self) -> bool:
         """True if every result is on disk."""
         try:
             while self._unwritten:
-                self.is_intact()
-                self._size = self._file.append(self._unwritten[0])
-                self._unwritten.popleft()
+                self._write_first()
         except OSError as error:
             if not self._failing:
                 log.error(

@@ -6,9 +6,12 @@ import sys
 from typing import NamedTuple
 
 from isaac_eval.store.records import Measurement, Reported
+from isaac_eval.store.working import falls_in_words
 
 
 class ScorePoint(NamedTuple):
+    """A score's checkpoint and main figures. Points sort in the order of training."""
+
     frame: int
     epoch: int
     checkpoint: str
@@ -20,7 +23,9 @@ class ScorePoint(NamedTuple):
     high: float
     episodes: int = 0
     length: float = 0.0
-    fall_rate: float = 0.0
+    fall_rate: float = 0.0  # episodes that diverged count as falls
+    diverged_rate: float = 0.0
+    capped_rate: float = 0.0
 
     @classmethod
     def of(cls, line: Measurement) -> ScorePoint:
@@ -31,5 +36,12 @@ class ScorePoint(NamedTuple):
     def with_figures_of(self, line: Reported) -> ScorePoint:
         mean = float(line["return"]["mean"])
         low, high = map(float, line["return"]["ci95"] or (mean, mean))
-        length, fall_rate = float(line["length"]["mean"]), float(line["metrics"]["fall_rate"])
-        return ScorePoint(*self[:6], mean, low, high, int(line["episodes"]), length, fall_rate)
+        metrics = line["metrics"]
+        rates = map(float, (metrics["fall_rate"], metrics.get("diverged_rate", 0), metrics.get("capped_rate", 0)))
+        return ScorePoint(*self[:6], mean, low, high, int(line["episodes"]), float(line["length"]["mean"]), *rates)
+
+    @property
+    def falls(self) -> str:
+        """The fall rate in words."""
+        rates = {"fall_rate": self.fall_rate, "diverged_rate": self.diverged_rate, "capped_rate": self.capped_rate}
+        return falls_in_words(rates)

@@ -10,6 +10,7 @@ from isaac_eval.store.axes import AXES
 from isaac_eval.store.margins import in_words, narrowest
 from isaac_eval.store.records import Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
 from isaac_eval.store.score_point import ScorePoint
+from isaac_eval.store.working import percent
 from isaac_eval.terminal import number
 
 TITLES: dict[VerdictKind, str] = {
@@ -112,10 +113,15 @@ def _figures(evidence: Evidence) -> str:
     scenarios, sentences = dict(evidence.scenarios), []
     nominal = scenarios.pop(NOMINAL, None)
     if nominal and nominal.fall_rate < 0.5:
-        sentences.append(f"It falls in {nominal.fall_rate:.0%} of {nominal.episodes} episodes.")
+        if nominal.capped_rate:
+            sentences.append("Its episodes were capped before they ended, so they do not show how often it falls.")
+        else:
+            sentences.append(f"It falls in {percent(nominal.fall_rate)} of {nominal.episodes} episodes.")
     if scenarios:
         name, score = max(scenarios.items(), key=lambda each: (each[1].fall_rate, -each[1].mean))
-        figures = f"{score.fall_rate:.0%} falls and a return of {number(score.mean)}"
+        figures = f"{percent(score.fall_rate)} falls and a return of {number(score.mean)}"
+        if score.capped_rate:
+            figures += " before the cap"
         sentences.append(f"Its weakest scenario is {name}, with {figures}.")
     if evidence.margins and not _no_margin(evidence):
         axis = narrowest(evidence.margins)

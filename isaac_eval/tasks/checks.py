@@ -11,7 +11,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.base import Task
 
 _RESERVED = {"return", "worst", "length", "success", "diverged"}  # a score's own figures, as are these:
-_RESERVED |= {f"{kind}_rate" for kind in ("fall", "timeout", "capped", "diverged", "success")}
+_RESERVED |= {f"{kind}_rate" for kind in ("fall", "timeout", "capped", "diverged", "bad_action", "success")}
 
 
 def check_task(task: Task) -> tuple[int, list[str]]:

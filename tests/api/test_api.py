@@ -88,7 +88,7 @@ def test_the_drop_in_follows_a_folder_and_swaps_within_update_checkpoint_freq(tm
 
     def watched(env, actions):
         played.append(float(actions[0, 0]))
-        if len(played) == 100:  # the first score takes 80 steps, and the check that it repeats 5
+        if len(played) == 120:  # the first score takes 80 steps, the check that it repeats 5, and doing nothing 20
             toys.save_constant(run, 2, 0.75)
         return step(env, actions)
 
@@ -97,8 +97,8 @@ def test_the_drop_in_follows_a_folder_and_swaps_within_update_checkpoint_freq(tm
     options = {"evaluation": True, "dir_to_monitor": str(run / "nn"), "games_num": 200, "update_checkpoint_freq": 7}
     runner(**options).run({"train": False, "play": True})
     assert [(line["epoch"], line["episodes"]) for line in scores(run)] == [(1, 64), (2, 64)]
-    assert played.index(0.75) == 85 + 21
-    assert 200 <= len(played) * 4 / 5 < 210
+    assert played.index(0.75) == 105 + 21
+    assert 200 <= (len(played) - 20) * 4 / 5 < 210
 
 
 def test_the_drop_in_plays_the_weights_that_the_script_gave_it_last(tmp_path):

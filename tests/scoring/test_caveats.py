@@ -18,6 +18,7 @@ from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store import caveats
 from isaac_eval.store.files import read_json
 from isaac_eval.store.kept import Kept
+from isaac_eval.store.records import as_stored
 from isaac_eval.store.results import RunResults
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.trainers.registry import run_folder
@@ -77,7 +78,7 @@ def test_after_ctrl_c_the_best_is_incomplete_until_its_command_has_been_run(run,
     finish(run.rename(run.with_name("it's moved")))
     run = run.with_name("it's moved")
     assert (stored(run)["epoch"], stored(run)["file"], stored(run)["caveats"]) == (1, "best.pth", [])
-    assert read(run) == stored(run)
+    assert as_stored(read(run)) == stored(run)
     assert len(scores(run)) == 6
     assert len({line["settings_id"] for line in scores(run)}) == 1
 

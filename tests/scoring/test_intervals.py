@@ -51,5 +51,28 @@ def test_the_interval_is_never_narrower_than_the_plain_one(episodes):
     assert low <= plain_low <= plain_high <= high
 
 
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("count", [16, 64])
+def test_the_interval_of_a_length_covers_the_truth_and_stays_within_what_is_possible(count, at_once):
+    random = np.random.default_rng(0)
+    for fall_rate in (0, 0.03, 0.12, 0.2, 0.5):
+        fell = random.random((200, count)) < fall_rate
+        lengths = np.where(fell, 1 if at_once else random.integers(1, 300, fell.shape), 300)
+        played = (Episodes(0.0 * each, each, 1 - falls, {}) for each, falls in zip(lengths, fell))
+        low, high = np.array([figures(each)["length"]["ci95"] for each in played]).T
+        truth = 300 - fall_rate * (299 if at_once else 150)
+        assert np.mean((low <= truth) & (truth <= high)) >= 0.92
+        assert low.min() >= 1
+        assert high.max() <= 300
+
+
+def test_episodes_that_all_last_to_the_end_are_not_said_to_last_longer(tmp_path):
+    from tests.support import answer_of, make_run, save_untrained
+
+    checkpoint = save_untrained(make_run(tmp_path / "run", "Cartpole", "task.env.episodeLength=3"), 1)
+    assert isaac_eval.evaluate(checkpoint, episodes=16)["length"]["ci95"][1] == 3
+    assert answer_of("check", checkpoint, "min.length=1", "eval.episodes=16")[0]["requirements"][0]["ci95"][1] == 3
+
+
 def test_a_figure_is_shown_with_the_longer_side_of_its_interval():
     assert with_interval({"mean": 500.0, "ci95": [480.0, 505.0]}) == "500.0 +- 20.0"

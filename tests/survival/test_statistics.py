@@ -1,5 +1,7 @@
 """The margin's search and the check's verdicts, on simulated episodes whose truth is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,10 +9,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.statistics import clopper_pearson
+from isaac_eval.scoring.statistics import Episodes, clopper_pearson
 from isaac_eval.scoring.survival.margin_search import MarginSearch
-from isaac_eval.scoring.survival.requirements import Requirement, looks
+from isaac_eval.scoring.survival.requirements import Requirement, interval_of, looks
 from isaac_eval.store.axes import AXES
+from isaac_eval.task_spec import Metric, TaskSpec
 from tools.simulate_check import pass_rate
 
 
@@ -28,6 +31,51 @@ def test_a_margin_is_found_on_a_curve_that_is_not_the_models_own(axis, truth, sh
     assert all(truth / 1.5 < each["value"] < truth / 0.7 for each in found)
     assert sum(each["interval"][0] <= truth <= each["interval"][1] for each in found) >= 12
     assert not any(each["beyond_range"] for each in found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Falls, at a sharp limit", "Gives up, under slow commands"])
+def test_a_margins_interval_covers_the_truth(name):
+    from tools.simulate_margins import ROBOTS, coverage
+
+    assert coverage(ROBOTS[name], 50) >= 0.92
+
+
+def test_robots_that_give_up_their_task_are_lost_one_by_one(tmp_path):
+    """Episodes that are lost all together would count as so many independent ones, and narrow the interval."""
+    import dataclasses
+
+    from isaac_eval.app.resolved_run import ResolvedRun
+    from isaac_eval.app.score import make_evaluator
+    from isaac_eval.scoring.survival.margins import Margins
+    from isaac_eval.settings import EvalSettings, Job
+    from tests.robots.runs import isaaclab_env, write_run
+
+    run, robot = write_run(tmp_path, isaaclab_env(0.1))
+    resolved = ResolvedRun.of(Job(str(run), robot=robot.partition("=")[2], eval=EvalSettings(num_envs=1)))
+    evaluator = make_evaluator(resolved)
+    real = evaluator.play(evaluator.verify(resolved.run.format.read(run / "model_350.pt", Job("").eval.limits)), 1, 0)
+    random = np.random.default_rng(0)
+
+    def tiring(payload, count):
+        """Each robot stands still under a payload that is too much for it. For a tenth, that is 10 kg."""
+        stands = payload > 10 * np.exp(0.4 * random.normal(1.2816, 1, count))
+        metrics = {"tracking": np.where(stands, 0.3, 0.95), "idle_tracking": np.full(count, 0.3)}
+        ones = np.ones(count, int)
+        return dataclasses.replace(real, returns=1.0 * ones, lengths=ones, endings=ones, metrics=metrics)
+
+    trials = SimpleNamespace(env=evaluator.stepper().env, play=lambda all: [tiring(each.payload, n) for each, n in all])
+    intervals = [Margins(trials, [AXES["payload"]]).measure()["payload"]["interval"] for _ in range(12)]
+    assert sum(low <= 10 <= high for low, high in intervals) >= 11
+    assert np.median([high / low for low, high in intervals]) < 1.7, intervals
+
+
+def test_a_bounded_metrics_interval_stays_within_its_bounds():
+    near = np.array([0.5] + [0.999] * 15)
+    task = TaskSpec((Metric("near", "near", low=0, high=1), Metric("gap", "gap", low=0)), quality="near")
+    played = Episodes(near, np.ones(16), np.ones(16, int), {"near": near, "gap": 1 - near}, task=task)
+    assert interval_of("near", played, 3)[1] == 1
+    assert interval_of("gap", played, 3)[0] == 0
 
 
 def test_a_lower_multiple_is_harsher():

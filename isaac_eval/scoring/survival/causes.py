@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Callable, NamedTuple, Sequence, TypedDict
+from typing import Callable, Dict, NamedTuple, Sequence
 
 import numpy as np
 from scipy import stats
 
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.statistics import Episodes
+from isaac_eval.scoring.statistics import Episodes, figures
 from isaac_eval.scoring.survival.mistakes import Repair
 from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import Scenario
+from isaac_eval.store.working import means_of, why_not_working
 from isaac_eval.trees import Tree, nest
 
 # Each stage: the seconds of an episode, the episodes of each repair, and how many repairs go on.
@@ -23,23 +24,24 @@ _CHANCE = 0.001  # at most, that luck made a repair look better
 _CHUNK = 12  # repairs between two signs of progress
 
 
-class Figures(TypedDict):
-    episodes: int
-    fall_rate: float
-    tracking: float
-    velocity_error: float
-    yaw_rate_error: float
-    length: float
+# `episodes`, and the means of `fall_rate`, `length`, the task's quality and its headline metrics.
+Figures = Dict[str, float]
 
 
 class Outcome(NamedTuple):
+    """How a policy did with one set of changes."""
+
     episodes: Episodes
 
     @property
     def qualities(self) -> np.ndarray:
-        """From 0 to 1 for each episode: how long it lasted, and how well it followed both parts of its command."""
-        metrics = self.episodes.metrics
-        return metrics["tracking"] * (2 + np.exp(-np.square(metrics["yaw_rate_error"]) / 0.25)) / 3
+        """From 0 to 1 for each episode: the task's quality, less up to a third for each error that it leaves out."""
+        episodes, task = self.episodes, self.episodes.task
+        qualities = episodes.metrics[task.quality] if task.quality else episodes.lengths / episodes.longest()
+        for metric in task.metrics:
+            if metric.large_error:
+                qualities = qualities * (2 + np.exp(-np.square(episodes.metrics[metric.name] / metric.large_error))) / 3
+        return qualities
 
     @property
     def quality(self) -> float:
@@ -51,15 +53,19 @@ class Outcome(NamedTuple):
 
     @property
     def works(self) -> bool:
-        return self.fall_rate <= 0.1 and self.quality >= 0.7
+        is_good = self.fall_rate <= 0.1 and self.quality >= 0.7
+        return is_good and not why_not_working(figures(self.episodes), self.episodes.task, None)
 
     @property
     def is_flawless(self) -> bool:
-        """Then no search could find anything."""
+        """Whether it does so well that no search could find anything."""
         return self.fall_rate <= 0.05 and self.quality >= 0.9
 
     def repairs(self, before: Outcome, has_evidence: bool) -> bool:
-        """Both are from the same starts. Some change always suits a half-trained policy a little, and is no cause."""
+        """Whether this outcome shows that its changes repair `before`, which is from the same starts.
+
+        Some change always suits a half-trained policy a little, and is no cause.
+        """
         gain, shortfall = self.quality - before.quality, 1 - before.quality
         is_much_better = gain >= max(0.02, 0.2 * shortfall) if has_evidence else gain >= max(0.05, 0.5 * shortfall)
         is_good = self.works and (self.quality >= 0.85 or before.fall_rate > 0.1 or has_evidence)
@@ -68,21 +74,13 @@ class Outcome(NamedTuple):
         return stats.wilcoxon(self.qualities, before.qualities, alternative="greater").pvalue < _CHANCE
 
     def figures(self) -> Figures:
-        means = {
-            name: float(self.episodes.metrics[name].mean()) for name in ("tracking", "velocity_error", "yaw_rate_error")
-        }
-        return {
-            "episodes": len(self.episodes.returns),
-            "fall_rate": self.fall_rate,
-            "tracking": means["tracking"],
-            "velocity_error": means["velocity_error"],
-            "yaw_rate_error": means["yaw_rate_error"],
-            "length": float(self.episodes.lengths.mean()),
-        }
+        played, task = figures(self.episodes), self.episodes.task
+        names = ["fall_rate", "length", *filter(None, [task.quality]), *(metric.name for metric in task.headlines)]
+        return {"episodes": played["episodes"], **{name: means_of(played)[name] for name in names}}
 
 
 def play(trials: Trials, changes: Sequence[Tree], episodes: int, seconds: float) -> list[Outcome | None]:
-    """From the same starts. None for a change that gives no task."""
+    """Plays each set of changes from the same starts. None stands for one that gives no task."""
     scenarios = [(Scenario(task=nest({**each, "episode_seconds": seconds})), episodes) for each in changes]
     try:
         return [Outcome(played) for played in trials.play(scenarios, same_starts=True)]

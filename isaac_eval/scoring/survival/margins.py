@@ -11,38 +11,34 @@ from isaac_eval.envs.protocol import Env, Steerable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.scenarios import apply_scenario
-from isaac_eval.scoring.statistics import Episodes, clopper_pearson
+from isaac_eval.scoring.statistics import Episodes, clopper_pearson, figures
 from isaac_eval.scoring.survival.margin_search import LOSS, MarginSearch
 from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import Scenario
 from isaac_eval.store.axes import Axis
 from isaac_eval.store.records import Margin
+from isaac_eval.store.working import least_quality, why_not_working
 
 _UNDISTURBED = 64  # episodes at a time, until it is clear on which side of the line they are
 _MOST_UNDISTURBED = 256
-_FOLLOWING = 0.25  # of the way from the tracking of a robot that does not move to that of a perfect one
-_TOO_EASY = 0.8  # then commands are too slow to tell the two apart
+_TELLING = 0.6  # an episode's idle quality, above which one disturbed robot cannot be told from one that has given up
 _NOMINAL = Scenario()
 
 
-def _tracking(episodes: Episodes) -> float | None:
-    """Of those that did not end early, in a task that has it."""
-    tracking = episodes.metrics.get("tracking", np.empty(0))
-    lasted = tracking[~episodes.lost()] if len(tracking) else tracking
-    return float(lasted.mean()) if len(lasted) else None
+def lost(episodes: Episodes) -> np.ndarray:
+    """Whether each episode is lost: it fell, or the robot stayed up and gave up its task.
+
+    Each is judged alone, since the margin's interval takes them to be independent.
+    """
+    metrics, task, is_telling = episodes.metrics, episodes.task, _shows_giving_up(episodes)
+    if not is_telling.any():
+        return episodes.lost()
+    return episodes.lost() | (is_telling & (metrics[task.quality] < least_quality(metrics[task.idle_quality])))
 
 
-def _tracking_when_still(env: Env) -> float:
-    """What a robot earns without moving; 1 if it has no commands."""
-    steerable = ability(env, Steerable)
-    speeds = [np.linspace(*bounds, 101) for bounds in steerable.command_ranges[:2]] if steerable else []
-    return float(np.prod([np.exp(-np.square(each) / 0.25).mean() for each in speeds]))
-
-
-def _lost(episodes: Episodes, least_tracking: float) -> int:
-    """A robot that lies on its folded legs may meet no termination, and has not survived."""
-    tracking = _tracking(episodes)
-    return len(episodes.returns) if tracking is not None and tracking < least_tracking else int(episodes.lost().sum())
+def _shows_giving_up(episodes: Episodes) -> np.ndarray:
+    """Whether each episode asks enough of a robot to show if it has given up."""
+    return episodes.metrics.get(episodes.task.idle_quality, np.ones(len(episodes.returns))) < _TELLING
 
 
 def obstacle(axis: Axis, evaluator: Evaluator, base: Scenario = _NOMINAL) -> str:
@@ -50,6 +46,8 @@ def obstacle(axis: Axis, evaluator: Evaluator, base: Scenario = _NOMINAL) -> str
     env, harshest = evaluator.stepper().env, axis.scenario(axis.harshest, base)
     if not env.spec.can_fall:
         return "nothing but time ends an episode of this task"
+    if evaluator.is_capped:
+        return "eval.max_steps ends episodes before the task does, so they do not show whether they would fall"
     if axis.name == "terrain":
         return _terrain_obstacle(env, base)
     if axis.setting in base.changes():
@@ -79,24 +77,25 @@ def missed_push(scenario: Scenario, evaluator: Evaluator) -> str:
 
 
 class Margins:
-    """Of one policy, under `base`."""
+    """The search for one policy's margins on these axes, each on top of the scenario `base`."""
 
     def __init__(self, trials: Trials, axes: Sequence[Axis], base: Scenario = _NOMINAL) -> None:
         self._trials, self._base = trials, base
-        still = _tracking_when_still(trials.env)
-        self._least_tracking = still + _FOLLOWING * (1 - still) if still < _TOO_EASY else 0.0
         played: list[Episodes] = []
         while _UNDISTURBED * len(played) < _MOST_UNDISTURBED:
             played += trials.play([(base, _UNDISTURBED)])
-            episodes, losses = _UNDISTURBED * len(played), _lost(Episodes.joined(played), self._least_tracking)
+            joined = Episodes.joined(played)
+            episodes, losses = len(joined.returns), int(lost(joined).sum())
+            if losses <= LOSS * episodes and why_not_working(figures(joined), joined.task, None):
+                losses = episodes
             low, high = clopper_pearson(losses, episodes, 0.025)
             if not low < LOSS < high:
                 break
         self.undisturbed = episodes, losses
         self.fails_undisturbed = losses > LOSS * episodes
-        step = 1000 * trials.env.spec.physics_step
+        step, plateau = 1000 * trials.env.spec.physics_step, float(_shows_giving_up(joined).mean()) or 1.0
         self._searches = {
-            axis.name: MarginSearch(axis, self.undisturbed, step * (axis.name == "delay")) for axis in axes
+            axis.name: MarginSearch(axis, self.undisturbed, step * (axis.name == "delay"), plateau) for axis in axes
         }
 
     def measure(self, progress: Callable[[int], None] = lambda round: None) -> dict[str, Margin]:
@@ -117,7 +116,7 @@ class Margins:
             [(search.axis.scenario(level, self._base), count) for search, level, count in planned]
         )
         for (search, level, count), episodes in zip(planned, played):
-            search.add(level, count, _lost(episodes, self._least_tracking))
+            search.add(level, count, int(lost(episodes).sum()))
 
     def margin(self, name: str, confidence: float = 0.95) -> Margin:
         search = self._searches[name]

@@ -8,7 +8,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree
+from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree, is_test_key
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model import RobotModel
 from isaac_eval.tasks.rebuilt.task import VelocityTask
@@ -42,9 +42,7 @@ _USUAL_SCALES: Mapping[str, Sequence[object]] = {
 }
 _WITH_A_FRAME = ("base_lin_vel", "base_ang_vel", "projected_gravity")
 _OTHER_TERM = {"joint_pos": "joint_pos_rel", "joint_pos_rel": "joint_pos"}
-# These say under what a policy is judged. To make them easier repairs nothing.
-_THE_TEST = {"robot", "commands", "episode_seconds", "terminations", "terrain", "terrain_height", "saved_terrain"}
-_THE_TEST |= {"rewards", "reward_floor", "is_training_reward", "training_scales"}
+_OF_JOINTS = ("joint_pos", "joint_pos_rel", "joint_vel")
 _FAR = 2.5  # times as large, or as small, as in training
 
 
@@ -54,12 +52,16 @@ class Repair(NamedTuple):
 
 
 def repairs(task: VelocityTask, saved: Contract, sizes: np.ndarray | None) -> list[Repair]:
-    """Each only once. `saved` is the run's own contract. `sizes` is, for each number of the observation, its root
-    mean square in training and here.
+    """The repairs to try, each once. They change the wiring, and never the test.
+
+    `saved` is the run's own contract. `sizes` is, for each number of the observation, its root mean square in training
+    and here.
     """
     built = task.built
     found = [*_reverted(built, saved), *(_rescaled(task, sizes) if sizes is not None else ())]
-    for key, value in itertools.chain(_orders(built), _numbers(built), _poses(built), _observations(task)):
+    for key, value in itertools.chain(
+        _orders(built), _selections(built), _numbers(built), _poses(built), _observations(task)
+    ):
         found.append(Repair({key: value}))
     distinct: dict[str, Repair] = {}
     for repair in found:
@@ -77,7 +79,7 @@ def _setting(joints: Joints, key: str, values: np.ndarray) -> object:
 def _reverted(own: RobotModel, saved: Contract) -> Iterator[Repair]:
     here, there = as_tree(own.contract), as_tree(saved)
     differing: Tree = {}
-    for key in (key for key in there if here[key] != there[key] and key not in _THE_TEST):
+    for key in (key for key in there if here[key] != there[key] and not is_test_key(key)):
         if key == "observations" and [term["name"] for term in here[key]] == [term["name"] for term in there[key]]:
             differing.update(_term_differences(own.contract, saved))
         elif key == "default_pose" and isinstance(there[key], dict):  # a map changes only the joints that it names
@@ -93,7 +95,9 @@ def _term_differences(own: Contract, saved: Contract) -> Iterator[tuple[str, obj
         for field in Observation.__struct_fields__:
             if field == "params" and here.params.get("frame") != there.params.get("frame"):
                 yield f"observations.{there.name}.params.frame", there.params.get("frame", "base")
-            elif getattr(here, field) != getattr(there, field):
+            elif getattr(here, field) != getattr(there, field) and not is_test_key(
+                f"observations.{there.name}.{field}"
+            ):
                 yield f"observations.{there.name}.{field}", getattr(there, field)
 
 
@@ -120,6 +124,23 @@ def _orders(built: RobotModel) -> Iterator[tuple[str, object]]:
             yield "joint_order", value
 
 
+def _selections(built: RobotModel) -> Iterator[tuple[str, object]]:
+    """Joints that are picked in an order of their own, put in the simulator's: training may have ignored that order."""
+    joints = built.joints
+
+    def in_order(picked: list[int]) -> list[str]:
+        return [".*"] if len(picked) == len(joints.names) else [joints.names[index] for index in sorted(picked)]
+
+    if joints.driven != sorted(joints.driven):
+        yield "action_joints", in_order(joints.driven)
+    for term in built.contract.observations:
+        patterns = term.params.get("joints")
+        if term.term in _OF_JOINTS and isinstance(patterns, list):
+            picked = joints.select(patterns, "joints")
+            if picked != sorted(picked):
+                yield f"observations.{term.name}.params.joints", in_order(picked)
+
+
 def _other_side(name: str) -> str:
     swaps = {"left": "right", "right": "left", "L": "R", "R": "L"}
     return re.sub(r"left|right|(?<=^[FRH])[LR](?=_)|^[LR](?=[FH]?_)", lambda side: swaps[side[0]], name, count=1)
@@ -134,10 +155,6 @@ def _numbers(built: RobotModel) -> Iterator[tuple[str, object]]:
         yield from ((key, value) for value in values if value != getattr(contract, key))
     if set(joints.motors.values()) & {"ideal", "dc"}:
         yield "motor", "implicit"
-    if not 0.4 <= contract.friction <= 1.5:
-        yield "friction", 1.0
-    if contract.self_collisions:
-        yield "self_collisions", False
 
 
 def _poses(built: RobotModel) -> Iterator[tuple[str, object]]:
