@@ -15,7 +15,7 @@ from isaac_eval.outputs.console import show_caveats, show_standing, show_verdict
 from isaac_eval.outputs.survival import named_with_differences, show_judgements
 from isaac_eval.run.words import as_words
 from isaac_eval.scoring.statistics import Episodes
-from isaac_eval.scoring.survival.requirements import Requirement, difference, interval_of, looks, values_of
+from isaac_eval.scoring.survival.requirements import Requirement, difference, looks
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.checks import begin_check, record_check
@@ -55,6 +55,10 @@ class _Sample:
             more = self._trials.play([(self._scenario, count - played)])
             self._by_count[count] = Episodes.joined([self._by_count[played], *more] if played else more)
         return self._by_count[count]
+
+    def so_far(self, least: int) -> Episodes:
+        """All that have been played, and at least so many."""
+        return self.of(max(self._by_count, default=least))
 
 
 def withdraw_pass(job: Job) -> None:
@@ -98,6 +102,7 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             )
             other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name], terminal)
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
+        judged += _not_working(subject, samples[NOMINAL].so_far(counts[0]))
     terminal.end_progress()
     judged += _caveats(subject)
     record = _record(subject, played, judged)
@@ -152,19 +157,6 @@ def _refuse_idle_scenario(subject: Subject, name: str, scenario: Scenario) -> No
         raise UsageError(f"The scenario {name} would show nothing: {cause}. Lower eval.scenarios.{name}.push_seconds.")
 
 
-def _judgement(requirement: Requirement, value: float, bounds: list[float], episodes: int) -> Judgement:
-    verdict = requirement.verdict(bounds)
-    return {
-        "name": requirement.name,
-        "limit": requirement.limit,
-        "value": value,
-        "ci95": bounds,
-        "episodes": episodes,
-        "verdict": verdict,
-        "passed": verdict == "passed",
-    }
-
-
 def _first_decided(judgements: Iterator[Judgement]) -> Judgement:
     """Or else the last."""
     for judgement in judgements:
@@ -174,13 +166,7 @@ def _first_decided(judgements: Iterator[Judgement]) -> Judgement:
 
 
 def _judge(requirement: Requirement, sample: _Sample, counts: Sequence[int]) -> Judgement:
-    def at(count: int) -> Judgement:
-        figure, episodes = requirement.figure, sample.of(count)
-        return _judgement(
-            requirement, float(values_of(figure, episodes).mean()), interval_of(figure, episodes, len(counts)), count
-        )
-
-    return _first_decided(map(at, counts))
+    return _first_decided(requirement.judge(sample.of(count), len(counts)) for count in counts)
 
 
 def _judge_regression(
@@ -190,7 +176,7 @@ def _judge_regression(
         gap, bounds = difference(own.of(count), other.of(count), len(counts)) if other else (0.0, [0.0, 0.0])
         limit = -tolerance * abs(float((other or own).of(count).returns.mean()))
         name = "baseline" if scenario == NOMINAL else f"baseline.{scenario}"
-        return _judgement(Requirement(name, True, "return", scenario, limit), gap, bounds, count)
+        return Requirement(name, True, "return", scenario, limit).judgement(gap, bounds, count)
 
     return _first_decided(map(at, counts))
 
@@ -216,14 +202,25 @@ def _judge_margin(
         if count and not margins.fails_undisturbed:
             margins.refine(axis.name, count)
         margin = margins.margin(axis.name, _MARGIN_CONFIDENCE)
-        judgement = _judgement(
-            requirement, margin["value"], margin["interval"], sum(level["episodes"] for level in margin["levels"])
+        judgement = requirement.judgement(
+            margin["value"], margin["interval"], sum(level["episodes"] for level in margin["levels"])
         )
         return {**judgement, "verdict": "failed", "passed": False} if margin["fails_undisturbed"] else judgement
 
     return _first_decided(map(at, [0, *counts[1:-1]]))
 
 
+def _not_working(subject: Subject, nominal: Episodes) -> list[Judgement]:
+    """A policy that does not work fails every check, whatever limits it meets."""
+    from isaac_eval.scoring.working import why_not_working
+
+    if subject.best and "not_working" in subject.best["caveats"]:  # which fails it already
+        return []
+    note = why_not_working(subject.evaluator, nominal, subject.resolved.job.eval.rank_by)
+    unmet = Requirement("not_working", False, "", NOMINAL, 0).judgement(1, [1, 1], 0)
+    return [{**unmet, "note": note}] if note else []
+
+
 def _caveats(subject: Subject) -> list[Judgement]:
     count = len(subject.best["caveats"]) if subject.best else 0
-    return [_judgement(Requirement("caveats", False, "", NOMINAL, 0), count, [count, count], 0)] if count else []
+    return [Requirement("caveats", False, "", NOMINAL, 0).judgement(count, [count, count], 0)] if count else []

@@ -132,7 +132,7 @@ class BuiltinEnv:
             key_labels=task.key_labels,
             assumptions=physics.assumptions,
             can_fall=type(task).terminated is not Task.terminated,
-            task=task.task_spec,
+            task=task.task_spec.including(task.episode_metrics(self._nobody)),
         )
 
     def reset(self, seed: int) -> Tensor:

@@ -155,9 +155,7 @@ def cautions(episodes: Episodes) -> dict[str, str]:
     if capped:
         found["capped"] = f"{capped} of {total} episodes were capped before they ended; eval.max_steps sets the cap."
     if bad_actions := int(np.sum(episodes.metrics.get(BAD_ACTION_RATE, 0))):
-        found["diverged"] = (
-            f"The actions were not finite in {bad_actions} of {total} episodes; each is a fall."
-        )
+        found["diverged"] = f"The actions were not finite in {bad_actions} of {total} episodes; each is a fall."
     elif diverged:
         found["diverged"] = f"The physics diverged in {diverged} of {total} episodes; each is a fall at that step."
     if total == 1:

@@ -6,10 +6,9 @@ docs/scoring.md states the rules.
 from __future__ import annotations
 
 import math
-import re
 from typing import Callable, Collection, Mapping
 
-from isaac_eval.settings import NOMINAL
+from isaac_eval.settings import EPISODE_LIMIT, NOMINAL
 from isaac_eval.store.records import LineSettings
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.terminal import number
@@ -21,7 +20,6 @@ _STRESS_LOSS = 0.5  # of the return, or of the episodes
 # PhysX's policies that work in MuJoCo lose about a tenth of their return there, and those that do not, over half.
 _TRANSFER_LOSS = 0.4
 _NEARLY_ALL = 0.75
-_EPISODE_LIMIT = re.compile(r"episode_?length|episode_steps|episode_seconds", re.IGNORECASE)
 
 
 def incomplete(cause: str, command: str) -> str:
@@ -37,7 +35,7 @@ def transfer(scores: Collection[ScorePoint], logged: Collection[float], settings
     if not (scores and logged):
         return ""
     top, trained = max(scores, key=lambda score: score.mean), max(logged)
-    is_cut_short = settings["max_steps"] or any(map(_EPISODE_LIMIT.search, settings["task_overrides"]))
+    is_cut_short = settings["max_steps"] or any(map(EPISODE_LIMIT.search, settings["task_overrides"]))
     if is_cut_short and top.fall_rate < 0.5:  # then a lower return may only mean less time
         return ""
     if top.high >= trained or not _has_lost(_TRANSFER_LOSS, trained, top.mean, min(logged)):

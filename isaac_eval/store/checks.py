@@ -10,6 +10,7 @@ from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import CheckRecord, Judgement
 
 _UNFINISHED = {"passed": False, "finished": False, "requirements": []}
+_ROW_KEYS = Judgement.__annotations__.keys() - {"note"}
 
 
 def begin_check(out: OutFolder) -> None:
@@ -53,7 +54,5 @@ def last_check(out: OutFolder, weights: str, wiring: str, settings_id: str = "")
 
 def _is_check(stored: dict[str, object]) -> bool:
     rows = stored.get("requirements")
-    has_rows = isinstance(rows, list) and all(
-        isinstance(row, dict) and row.keys() >= Judgement.__annotations__.keys() for row in rows
-    )
+    has_rows = isinstance(rows, list) and all(isinstance(row, dict) and row.keys() >= _ROW_KEYS for row in rows)
     return has_rows and bool(rows) and {"weights", "settings_id", "passed"} <= stored.keys()

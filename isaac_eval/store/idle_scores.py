@@ -12,17 +12,14 @@ from isaac_eval.store.records import Idle
 
 def read_idle(out: OutFolder, settings_id: str, rescored: int) -> Idle | None:
     key = {"settings_id": settings_id, "rescored": rescored}
-    lines = [line for line in _file(out).read_new() if key.items() <= line.items() and _is_sound(line.get("idle"))]
+    stored = JsonLines(out.idle).read_new()
+    lines = [line for line in stored if key.items() <= line.items() and _is_sound(line.get("idle"))]
     return cast(Idle, lines[-1]["idle"]) if lines else None
 
 
 def add_idle(out: OutFolder, settings_id: str, rescored: int, idle: Idle) -> None:
     with contextlib.suppress(OSError):  # the next scorer measures it again
-        _file(out).append({"settings_id": settings_id, "rescored": rescored, "idle": idle})
-
-
-def _file(out: OutFolder) -> JsonLines:
-    return JsonLines(out.root / "idle.jsonl")
+        JsonLines(out.idle).append({"settings_id": settings_id, "rescored": rescored, "idle": idle})
 
 
 def _is_sound(idle: Any) -> bool:

@@ -59,6 +59,7 @@ class OutFolder:
         self.task = root / "task.yaml"
         self.margins = root / "margins.json"
         self.leaders_margins = root / "margins.jsonl"
+        self.idle = root / "idle.jsonl"
         self.diagnosis = root / "diagnosis.json"
         self.check = root / "check.json"
         self.checks = root / "checks.jsonl"

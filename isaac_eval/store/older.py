@@ -6,7 +6,8 @@ import math
 from typing import Any, Mapping
 
 from isaac_eval.store.device_kinds import ON_A_GPU, gpu_id
-from isaac_eval.store.records import BAD_ACTION_RATE
+from isaac_eval.store.records import BAD_ACTION_RATE, Leader
+from isaac_eval.store.working import is_shown_to_work
 from isaac_eval.task_spec import Metric, TaskSpec
 
 # Before results stored a task's description, every rebuilt task was a velocity task with these metrics.
@@ -65,6 +66,13 @@ def _with_diverged_as_falls(record: dict[str, Any]) -> dict[str, Any]:
             "fall_rate": math.sqrt(rate * (1 - rate) * count / (count - 1)),
         }
     return record
+
+
+def is_blind_check(check: Mapping[str, object], best: Leader) -> bool:
+    """Whether this check is from before checks asked if a policy works, and the best's score does not show that."""
+    return "wiring" not in check and not is_shown_to_work(
+        best.get("nominal", best), TaskSpec.of(best), best.get("idle")
+    )
 
 
 def predates_collapses(result: Mapping[str, object]) -> bool:

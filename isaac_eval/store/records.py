@@ -95,6 +95,7 @@ class _SettingsOptions(TypedDict, total=False):
 
     device_kind: str
     code_digest: str  # of the user's modules and robot model
+    robot_digest: str  # of all the physics of a rebuilt task's robot
     env_state: dict[str, object]  # the curriculum's level, where one was chosen
     rebuilt: RebuiltSettings
 
@@ -232,7 +233,11 @@ class MarginsRecord(About):
     left_out: dict[str, str]  # axis -> why
 
 
-class Judgement(TypedDict):
+class _Explained(TypedDict, total=False):
+    note: str  # why it is not met, where the figures do not tell
+
+
+class Judgement(_Explained):
     """One requirement of a check, and how it came out."""
 
     name: str

@@ -8,6 +8,7 @@ from typing import Collection, Mapping, NamedTuple, Sequence
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.axes import AXES
 from isaac_eval.store.margins import in_words, narrowest
+from isaac_eval.store.older import is_blind_check
 from isaac_eval.store.records import Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.working import percent
@@ -20,6 +21,7 @@ TITLES: dict[VerdictKind, str] = {
     "not_checked": "Best, not checked",
 }
 _UNFINISHED = "The latest check has not finished, so the pass before it does not count. Run isaac-eval check again."
+_BLIND = "Its check is from a release that did not ask whether a policy works at all. Run isaac-eval check again."
 _NAMES_EPOCH_0 = re.compile(r"(?<![\d.])0+(?!\.?\d)")  # an export has the epoch 0 only because it tells none
 
 
@@ -38,6 +40,8 @@ def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
     grave = [note for caveat, note in evidence.caveats.items() if caveat != "incomplete"]
     doubts = list(filter(None, (_no_margin(evidence), _falls_in_half(evidence), _like_untrained(best, evidence))))
     checked = verdict_of_check(evidence.check, evidence.is_check_unfinished)
+    if checked["kind"] == "ship" and evidence.check and is_blind_check(evidence.check, best):
+        checked = {**verdict_of_check(None, False), "reasons": [_BLIND]}
     kind, reasons = checked["kind"], checked["reasons"]
     if grave or kind == "do_not_ship":
         kind, reasons = "do_not_ship", [*grave, *(reasons if kind == "do_not_ship" else []), *doubts]
@@ -56,11 +60,12 @@ def verdict_of_check(check: CheckRecord | None, is_unfinished: bool) -> Verdict:
     under = f", with {' '.join(map(str, differs))}" if differs else ""
     unmet = [each for each in requirements if each["passed"] is not True]
     if unmet or check["passed"] is not True:
-        reason = f"It failed its check{under}: {'; '.join(map(_unmet, unmet))}."
+        notes = [str(each["note"]) for each in unmet if "note" in each]
+        limits = "; ".join(_unmet(each) for each in unmet if "note" not in each) or "it does not work"
         return {
             "kind": "do_not_ship",
             "title": TITLES["do_not_ship"],
-            "reasons": [reason],
+            "reasons": [*notes, f"It failed its check{under}: {limits}."],
             "requirements": requirements,
         }
     if is_unfinished:

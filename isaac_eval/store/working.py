@@ -33,6 +33,13 @@ def why_not_working(played: Means, task: TaskSpec, idle: Idle | None, rank_by: s
     return note
 
 
+def is_shown_to_work(played: Means, task: TaskSpec, idle: Idle | None) -> bool:
+    """Whether these episodes are whole, and better than nothing even if what that earns is not known."""
+    metrics = played["metrics"]
+    can_tell = idle or task.idle_quality in metrics or metrics.get(task.quality, 0.0) >= least_quality(_NOTHING_TO_DO)
+    return bool(can_tell) and not metrics.get("capped_rate") and not why_not_working(played, task, idle)
+
+
 def diverges(metrics: Mapping[str, float]) -> bool:
     """Whether the episodes with these means diverged more often than a simulator's rare fault would explain."""
     return bool(metrics.get(BAD_ACTION_RATE)) or metrics.get("diverged_rate", 0.0) >= _STRAY_DIVERGENCE

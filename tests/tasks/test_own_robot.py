@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from scipy.spatial.transform import Rotation
 
 import isaac_eval
@@ -17,6 +18,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks import registry
 from tests.envs.builtin_contract import BuiltinContract
 from tests.envs.contract import play
+from tests.support import SIZES, make_run, run_cli, save_untrained, scores
 from tests.tasks.building import build
 
 REPO = Path(__file__).resolve().parents[2]
@@ -84,6 +86,21 @@ def test_settings_are_the_registered_ones_over_the_common_ones():
     assert build("MyRobot").task.model.opt.timestep == 0.0166 / 4
     with pytest.raises(UsageError, match=r"task\.env\.topSpeed is 'fast'"):
         build("MyRobot", topSpeed="fast")
+
+
+def test_the_tasks_own_metric_can_rank_its_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setitem(SIZES, "MyVariedRobot", (build("MyVariedRobot").spec.observation_shape[0], 2))
+    run = make_run(tmp_path / "run", "Cartpole")
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    config["task"] = {"name": "MyVariedRobot", "env": {"episodeLength": 20}}
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    for epoch in (1, 2, 3):
+        save_untrained(run, epoch)
+    words = ("play", run, "headless=True", "eval.episodes=4", "eval.retest_episodes=0")
+    assert "Did you mean distance?" in run_cli(*words, "eval.rank_by=distanse")[1]
+    assert run_cli(*words, "eval.rank_by=distance")[0] == 0
+    farthest = max(scores(run), key=lambda line: line["metrics"]["distance"])
+    assert json.loads((run / "eval" / "best.json").read_text())["epoch"] == farthest["epoch"]
 
 
 def variant(**members):

@@ -128,11 +128,6 @@ def possible_values(figure: str, episodes: Episodes) -> tuple[np.ndarray, np.nda
     return values, np.where(is_cut, _possible_range(figure, episodes)[1], values)
 
 
-def values_of(figure: str, episodes: Episodes) -> np.ndarray:
-    """The figure of each episode, as far as it was played."""
-    return possible_values(figure, episodes)[0]
-
-
 def _possible_range(figure: str, episodes: Episodes) -> tuple[float, float]:
     if figure == "length":
         return 1.0, (episodes.limit or DEFAULT_CAP) if episodes.cut_short().any() else episodes.longest()
