@@ -15,7 +15,10 @@ _COPY_OF_ITSELF = "attached copy"
 
 
 def expand(root: Element, path: Path, is_file: Callable[[Path], bool] = Path.is_file) -> None:
-    """Puts each included file in its place, and each <model>'s file inside that element. `root` is that of `path`."""
+    """Puts each included file in its place. `root` is that of `path`.
+
+    A <model> gets its file's root as its child, and the file's whole path as its `file`.
+    """
     _Expander(is_file).expand(root, path.parent, (path,), 0)
 
 
@@ -38,6 +41,7 @@ class _Expander:
             file, root = self._read(child, folder, within)
             self.expand(root, file.parent if child.tag == "model" else folder, (*within, file), depth + 1)
             child[:] = [root]
+            child.set("file", str(file))
             children += [child] if child.tag == "model" else list(root)
         element[:] = children
 

@@ -32,6 +32,8 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MOST_MEGABYTES * 2**20:
         raise ValueError(f"it is larger than the limit of {MOST_MEGABYTES} MB")
     content = path.read_bytes()
+    if not content.strip():
+        raise ValueError("it is empty")
     declared = EncodingDetector.find_declared_encoding(content)
     try:
         codecs.lookup(declared or "utf-8")

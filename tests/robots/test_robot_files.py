@@ -3,6 +3,7 @@
 import re
 
 import mujoco
+import numpy as np
 import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
@@ -10,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.robots.robot import is_match, load_robot
 from isaac_eval.tasks.robots.stance import standing_pose
-from tests.robots import files, quadruped
+from tests.robots import files, quadruped, runs
 from tests.robots.building import read_saved
 
 URDF, MJCF = quadruped.urdf().partition("\n")[2], files.mjcf()
@@ -79,11 +80,15 @@ def test_an_mjcf_of_any_suffix_finds_what_it_includes(tmp_path):
     assert robot.model.body_mass.tolist() == load_robot(str(included)).model.body_mass.tolist()
 
 
-def test_an_attached_model_is_read(tmp_path):
-    files.write_mjcf(tmp_path, re.sub("<option.*?>", "", MJCF))
-    scene = """<mujoco><asset><model name="dog" file="quadruped.xml"/></asset>
+def test_an_attached_model_is_read_with_the_meshes_beside_it(tmp_path):
+    text = files.mjcf(more='<asset><mesh file="head.stl"/></asset>', on_base='<geom type="mesh" mesh="head"/>')
+    files.write_mjcf(tmp_path / "dog", re.sub("<option.*?>", "", text))
+    trimesh.creation.box([0.1, 0.1, 0.1]).export(tmp_path / "dog" / "head.stl")
+    scene = """<mujoco><asset><model name="dog" file="dog/quadruped.xml"/></asset>
         <worldbody><attach model="dog" body="trunk" prefix="dog/"/></worldbody></mujoco>"""
-    assert load(tmp_path, scene, "scene.xml").joints == [f"dog/{name}" for name in quadruped.FILE_ORDER]
+    robot = load(tmp_path, scene, "scene.xml")
+    assert robot.joints == [f"dog/{name}" for name in quadruped.FILE_ORDER]
+    assert (robot.model.nmesh, robot.warnings()) == (1, [])
 
 
 def with_links(count, parent=lambda index: "base"):
@@ -101,6 +106,7 @@ def scaled(factor, text=URDF):
 
 
 REFUSED_URDFS = {
+    "empty": ("", "it is empty"),
     "cut short": (URDF[: URDF.index('<link name="RL_hip"')], r"broken on line \d+"),
     "a tag left open": (URDF.replace("</link>", "", 1), "mismatched tag"),
     "a comment left open": (URDF.replace('<link name="RL_hip"', '<!-- <link name="RL_hip"'), "broken on line"),
@@ -130,6 +136,7 @@ REFUSED_MJCFS = {
     "includes itself": (inside(MJCF, '<include file="./a.xml"/>'), "includes itself"),
     "a tiny memory": (inside(MJCF, '<size memory="1K"/>'), "<size memory> of 1024 bytes is too little"),
     "a memory that loses contacts": (inside(MJCF, '<size memory="30K"/>'), "<size memory>"),
+    "endless iterations": (MJCF.replace('iterations="1"', 'iterations="2000000000"'), "<option>, and the limit"),
     "many keys": (inside(MJCF, '<size nkey="2000"/>'), "nkey of <size>, and the limit is 1,000"),
 }
 
@@ -185,6 +192,23 @@ def turned(folder, rotation):
     angles = " ".join(map(str, rotation.as_euler("xyz")))
     joint = quadruped.joint("base", "root", "0 0 0").replace("<origin", f'<origin rpy="{angles}"')
     return quadruped.write(folder, inside(URDF, f'<link name="root"/>{joint}'))
+
+
+@pytest.mark.parametrize("angles", [(-90, 0, 0), (90, 0, 0), (-90, 60, 0)])
+def test_a_robot_with_y_up_is_refused_unless_its_start_stands_it_up(tmp_path, angles):
+    rotation = Rotation.from_euler("xyz", angles, degrees=True)
+    robot, upright = turned(tmp_path, rotation), np.roll(rotation.inv().as_quat(), 1).tolist()
+    with pytest.raises(UsageError, match="y axis"):
+        _ = read_saved(tmp_path, robot=robot).task
+    saved = runs.isaaclab_env()
+    saved["scene"]["robot"]["init_state"]["rot"] = upright
+    assert read_saved(tmp_path, saved, robot=robot).task.built.model.nu == 12
+
+
+def test_a_robot_whose_root_is_on_the_ground_crouches_as_any_other(tmp_path):
+    footprint = '<link name="footprint"/>' + quadruped.joint("base", "footprint", "0 0 0.4")
+    pose = standing_pose(load(tmp_path, inside(URDF, footprint)))
+    assert pose == pytest.approx({name: files.pose_of(name) for name in quadruped.FILE_ORDER}, abs=0.02)
 
 
 def test_a_robot_that_faces_along_y_is_taken(tmp_path):

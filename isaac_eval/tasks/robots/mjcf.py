@@ -18,14 +18,15 @@ from isaac_eval.tasks.robots.source import Frame, RobotSource, Servo
 _SENSORS = {int(mujoco.mjtSensor.mjSENS_GYRO): "gyro", int(mujoco.mjtSensor.mjSENS_VELOCIMETER): "velocimeter"}
 _LEAST_MEMORY = 2**16  # bytes, which MuJoCo needs to compile a quadruped and find its contacts
 _USER_SIZES = ("body", "jnt", "geom", "site", "cam", "tendon", "actuator", "sensor")
-# Attributes by which a short file makes MuJoCo allocate much, with the limit of their product.
-_ALLOCATING = {
+# Attributes by which a short file makes MuJoCo allocate or compute much, with the limit of their product.
+_COSTLY = {
     ("hfield", ("nrow", "ncol")): 2**25,
     ("mesh", ("params",)): 10**6,
     ("numeric", ("size",)): 10**6,
     ("size", ("nuserdata",)): 10**6,
     ("size", ("nkey",)): 1000,
     **{("size", (f"nuser_{kind}",)): 1000 for kind in _USER_SIZES},
+    **{("option", (f"{kind}iterations",)): 10_000 for kind in ("", "ls_", "ccd_", "sdf_")},
 }
 
 
@@ -41,6 +42,8 @@ def read_mjcf(text: str, root: Element, path: Path) -> RobotSource:
         raise ValueError(f"its <size memory> of {spec.memory} bytes is too little for MuJoCo, which needs none stated")
     spec.modelfiledir = f"{path.parent}/"
     spec.compiler.alignfree = spec.compiler.fusestatic = spec.compiler.discardvisual = False
+    # A compile simulates each muscle for this long, and the file's actuators are replaced anyway.
+    spec.compiler.LRopt.inttotal, spec.compiler.LRopt.timestep, spec.compiler.LRopt.interval = 10.0, 0.01, 2.0
     for name in {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}:
         if (geom := spec.geom(name)) and not (geom.contype or geom.conaffinity):
             geom.contype = 1  # a model for MJX lists each contact with its floor
@@ -49,7 +52,7 @@ def read_mjcf(text: str, root: Element, path: Path) -> RobotSource:
     unread = [sensor for sensor in spec.sensors if int(sensor.type) not in _SENSORS]  # they may name the floor
     for element in (*unread, *spec.pairs, *spec.textures, *spec.lights, *spec.worldbody.geoms, *spec.hfields):
         spec.delete(element)
-    _drop_absent_meshes(source)
+    _drop_absent_meshes(source, [path.parent, *(Path(each.attrib["file"]).parent for each in root.iter("model"))])
     _note_what_is_replaced(source, spec.compile())
     for element in (*spec.actuators, *spec.sensors, *spec.keys):
         spec.delete(element)
@@ -63,24 +66,28 @@ def _check_size(root: Element) -> None:
     limits.require_at_most(limits.MOST_LINKS, counts["body"], "bodies, with all that is replicated")
     limits.require_at_most(limits.MOST_SHAPES, counts["geom"], "geoms, with all that is replicated")
     limits.require_at_most(limits.MOST_MJCF_ELEMENTS, sum(counts.values()), "elements, with all that is replicated")
-    for (tag, keys), most in _ALLOCATING.items():
+    for (tag, keys), most in _COSTLY.items():
         asked = sum(product(element, *keys) for element in root.iter(tag))
         limits.require_at_most(most, asked, f"as the {' by '.join(keys)} of <{tag}>")
 
 
-def _drop_absent_meshes(source: RobotSource) -> None:
-    """Takes out the meshes that are not there, or are too large to draw. Refuses those too large to collide."""
+def _drop_absent_meshes(source: RobotSource, folders: list[Path]) -> None:
+    """Takes out the meshes that are not there, or are too large to draw. Refuses those too large to collide.
+
+    `folders` are those of the model, and of each that it may attach.
+    """
     spec, collision_faces, drawn_faces = source.spec, 0, 0
     for mesh in list(spec.meshes):
         file = Path(mesh.file.replace("\\", "/"))
-        path = Path(spec.modelfiledir, mesh.compiler.meshdir, file.name if spec.strippath else file)
+        places = [Path(folder, mesh.compiler.meshdir, file.name if spec.strippath else file) for folder in folders]
+        path = next(filter(source.look_for, places), None) if mesh.file else None
         geoms = [geom for geom in spec.geoms if geom.meshname == (mesh.name or file.stem)]
-        if mesh.file and not source.look_for(path):
+        if mesh.file and not path:
             _drop_mesh(source, mesh, geoms, file.name, "not found")
             continue
         collides = any(geom.contype or geom.conaffinity for geom in geoms)
         try:
-            faces = count_faces(path) if mesh.file else len(mesh.userface) // 3 or len(mesh.uservert) // 3
+            faces = count_faces(path) if path else len(mesh.userface) // 3 or len(mesh.uservert) // 3
             check_faces(faces, limits.MOST_FACES if collides else limits.MOST_DRAWN_FACES - drawn_faces)
         except MeshTooLarge as error:
             if collides:

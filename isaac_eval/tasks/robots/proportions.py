@@ -13,8 +13,8 @@ from isaac_eval.scene.transforms import from_wxyz
 _LARGE = 5.0  # m
 # kg/m^3 in a cube of the robot's size. Legged robots have 0.1 to 100, and an error of 10 in lengths is 1,000 here.
 _LEAST_DENSITY, _MOST_DENSITY = 0.01, 1e6
-_CLEARLY = 4  # times as lopsided along y as along z
-_LEAST_LOPSIDED = 0.2  # of the robot's size
+_CLEARLY = 4  # times as lopsided along y as along what is up
+_LEAST_LOPSIDED = 0.1  # of the robot's size
 
 
 def check_units(model: mujoco.MjModel) -> None:
@@ -39,10 +39,11 @@ def check_upright(model: mujoco.MjModel, pose: Mapping[str, float], rotation: Se
     tips = _tips(model, data)
     if len(tips) < 2:
         return
-    tips = np.sort(from_wxyz(rotation).apply(tips - data.subtree_com[1]), axis=0)
+    axes = np.column_stack([(0, 1, 0), from_wxyz(rotation).inv().apply((0, 0, 1))])
+    reaches = np.sort((tips - data.subtree_com[1]) @ axes, axis=0)
     skipped = 1 if len(tips) > 2 else 0  # the furthest each way, which may be an arm or a tail
-    _, along_y, along_z = np.abs(tips[skipped] + tips[-1 - skipped])
-    if along_y > _CLEARLY * along_z and along_y > _LEAST_LOPSIDED * _size(model, data):
+    along_y, along_up = np.abs(reaches[skipped] + reaches[-1 - skipped])
+    if along_y > _CLEARLY * along_up and along_y > _LEAST_LOPSIDED * _size(model, data):
         raise UsageError(
             f"{name} starts on its side: its legs point along the y axis, as in a file with y up, and here z is up. "
             "Turn the model so that z is up. If the policy was trained on this very file, give the rotation that "

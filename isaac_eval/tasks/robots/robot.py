@@ -153,6 +153,10 @@ def _load(path: Path) -> Robot:
             raise ValueError("it has no collision shape, so it cannot stand")
         check_units(model)
         digests = short_digest(source, model), full_digest(source, model)
+    except UnicodeDecodeError:  # from MuJoCo, which reads included files itself
+        raise UsageError(
+            f"Cannot use the robot {path}: a name is not UTF-8. Save its files in that encoding."
+        ) from None
     except (ValueError, OSError, mujoco.FatalError) as error:
         raise UsageError(f"Cannot use the robot {path}: {' '.join(str(error).split())}. Mend the file.") from None
     # The file's memory was for its own scene, and with too little MuJoCo drops contacts.

@@ -23,9 +23,13 @@ def height_above_lowest_point(model: mujoco.MjModel, data: mujoco.MjData) -> flo
 
 
 def _at_zero(robot: Robot) -> mujoco.MjData:
+    """The robot with its joints at zero, and its trunk at the origin."""
     data = mujoco.MjData(robot.model)
     data.qpos[:7] = 0, 0, 0, 1, 0, 0, 0
     mujoco.mj_kinematics(robot.model, data)
+    if data.xipos[1, 2] > height_above_lowest_point(robot.model, data):  # the root link is a footprint on the ground
+        data.qpos[2] = -data.xipos[1, 2]
+        mujoco.mj_kinematics(robot.model, data)
     return data
 
 
