@@ -11,7 +11,6 @@ from isaac_eval.trainers.rsl_rl.weights import ROLES, ForeignNetwork, Layout
 from isaac_eval.trees import Tree
 
 ACTIVATIONS = ("elu", "selu", "relu", "lrelu", "tanh", "sigmoid", "softplus", "gelu", "swish", "mish", "identity")
-USUAL_ACTIVATION = "elu"
 _STD_RANGE = (1e-6, 1e6)
 _MODEL_CLASSES = r"(ActorCritic|StudentTeacher)(Recurrent)?|MLPModel|RNNModel"
 _MODEL_KEYS = re.compile(

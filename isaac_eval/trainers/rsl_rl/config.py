@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from isaac_eval.errors import UsageError
 from isaac_eval.spaces import ActionSpace, Continuous, EnvSpec, ObservationShape
 from isaac_eval.trainers.protocol import RunConfig, Training
+from isaac_eval.trainers.rsl_rl.activation import Trial, assumption
 from isaac_eval.trainers.rsl_rl.agent import ActorSettings
 from isaac_eval.trainers.rsl_rl.weights import Layout, actor_weights
 from isaac_eval.trees import Tree, flatten, lookup
@@ -26,7 +27,15 @@ class RslRlConfig(RunConfig):
     agent: Tree  # empty if the run saved none
     layout: Layout
     actor: ActorSettings
-    guesses: tuple[str, ...]
+    overruled: str = ""  # the config's activation, where the user gave another
+    knows_activation: bool = True  # from the user, the config or an export
+    trial: Trial | None = None  # which chose the activation, where that is not known
+
+    def with_activation(self, name: str) -> RslRlConfig:
+        return replace(self, actor=self.actor._replace(activation=name))
+
+    def with_trial(self, trial: Trial) -> RslRlConfig:
+        return replace(self.with_activation(trial.activation), trial=trial)
 
     def policy_settings(self) -> dict[str, object]:
         return {"trainer": "rsl_rl", **self.actor._asdict()}
@@ -35,7 +44,10 @@ class RslRlConfig(RunConfig):
         return self.layout._asdict()
 
     def assumptions(self) -> list[str]:
-        return list(self.guesses)
+        activation = self.actor.activation
+        if self.overruled:
+            return [f"activation={activation} is used, although {self.path or 'the config'} has {self.overruled}."]
+        return [] if self.knows_activation else [assumption(activation)]
 
     @property
     def action_clip(self) -> float:

@@ -15,13 +15,8 @@ from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig
 from isaac_eval.trainers.recognition import saved_configs
-from isaac_eval.trainers.rsl_rl.agent import (
-    USUAL_ACTIVATION,
-    actor_settings,
-    check_activation,
-    flat_agent,
-    recognises_config,
-)
+from isaac_eval.trainers.rsl_rl.activation import USUAL_ACTIVATIONS, exported_activation, read_trial
+from isaac_eval.trainers.rsl_rl.agent import actor_settings, check_activation, flat_agent, recognises_config
 from isaac_eval.trainers.rsl_rl.checkpoints import FORMAT, peek_layout
 from isaac_eval.trainers.rsl_rl.config import RslRlConfig
 from isaac_eval.trainers.rsl_rl.weights import ForeignNetwork, Layout, layout_of
@@ -51,23 +46,21 @@ def config_for(checkpoint: Checkpoint, job: Job) -> RslRlConfig:
 
 def _config(agent: _Agent, layout: Layout, run: Path | None, job: Job) -> RslRlConfig:
     actor = actor_settings(agent.settings, layout, agent.source)
-    activation, guesses = job.activation.lower() or actor.activation or USUAL_ACTIVATION, []
-    check_activation(activation)
-    if not job.activation and not actor.activation:
-        guesses.append(
-            f"No config names this network's activation, so {activation} is assumed. With any other, the actions are "
-            "wrong. Name it with activation=NAME."
-        )
-    elif actor.activation not in ("", activation):
-        guesses.append(f"activation={activation} is used, although {agent.source} has {actor.activation}.")
-    return RslRlConfig(
+    activation = job.activation.lower() or actor.activation
+    if run and not activation:
+        activation = exported_activation(run, layout, job.eval.limits)
+    check_activation(activation or USUAL_ACTIVATIONS[0])
+    config = RslRlConfig(
         *find_task(run, job, agent.path),
         agent.path,
         agent.settings,
         layout,
-        actor._replace(activation=activation),
-        tuple(guesses),
+        actor._replace(activation=activation or USUAL_ACTIVATIONS[0]),
+        overruled="" if actor.activation == activation else actor.activation,
+        knows_activation=bool(activation),
     )
+    trial = read_trial(RunFolder.of(job, FORMAT).out.activation) if run and not activation else None
+    return config.with_trial(trial) if trial else config
 
 
 def _find_agent(run: Path | None, job: Job) -> _Agent:
