@@ -18,7 +18,7 @@ TIMEOUT_KEYS = ("time_outs", "TimeLimit.truncated")
 
 
 def seed_globals(seed: int) -> None:
-    """Many envs draw from the global generators, and offer no other way to be seeded."""
+    """Seeds the global generators. Many envs draw from those, and offer no other way to be seeded."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.manual_seed(seed)
@@ -35,18 +35,18 @@ def layers_of(env: object) -> Iterator[Any]:
 
 
 def is_pool(env: object) -> bool:
-    """EnvPool's classes are made at run time, and differ between its versions."""
+    """Whether this is a pool of EnvPool, whose classes are made at run time and differ between its versions."""
     return hasattr(type(env), "all_env_ids")
 
 
 def has_own_seed(env: object) -> bool:
-    """rl_games' IVecEnv and EnvPool each have a `seed` that does nothing."""
+    """Whether the env has a `seed` method that works. Those of rl_games' IVecEnv and of EnvPool do nothing."""
     method = getattr(type(env), "seed", None)
     return callable(method) and not is_pool(env) and method.__qualname__ != "IVecEnv.seed"
 
 
 def step_time_of(env: object) -> float:
-    """From how many of its frames make a second, if the env says."""
+    """The seconds of one step, from the env's frame rate if it gives one."""
     for layer in layers_of(env):
         metadata = getattr(layer, "metadata", None)
         for key in ("render_fps", "video.frames_per_second"):
@@ -61,7 +61,7 @@ def without_info(returned: object) -> object:
 
 
 def policy_view(observation: object, shape: ObservationShape) -> Any:
-    """Without the critic's states, which rl_games takes beside `obs`."""
+    """The policy's part of an observation, without the critic's states that rl_games takes beside `obs`."""
     if isinstance(observation, Mapping) and "obs" in observation:
         nested = isinstance(observation["obs"], Mapping)
         if nested or not isinstance(shape, dict) or "obs" not in shape:
@@ -70,6 +70,7 @@ def policy_view(observation: object, shape: ObservationShape) -> Any:
 
 
 def to_observation(observation: object, spec: EnvSpec) -> Observation:
+    """What an env returned, as the tensors that `spec` describes."""
     shape = spec.observation_shape
     seen = policy_view(observation, shape)
     if isinstance(shape, dict):
@@ -78,7 +79,7 @@ def to_observation(observation: object, spec: EnvSpec) -> Observation:
 
 
 def to_input(values: object, device: str) -> Tensor:
-    """Of the type that rl_games gives a network: float32, but for images, and for tensors of indices or flags."""
+    """A tensor of the type that rl_games gives a network: float32, but for images, and tensors of indices or flags."""
     tensor = to_tensor(values, device)
     stays = tensor.dtype == torch.uint8 or (isinstance(values, Tensor) and not tensor.is_floating_point())
     return tensor if stays else tensor.float()
@@ -111,7 +112,7 @@ def per_row(values: object, spec: EnvSpec, width: int = 1) -> Tensor | None:
 
 
 def unfit_rewards(shape: tuple[int, ...], count: int, spec: EnvSpec) -> UsageError:
-    """For a step that should have given `count` of them."""
+    """The error for a step that gave rewards of this shape, where it should have given `count` of them."""
     several = f", or ({count}, {spec.value_size}) as its value_size says" if (spec.value_size or 1) > 1 else ""
     return UsageError(
         f"The env's step gave rewards of shape {tuple(shape)}, where ({count},) is needed{several}. Add them up in "
@@ -134,7 +135,10 @@ def from_info(info: object, keys: tuple[str, ...], spec: EnvSpec) -> Tensor | No
 
 
 def outcomes_of(info: object, spec: EnvSpec) -> dict[str, Tensor]:
-    """For a Step. After a reset within the step, Gymnasium's info is the new episode's, and holds the old one's."""
+    """The `outcomes` of a Step.
+
+    After a reset within the step, Gymnasium's info is the new episode's, and holds the old one's.
+    """
     final = info.get("final_info") if isinstance(info, Mapping) else None
     final = list(final) if isinstance(final, np.ndarray) else final
     success = from_info(info if final is None else final, _SUCCESS_KEYS, spec)

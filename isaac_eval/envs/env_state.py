@@ -30,7 +30,7 @@ class HeldEnvState:
         return None if self._env is None else self._env.get_env_state()
 
     def choose(self, changes: Tree) -> dict[str, object]:
-        """Changes to the state that the env was built with. Returns the entries of the one that is held from now on."""
+        """Holds the state that the env was built with, with these changes, from now on. Returns its entries."""
         self._held = built = self._as_built
         if changes:
             before = entries(built)
@@ -47,7 +47,7 @@ class HeldEnvState:
         return entries(self._held)
 
     def restore(self) -> None:
-        """Not if it is seen to be unchanged, since IsaacGymEnvs' tasks print each state that they are given."""
+        """Puts the held state back, unless it is seen to be unchanged: IsaacGymEnvs prints each state it is given."""
         held = entries(self._held)
         if self._env is not None and (None in held.values() or entries(self._now()) != held):
             self._env.set_env_state(copy.deepcopy(self._held))

@@ -18,7 +18,10 @@ _SEEDS = 2**31 - 2**20  # a seed is an int32, with room for the env's index
 
 
 class _ResetAtOnce:
-    """A pool would spend the step after an episode's last on the reset, and rl_games would learn from that step."""
+    """A pool that resets an env within its episode's last step.
+
+    A pool would spend the step after an episode's last on the reset, and rl_games would learn from that step.
+    """
 
     def __init__(self, pool: Any) -> None:
         self.pool = pool  # not `env`, or VectorisedEnv would find the pool and expect its late resets
@@ -41,7 +44,7 @@ class _ResetAtOnce:
 
 
 class PoolEnv(VectorisedEnv):
-    """`build` takes arguments for `envpool.make`, and returns a vec env of rl_games' kind."""
+    """An Env that builds a new pool for each seed. `build` takes `envpool.make`'s arguments, and returns a vec env."""
 
     def __init__(self, build: Callable[..., Any], request: EnvRequest) -> None:
         from envpool.python.envpool import EnvPoolMixin
@@ -70,6 +73,7 @@ class PoolEnv(VectorisedEnv):
 
 
 def make_pool(name: str, arguments: Tree, request: EnvRequest) -> Env:
+    """Builds EnvPool's env of this name."""
     try:
         import envpool
     except ImportError:

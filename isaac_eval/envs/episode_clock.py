@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def rewind(clocks: Tensor, where: Tensor | slice = slice(None)) -> None:
+    """Sets episode clocks back to 0, and says so once."""
     if clocks[where].any():
         _tell_once()
         clocks[where] = 0
@@ -47,7 +48,7 @@ def after_each_call(task: object, method: str, then: Callable[[], object]) -> It
 
 @contextlib.contextmanager
 def lab_clock_at_zero(env: object) -> Iterator[None]:
-    """Around the `reset` of an env of Isaac Lab's kind. Any other is left alone."""
+    """Keeps the episode clocks at 0 during the `reset` of an env of Isaac Lab's kind. Any other is left alone."""
     tasks = [layer for layer in layers_of(env) if "episode_length_buf" in dir(layer)]
     if not tasks:
         yield

@@ -40,6 +40,7 @@ class _Settings:
 
 
 def make_env(request: EnvRequest) -> Env:
+    """Builds the env that `task.env` describes."""
     if request.origin == "rl_games":  # a bare run names its env to rl_games, with that library's wrappers
         from isaac_eval.envs import rl_games
 
@@ -86,7 +87,7 @@ def _make_one(settings: _Settings, arguments: Tree) -> gymnasium.Env:
 
 
 class _CountedFromZero(gymnasium.ActionWrapper):
-    """rl_games knows nothing of a discrete space's `start`."""
+    """Takes discrete actions from 0 on, since rl_games knows nothing of a space's `start`."""
 
     def action(self, action: np.ndarray) -> np.ndarray:
         return action + self.env.action_space.start  # type: ignore[attr-defined]

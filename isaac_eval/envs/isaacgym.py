@@ -63,7 +63,7 @@ class _FramesSinceReset:
 
 
 class IsaacGymEnv(VectorisedEnv):
-    """Isaac Gym cannot be closed: it lasts as long as the process."""
+    """A task of IsaacGymEnvs. Isaac Gym cannot be closed, so it lasts as long as the process."""
 
     def __init__(self, vec_env: Any, assets: AssetLog, device: str) -> None:
         from isaacgym import gymtorch
@@ -99,6 +99,7 @@ class IsaacGymEnv(VectorisedEnv):
 
 
 def make_env(request: EnvRequest) -> Env:
+    """Builds the task for scoring, or returns the one that this process has built for the same request."""
     global _scoring
     if _scoring and _scoring[0] == request:
         return _scoring[1]
@@ -121,6 +122,7 @@ def make_env(request: EnvRequest) -> Env:
 
 
 def make_training_env(request: EnvRequest, rl_device: str) -> object:
+    """Builds the task as the vec env that IsaacGymEnvs trains rl_games in."""
     import_isaacgym()
     return _build(request, copy.deepcopy(request.task), rl_device)
 
@@ -164,7 +166,7 @@ def _build(request: EnvRequest, settings: Tree, rl_device: str) -> Any:
 
 
 def _refuse_code(task: Tree) -> None:
-    """Some tasks resolve interpolations in their settings, or unpickle a file that those name."""
+    """Refuses saved settings that a task would evaluate, or whose file it would unpickle."""
     for key, value in flatten(task).items():
         if is_unresolved(value):
             raise UsageError(f"The run's task.{key} is {value}, which is not evaluated. Give it: eval.task.{key}=...")

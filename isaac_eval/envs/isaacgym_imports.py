@@ -20,6 +20,7 @@ def config_folder() -> Path | None:
 
 
 def import_isaacgym() -> None:
+    """Imports Isaac Gym and then IsaacGymEnvs. Raises UsageError if either is missing, or torch came first."""
     if "isaacgym" not in sys.modules and "torch" in sys.modules:
         raise UsageError("Isaac Gym cannot load after torch. Put `import isaacgym` at the top of your program.")
     try:

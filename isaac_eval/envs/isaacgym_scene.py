@@ -111,6 +111,7 @@ class AssetLog:
 
 @contextlib.contextmanager
 def logging_assets() -> Iterator[AssetLog]:
+    """Notes the assets and actors of the task that is built in the block."""
     from isaacgym import gymapi
 
     acquire = gymapi.acquire_gym

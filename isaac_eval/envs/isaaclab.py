@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class IsaacLabEnv(VectorisedEnv):
+    """An env of Isaac Lab behind its trainer's wrapper. `core` is the env itself."""
+
     def __init__(self, wrapper: Any, core: Any, device: str) -> None:
         super().__init__(wrapper, wrapper.get_env_info(), device)
         self._core = core
@@ -63,6 +65,7 @@ class IsaacLabEnv(VectorisedEnv):
 
 
 def make_env(request: EnvRequest) -> Env:
+    """Starts Isaac Lab, and builds the registered task with the run's saved values."""
     if request.origin != "isaaclab":
         raise UsageError(
             "simulator=isaaclab needs a run of one of Isaac Lab's own training scripts, with its params/env.yaml. "
@@ -111,7 +114,10 @@ def _settings(name: str, request: EnvRequest) -> Any:
 
 
 def _closest(name: str, saved: Tree) -> tuple[Any, list[str]]:
-    """A run does not save which presets it chose, such as its physics. Add whichever helps, until none does."""
+    """The task's settings that come closest to the saved ones, and what still differs.
+
+    A run does not save which presets it chose, such as its physics. Add whichever helps, until none does.
+    """
     from isaaclab_tasks.utils import load_cfg_from_registry, parse_env_cfg
 
     def attempt(presets: list[str]) -> tuple[object, list[str]]:

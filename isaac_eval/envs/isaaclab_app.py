@@ -14,6 +14,7 @@ _running: list[object] = []
 
 
 def is_version_2() -> bool:
+    """Whether the installed Isaac Lab is from before 3.0."""
     try:
         import isaaclab.app
     except ImportError as error:
@@ -23,7 +24,7 @@ def is_version_2() -> bool:
 
 @contextlib.contextmanager
 def _signal_handlers_kept() -> Iterator[None]:
-    """Omniverse puts in its own, which end the process before a scorer has written what it has."""
+    """Puts our signal handlers back. Omniverse's own end the process before a scorer has written what it has."""
     ours = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
@@ -34,7 +35,7 @@ def _signal_handlers_kept() -> Iterator[None]:
 
 
 def start_version_2(device: Callable[[], str], window: bool) -> None:
-    """Before 3.0, no task can be imported until Omniverse runs."""
+    """Starts Omniverse for an Isaac Lab from before 3.0, where no task can be imported until it runs."""
     if not _running and is_version_2():
         from isaaclab.app import AppLauncher
 
@@ -43,7 +44,7 @@ def start_version_2(device: Callable[[], str], window: bool) -> None:
 
 
 def start(settings: Any, device: str, window: bool) -> None:
-    """From 3.0 on, the task's settings decide whether Omniverse is needed."""
+    """Starts the simulation of Isaac Lab 3, where the task's settings decide whether Omniverse is needed."""
     has_isaac_sim = importlib.util.find_spec("isaacsim") is not None
     if window and not has_isaac_sim:
         raise UsageError(f"viewer.native=True {_NEEDS_ISAAC_SIM} The browser viewer does not.")

@@ -28,7 +28,7 @@ _DATA_SUFFIXES = (*MODEL_SUFFIXES, ".npz")  # a motion to track, which mjlab rea
 
 
 class MjlabEnv:
-    """It resets within the step that ends an episode. The clip of mjlab's wrapper is part of the policy."""
+    """An env of mjlab, which resets within an episode's last step. The clip of its wrapper is part of the policy."""
 
     def __init__(self, env: Any, trainer_settings: Tree) -> None:
         self._env = env
@@ -70,6 +70,7 @@ class MjlabEnv:
 
 
 def make_env(request: EnvRequest) -> Env:
+    """Builds the registered task that fits the run, with the run's saved values."""
     if request.origin != "mjlab":
         raise UsageError(
             "simulator=mjlab needs a run of mjlab's own training script, with its params/env.yaml. "
@@ -100,7 +101,10 @@ def _settings(request: EnvRequest) -> Any:
 
 
 def _task_that_fits(name: str, saved: Tree) -> Any:
-    """A run does not save its task's name. Tasks with the same code and classes differ only in the saved values."""
+    """The settings of the registered task that takes all of the saved values.
+
+    A run does not save its task's name. Tasks with the same code and classes differ only in the saved values.
+    """
     import mjlab.tasks  # noqa: F401  # registers them
     from mjlab.tasks.registry import list_tasks, load_env_cfg
 
@@ -121,7 +125,7 @@ def _task_that_fits(name: str, saved: Tree) -> Any:
 
 
 def _classes(node: object) -> Iterator[type]:
-    """env.yaml does not name those of its groups of settings."""
+    """The classes of a task's groups of settings, which env.yaml does not name."""
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         yield type(node)
         node = vars(node)

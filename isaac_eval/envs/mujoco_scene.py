@@ -14,6 +14,8 @@ from isaac_eval.scene.shapes import Scene
 
 
 class MujocoEnvs(SerialEnvs):
+    """SerialEnvs that give the shapes and poses of their MuJoCo models."""
+
     def scene(self) -> Scene:
         from isaac_eval.physics.model import scene_of
 
@@ -26,7 +28,7 @@ class MujocoEnvs(SerialEnvs):
 
 
 def in_series(envs: Sequence[Any], device: str, pixels: bool) -> SerialEnvs:
-    """With a Scene where the envs have one, and else with pictures if they are wanted."""
+    """Single envs as one Env, with a Scene where they have one, and else with pictures if those are wanted."""
     model = getattr(getattr(envs[0], "unwrapped", None), "model", None)
     if "mujoco" in sys.modules and isinstance(model, sys.modules["mujoco"].MjModel):
         return MujocoEnvs(envs, device)

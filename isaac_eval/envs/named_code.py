@@ -13,7 +13,10 @@ _ENTRY_POINT = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z][\w./-]*")
 
 
 def refuse_named_code(settings: object, imports: Sequence[str]) -> None:
-    """gym.make imports the module in `module:Env-v0`, and Hydra calls whatever a `_target_` names."""
+    """Raises UsageError for a setting that names code outside the user's `imports`.
+
+    gym.make imports the module in `module:Env-v0`, and Hydra calls whatever a `_target_` names.
+    """
     packages = {name.partition(".")[0] for name in imports}
     for key, value in _texts(settings, ""):
         name = key.rpartition(".")[2]

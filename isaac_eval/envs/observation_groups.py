@@ -14,10 +14,12 @@ _USUAL = "policy"
 
 
 class ObservationGroups:
-    """`settings` are an EnvRequest's `trainer_settings`, and `sample` is an observation of the env.
+    """Joins the groups that the actor observes.
 
-    `observation_groups` there lists the groups. Without it, the actor gets the `preferred_group` if the env has one
-    of that name, and else `policy`.
+    `settings` are an EnvRequest's `trainer_settings`, and `sample` is an observation of the env.
+
+    `observation_groups` there lists the groups. Without it, the actor gets the `preferred_group` if the env has one of
+    that name, and else `policy`.
     """
 
     def __init__(self, settings: Tree, sample: Tensor | Mapping[str, object]) -> None:

@@ -28,7 +28,7 @@ def enable_rendering(env: object) -> bool:
 
 
 def rendered(env: Any) -> np.ndarray:
-    """The generators are put back afterwards, so that looking at an env cannot change its score."""
+    """The env's own picture. The generators are put back afterwards, so that looking cannot change a score."""
     core = getattr(env, "unwrapped", env)
     own = getattr(getattr(core, "np_random", None), "bit_generator", None)
     states = random.getstate(), np.random.get_state(), own.state if own else None
@@ -47,7 +47,10 @@ def is_image(observation: Observation) -> bool:
 
 
 def of_observation(observation: Observation, row: int) -> np.ndarray:
-    """Three channels are taken for colour, and any other number for a stack of grey frames, the newest last."""
+    """A picture of what the policy sees in one row.
+
+    Three channels are taken for colour, and any other number for a stack of grey frames, the newest last.
+    """
     assert not isinstance(observation, dict)
     image = observation[row].cpu().numpy()
     if image.shape[0] < image.shape[2]:

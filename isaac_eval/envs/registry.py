@@ -69,7 +69,9 @@ def check_name(requested: str) -> None:
 def import_early(
     requested: str, own: str, native_viewer: bool = False, device: Callable[[], str] = lambda: "cpu"
 ) -> None:
-    """Call this before anything that may import torch or the user's tasks.
+    """Imports or starts a simulator that insists on coming first.
+
+    Call this before anything that may import torch or the user's tasks.
 
     Isaac Gym refuses to load after torch, and Isaac Lab 2 imports no task until Omniverse runs. Only then is `device`
     called, since finding one loads torch.
@@ -102,7 +104,10 @@ def has_new_episode_rules(simulator: str, task: Tree, task_name: str) -> bool:
 
 
 def choose(requested: str, own: str, task_name: str) -> str:
-    """`own` is the simulator that the run was trained in. `auto` takes it, or else the built-in task of that name."""
+    """The name of the simulator to use.
+
+    `own` is the simulator that the run was trained in. `auto` takes it, or else the built-in task of that name.
+    """
     check_name(requested)
     name = own if requested == "auto" else requested
     if not name:
@@ -123,9 +128,10 @@ def choose(requested: str, own: str, task_name: str) -> str:
 
 
 def title(name: str) -> str:
+    """The simulator's name for messages."""
     return _TITLES.get(name, name)
 
 
 def load(name: str, rebuilt: bool = False) -> ModuleType:
-    """With `rebuilt`, the one whose requests hold a contract."""
+    """Imports the simulator's module; with `rebuilt`, the one whose requests hold a contract."""
     return importlib.import_module(f"isaac_eval.envs.{'rebuilt' if rebuilt else _SIMULATORS[name].module}")

@@ -9,6 +9,8 @@ from isaac_eval.trees import Tree
 
 @dataclass(frozen=True)
 class EnvRequest:
+    """Which env to build, how many of it, and where."""
+
     task_name: str
     # The run's task settings, with any overrides merged in. They come from a run folder, so they are data: no module
     # that they name is imported.

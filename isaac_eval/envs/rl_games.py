@@ -31,6 +31,7 @@ _ISAAC_GYM = "isaac_eval_isaacgym"
 
 
 def make_env(request: EnvRequest) -> Env:
+    """Builds the env that the run's config names to rl_games."""
     config = request.trainer_settings
     name = str(config.get("env_name"))
     kind = env_configurations.configurations.get(name, {}).get("vecenv_type")
@@ -78,7 +79,7 @@ def _build(name: str, kind: str, arguments: Tree, request: EnvRequest) -> Serial
 
 
 def isaacgym_vec_env(create_task: Callable[[], object], observes_dict: bool, request: EnvRequest) -> vecenv.IVecEnv:
-    """The one that IsaacGymEnvs' own train.py hands to rl_games."""
+    """The vec env that IsaacGymEnvs' own train.py hands to rl_games."""
     from isaacgymenvs.utils import rlgames_utils as theirs
 
     def prepare_runner(runner: Runner) -> None:
@@ -97,7 +98,7 @@ def isaacgym_vec_env(create_task: Callable[[], object], observes_dict: bool, req
 
 
 def offer_amp() -> None:
-    """IsaacGymEnvs registers these in its train.py. They are imported only for a run that names them."""
+    """Registers AMP's network and model, as IsaacGymEnvs' train.py does. They are imported only when they are built."""
     from rl_games.algos_torch import model_builder
 
     if "amp" not in model_builder.NETWORK_REGISTRY:

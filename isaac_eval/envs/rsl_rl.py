@@ -25,7 +25,7 @@ _ATTRIBUTES = ("num_envs", "num_actions", "max_episode_length", "episode_length_
 
 
 class RslRlEnv:
-    """A VecEnv resets within the step that ends an episode. It need have neither a `reset` nor a seed."""
+    """A VecEnv as an Env. It resets within an episode's last step, and need have neither a `reset` nor a seed."""
 
     def __init__(self, env: Any, trainer_settings: Tree, device: str) -> None:
         for name in _ATTRIBUTES:
@@ -107,6 +107,7 @@ class RslRlEnv:
 
 
 def make_env(request: EnvRequest) -> Env:
+    """Builds a task of legged_gym, or calls the user's `module:function`."""
     # Only the command line may name a function. A run folder's task never has this origin.
     if request.origin != "rsl_rl" or not request.task_name:
         raise UsageError(f"simulator=rsl_rl needs the env's name, and a run that records none of its own. {_USAGE}")

@@ -35,6 +35,7 @@ def apply_saved(settings: object, saved: Tree, suffixes: tuple[str, ...] = MODEL
 
 
 def listed(faults: list[str]) -> str:
+    """The first few faults, as one phrase."""
     more = f"; and {len(faults) - _FAULTS_SHOWN} more" if len(faults) > _FAULTS_SHOWN else ""
     return "; ".join(faults[:_FAULTS_SHOWN]) + more
 
@@ -110,7 +111,7 @@ def _merged(own: object, saved: object, path: str, faults: list[str], suffixes: 
 
 
 def _name_of(function: object) -> str:
-    """From 3.0 on, a callable may be a string that imports what it names when it is called."""
+    """A callable's `module:name`. From 3.0 on it may be a string, which imports what it names when it is called."""
     if isinstance(function, str):
         return str(function)
     return f"{function.__module__}:{getattr(function, '__name__', '')}"

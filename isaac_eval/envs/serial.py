@@ -14,7 +14,7 @@ from isaac_eval.spaces import Continuous, Discrete, EnvSpec, Observation, action
 
 
 class SerialEnvs:
-    """After `reset(seed)`, env i starts as a lone env seeded with `seed + i` would."""
+    """Single envs as one Env. After `reset(seed)`, env i starts as a lone env seeded with `seed + i` would."""
 
     def __init__(self, envs: Sequence[Any], device: str, pixels: bool = False) -> None:
         self.envs = envs
@@ -90,7 +90,7 @@ class SerialEnvs:
 
 
 def _reward_of_each_agent(reward: float | np.ndarray, spec: EnvSpec) -> np.ndarray:
-    """Of several rewards for one agent, rl_games reports the first."""
+    """One reward for each agent. Of several for one agent it is the first, which rl_games reports."""
     values, agents, width = np.asarray(reward), spec.num_agents, spec.value_size or 1
     if values.size == 1:
         return values.ravel()

@@ -15,13 +15,13 @@ _DATA = (int, float, list, dict, deque, np.ndarray, Tensor)
 
 
 def attributes_of(task: object) -> dict[str, object]:
-    """With the data of its class, such as a counter that starts there and is then counted on the task."""
+    """A task's attributes, with the data of its class, such as a counter that starts there."""
     inherited = inspect.getmembers(type(task), lambda value: isinstance(value, _DATA))
     return {**{name: value for name, value in inherited if not name.startswith("__")}, **vars(task)}
 
 
 class TaskSnapshot:
-    """Of these attributes: their values, and what is in the containers, arrays and torch modules among them.
+    """A copy of some of a task's attributes, and of what is in the containers, arrays and torch modules among them.
 
     All is put back in place, since tasks keep views of their tensors, and the simulator shares some of them.
     """
@@ -60,5 +60,5 @@ class TaskSnapshot:
 
 
 def _is_expanded(tensor: Tensor) -> bool:
-    """Such a view cannot be written to."""
+    """Whether the tensor is an expanded view, which cannot be written to."""
     return any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride()))

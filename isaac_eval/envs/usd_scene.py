@@ -18,7 +18,10 @@ _MARKER_SIZE = (0.03, 0.0, 0.0)
 
 
 def read_scene(stage: Usd.Stage, env_path: str, assets: Mapping[str, tuple[str, Sequence[str]]]) -> Scene:
-    """`assets` has, in the order of the poses, each one's prim path (a pattern over all envs) and its bodies' names."""
+    """The shapes of the first env's bodies.
+
+    `assets` has, in the order of the poses, each one's prim path (a pattern over all envs) and its bodies' names.
+    """
     env = stage.GetPrimAtPath(env_path)
     prims = list(Usd.PrimRange(env, Usd.TraverseInstanceProxies()))
     bodies: list[str] = []

@@ -24,7 +24,9 @@ _LONG_AGO = 2**30  # steps
 
 
 class VecTaskClock:
-    """Most tasks reset an env in the step after its episode's last. Some, like AnymalTerrain, do so at once.
+    """Starts and times the episodes of a VecTask.
+
+    Most tasks reset an env in the step after its episode's last. Some, like AnymalTerrain, do so at once.
 
     HumanoidAMP never does, and waits for a call of `reset_done`.
 
@@ -92,7 +94,10 @@ class VecTaskClock:
         return observation
 
     def _make_all_due(self) -> None:
-        """Whatever the last episodes left undone is done for every env, so that the same random numbers are drawn."""
+        """Marks every env for a reset, a new goal and new randomisation.
+
+        Whatever the last episodes left undone is done for every env, so that the same random numbers are drawn.
+        """
         task = self.task
         task.reset_buf[:] = 1
         task.progress_buf[:] = self._limit  # a task that works out `reset_buf` afresh in each step heeds only its clock
@@ -103,7 +108,10 @@ class VecTaskClock:
             task.last_rand_step = -_LONG_AGO
 
     def _is_overdue(self) -> bool:
-        """A clock that was drawn at random may stand at the limit, but not past it."""
+        """Whether a clock has missed its reset.
+
+        One that was drawn at random may stand at the limit, but not past it.
+        """
         progress = self.task.progress_buf
         return bool(self._limit and (progress.max() > self._limit or progress.min() >= max(self._limit, 2)))
 

@@ -24,7 +24,7 @@ SAME_STEP, NEXT_STEP, DISABLED = "SameStep", "NextStep", "Disabled"
 
 
 def batch_size(observation: object, shape: ObservationShape) -> int | None:
-    """None if the observation is not a batch."""
+    """The number of rows in an observation, or None if it is not a batch."""
     seen = conversion.policy_view(observation, shape)
     if isinstance(shape, dict):
         key = next(iter(shape))
@@ -33,7 +33,9 @@ def batch_size(observation: object, shape: ObservationShape) -> int | None:
 
 
 class VectorisedEnv:
-    """`info` is what rl_games' `get_env_info` gives. The number of envs is whatever the env turns out to have.
+    """A batched env of gym's style as an Env.
+
+    `info` is what rl_games' `get_env_info` gives. The number of envs is whatever the env turns out to have.
 
     An env `is_private` if it was built for this alone, and no program of the user's holds it.
     """
@@ -117,7 +119,7 @@ class VectorisedEnv:
         return Step(self._observation, reward.float(), done & ~timed_out, done & timed_out, first, {}, outcomes)
 
     def _rewards(self, values: Tensor | np.ndarray) -> Tensor:
-        """Of several for each row, the first: rl_games reports that."""
+        """One reward for each row. Of several it is the first, which rl_games reports."""
         rows = per_row(values, self.spec, self.spec.value_size or 1)
         if rows is None:
             raise conversion.unfit_rewards(np.shape(values), self.spec.rows, self.spec)

@@ -31,12 +31,15 @@ _TOLERANCE = 1e-4  # of an output's size, or of 1: well above float32's rounding
 
 
 class Exported(TypedDict):
+    """What an ONNX file that was written takes and gives."""
+
     inputs: dict[str, str]  # name -> type and shape
     outputs: dict[str, str]
     difference: float  # the largest between ONNX Runtime's actions and the actor's
 
 
 def check_installed() -> None:
+    """Raises UsageError unless onnx and ONNX Runtime are installed."""
     for package in ("onnx", "onnxruntime"):
         if importlib.util.find_spec(package) is None:
             raise UsageError(f"Export needs {package}. Install it: pip install onnx onnxruntime.")
@@ -97,7 +100,9 @@ def export_policy(
     images: Collection[str],
     metadata: Mapping[str, str],
 ) -> Exported:
-    """`images` holds the keys of the observation's uint8 parts; a flat observation's key is "". `spec` is on the CPU.
+    """Writes the policy with these weights to `path`, as ONNX.
+
+    `images` holds the keys of the observation's uint8 parts; a flat observation's key is "". `spec` is on the CPU.
 
     Raises InvalidCheckpoint, UsageError or OSError, and then leaves `path` as it was.
     """
@@ -182,7 +187,10 @@ def _open(content: bytes) -> InferenceSession:
 
 
 def _compare(actor: _Actor, session: InferenceSession) -> float:
-    """Each side carries its own state from step to step. The observations widen until they reach the clips."""
+    """The largest difference between the actor's actions and the session's. Raises UsageError if it is too large.
+
+    Each side carries its own state from step to step. The observations widen until they reach the clips.
+    """
     random, largest = np.random.default_rng(1), 0.0
     taken = {entry.name for entry in session.get_inputs()}  # the exporter drops an input that no action depends on
     for rows in _CHECKED_ROWS:

@@ -22,7 +22,7 @@ _TOLERANCE = 1e-4  # float32 sums in another order at another batch size
 
 
 class Export(NamedTuple):
-    """One file, opened."""
+    """An exported file, opened in its runtime."""
 
     forward: Forward  # as it was exported
     rows: int  # a batch size that `forward` is known to take
@@ -70,7 +70,10 @@ class _ExportedNetwork:
 
 
 class ExportedPolicy(Policy):
-    """`open_export` may raise InvalidCheckpoint. Observations reach the file unscaled, after the env's clip."""
+    """A Policy whose weights are a whole file, which is tried out before it acts.
+
+    `open_export` may raise InvalidCheckpoint. Observations reach the file unscaled, after the env's clip.
+    """
 
     network: _ExportedNetwork
 
@@ -114,7 +117,7 @@ class ExportedPolicy(Policy):
         return super().act(observation, mask, deterministic)
 
     def _tried(self, export: Export) -> Export:
-        """Without `widened`, if that fails or lets one row's action depend on another's."""
+        """Tries the export out. It loses `widened` if that fails, or lets one row's action depend on another's."""
         narrow = export._replace(widened=None)
         expected = self._probe(narrow)
         self._check_actions(expected[0])

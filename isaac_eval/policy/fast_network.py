@@ -92,7 +92,7 @@ class StandardNetwork(SlabNetwork):
 
 
 def gaussian_head(mean_of: Layer, sigma_of: Layer, squash: Layer = lambda actions: actions) -> Head:
-    """Both take the features. `squash` is applied to the mean and to a draw alike."""
+    """A head from two functions of the features. `squash` is applied to the mean and to a draw alike."""
 
     def head(features: Tensor, mask: Tensor | None, sample: Sampler | None) -> Tensor:
         mean = mean_of(features)
@@ -111,7 +111,7 @@ def choose(logits: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
 
 
 def categorical_head(logits_of: Layer, actions: Discrete | MultiDiscrete) -> Head:
-    """For one layer that gives the logits of all choices, side by side."""
+    """A head from one layer that gives the logits of all choices, side by side."""
 
     def head(features: Tensor, mask: Tensor | None, sample: Sampler | None) -> Tensor:
         logits = logits_of(features)

@@ -43,7 +43,10 @@ class Slab:
         self._size = 0
 
     def take(self, key: str, shape: Sequence[int], prepare: Layer = lambda values: values) -> Tensor:
-        """`prepare` turns the file's values into those that the layer computes with."""
+        """The tensor that will hold the weights of this name.
+
+        `prepare` turns the file's values into those that the layer computes with.
+        """
         self.shapes[key] = shape = tuple(shape)
         view = torch.empty(0, dtype=torch.float32, device=self.device)
         self._slots.append((key, self._size, shape[::-1] if prepare is torch.t else shape, view, prepare))
@@ -51,7 +54,7 @@ class Slab:
         return view
 
     def allocate(self) -> Tensor:
-        """(networks, size) if stacked, and else (size,)."""
+        """Makes the buffer, which is (networks, size) if stacked, and else (size,)."""
         buffer = torch.zeros(self.networks, self._size, dtype=torch.float32, device=self.device)
         for _, start, shape, view, _ in self._slots:
             stacked = (self.networks, -1, shape[-1])  # a vector gets an axis to broadcast over rows
@@ -84,7 +87,10 @@ def mlp(slab: Slab, name: str, inputs: int, widths: Sequence[int], activation: L
 def normaliser(
     slab: Slab, mean_key: str, spread_key: str, shape: Sequence[int], to_divisor: Layer, bound: float = math.inf
 ) -> Layer:
-    """`to_divisor` turns the saved variance or deviation into what the trainer divides by."""
+    """A layer that normalises observations with saved statistics.
+
+    `to_divisor` turns the saved variance or deviation into what the trainer divides by.
+    """
     mean, divisor = slab.take(mean_key, shape), slab.take(spread_key, shape, to_divisor)
     if bound == math.inf:
         return lambda values: (values - mean).div_(divisor)
@@ -137,6 +143,7 @@ class Recurrent:
 
 
 def through(layers: Sequence[Layer], values: Tensor) -> Tensor:
+    """Passes the values through these layers in turn."""
     for layer in layers:
         values = layer(values)
     return values

@@ -11,6 +11,8 @@ from isaac_eval.spaces import Observation
 
 
 class Network(Protocol):
+    """The part of a policy that has weights."""
+
     buffers: list[Tensor]  # on the device; they never move
     shapes: dict[str, tuple[int, ...]]  # of the weights that it takes
     capturable: bool  # `forward` reads nothing back, so it can replay as a CUDA graph

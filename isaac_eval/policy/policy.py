@@ -23,7 +23,9 @@ class StagedWeights:
 
 
 class Policy:
-    """Sampling draws from torch's global generator, unless the network is given its noise.
+    """Turns observations into actions: a network, with its recurrent state and its trainer's clips.
+
+    Sampling draws from torch's global generator, unless the network is given its noise.
 
     Observations are clipped to the lower of `clip` and the env's. If it `clamps`, actions are cut to -1..1, and then
     rescaled to the env's bounds. `action_bounds` are for a trainer that cuts its actions and does not rescale them.
@@ -59,7 +61,10 @@ class Policy:
                 self._rescaling = (((high + low) / 2).to(spec.device), ((high - low) / 2).to(spec.device))
 
     def stage(self, weights: ActorWeights) -> StagedWeights:
-        """Raises InvalidCheckpoint. Changes nothing, so another thread may call it while this one acts."""
+        """Checks the weights, and lays them out on the host for `load`.
+
+        Raises InvalidCheckpoint. Changes nothing, so another thread may call it while this one acts.
+        """
         return StagedWeights(weights.digest, self.network.stage(weights))
 
     def load(self, staged: StagedWeights) -> None:

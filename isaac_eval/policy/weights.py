@@ -15,6 +15,8 @@ Spreads = Mapping[str, "tuple[np.ndarray, np.ndarray]"]
 
 @dataclass(frozen=True, eq=False)
 class ActorWeights:
+    """An actor's arrays, with the digest by which results name them."""
+
     arrays: dict[str, np.ndarray]
     digest: str  # SHA-256 of their names, shapes and values
     # The mean and variance that training saw, for each part of a dict observation, or under "" for a flat one.
@@ -44,6 +46,7 @@ class ActorWeights:
 
 
 def check_finite(key: str, array: np.ndarray) -> None:
+    """Raises InvalidCheckpoint if the array holds a value that float32 cannot compute with."""
     largest = float(np.finfo(np.float32).max)  # the actor computes in float32
     if array.dtype.kind == "f" and array.size and not -largest <= float(array.min()) <= float(array.max()) <= largest:
         raise InvalidCheckpoint(f"not finite: {key[:80]} holds NaN or infinite values")

@@ -17,6 +17,7 @@ _OUR_METADATA = {"checkpoint", "weights"}
 
 
 def is_our_export(path: Path, limits: Limits) -> bool:
+    """Whether `isaac-eval export` wrote this file, as its metadata tells."""
     signature = signature_of(path)
     return signature is not None and path.suffix == ".onnx" and _has_our_metadata(path, signature, limits)
 

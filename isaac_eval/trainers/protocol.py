@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class NoConfig(UsageError):
-    """There is none yet; a follower can wait for it."""
+    """The run has no config yet; a follower can wait for it."""
 
 
 class NoCheckpointYet(NoConfig):
@@ -57,17 +57,17 @@ class RunConfig(ABC):
 
     @abstractmethod
     def build_policy(self, spec: EnvSpec, sigma: float | None = None, slots: int = 1) -> Policy:
-        """With no weights yet. `slots` is 1 unless its network is a SlottedNetwork. Raises UsageError."""
+        """The policy, with no weights yet. `slots` is 1 unless its network is a SlottedNetwork. Raises UsageError."""
 
     @abstractmethod
     def actor_weights(self, checkpoint: Checkpoint) -> ActorWeights:
-        """Raises InvalidCheckpoint."""
+        """The part of a checkpoint that acts. Raises InvalidCheckpoint."""
 
     def check_buildable(self) -> None:  # noqa: B027 (optional)
         """Raise UsageError for what can be known to fail without an env."""
 
     def spaces(self, weights: ActorWeights) -> tuple[ObservationShape | None, ActionSpace | None]:
-        """For use where there is no env to ask. Each is None where the weights and the config do not tell."""
+        """The observations' shape and the action space, where no env can be asked. Each is None if nothing tells."""
         return None, None
 
     def assumptions(self) -> list[str]:
@@ -102,7 +102,7 @@ class RunConfig(ABC):
 
 
 class Trainer(NamedTuple):
-    """A trainer's module has one of these, as `TRAINER`. Importing that module must load no torch."""
+    """How to read one trainer's runs. Its module has this as `TRAINER`, and must load no torch when it is imported."""
 
     checkpoints: CheckpointFormat
     # Takes the run's folder. Imports nothing; raises NoConfig if there is none yet, and UsageError for a bad one.

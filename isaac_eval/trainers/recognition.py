@@ -23,6 +23,7 @@ _MOST_FILES = 64  # of one folder
 
 
 def owns_file(trainer: Trainer, path: Path, limits: Limits) -> bool:
+    """Whether this file is one of the trainer's checkpoints."""
     signature = signature_of(path)
     return signature is not None and _ask(trainer.recognises_file, path, signature, limits)
 

@@ -17,7 +17,7 @@ from isaac_eval.trees import Tree, lookup
 
 
 class RunTask(NamedTuple):
-    """The first fields of a RunConfig."""
+    """A run's task, and who described it. These are the first fields of a RunConfig."""
 
     origin: str
     simulator: str
@@ -97,21 +97,21 @@ def with_name(task: RunTask, job: Job, source: Path | None) -> RunTask:
 
 
 def gymnasium_task(env_id: str) -> RunTask:
-    """The same as task=Gymnasium task.env.id=ID."""
+    """The task of a Gymnasium env, as task=Gymnasium task.env.id=ID gives it."""
     settings = read_yaml(config_folder() / "task" / "Gymnasium.yaml", Limits())
     settings["env"].update(id=env_id, numEnvs=1)
     return RunTask("isaac_eval", "gymnasium", settings["name"], settings)
 
 
 def _experiment_name(agent: Path, limits: Limits) -> str:
-    """mjlab saves no task's name, so this labels the run."""
+    """The experiment's name, which labels a run of mjlab, since that saves no task's name."""
     with contextlib.suppress(UsageError):
         return str(lookup(read_yaml(agent, limits), "experiment_name") or "mjlab")
     return "mjlab"
 
 
 def _recorded_name(run: Path) -> str:
-    """Isaac Lab names the task in run.json from 3.0 on; before that, nowhere."""
+    """The task's name in run.json, which Isaac Lab writes from 3.0 on. Before that, it is saved nowhere."""
     with contextlib.suppress(OSError, ValueError, RecursionError), (run / "run.json").open("rb") as file:
         return str(lookup(json.loads(file.read(2**20)), "task", ""))
     return ""

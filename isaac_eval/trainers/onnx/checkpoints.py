@@ -26,6 +26,7 @@ _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLi
 
 
 def read_model(content: bytes) -> ModelProto:
+    """The model in a file's content. Raises InvalidCheckpoint."""
     import onnx
 
     if not content:
@@ -58,7 +59,7 @@ def _peek(path: Path, limits: Limits) -> tuple[int, int]:
 
 
 def _epoch(model: ModelProto, name: str) -> int:
-    """Our own exports record it."""
+    """The epoch that our own exports record, or else the one in the file's name."""
     recorded = next((entry.value for entry in model.metadata_props if entry.key == "epoch"), "")
     return epoch_in(f"_{recorded}.onnx") or epoch_in(name)
 
@@ -121,7 +122,10 @@ def _check_tensors(model: ModelProto, limits: Limits) -> None:
 
 
 def _with_external_data(path: Path, content: bytes, limits: Limits) -> bytes:
-    """PyTorch's newer exporter leaves the weights in policy.onnx.data. No file of another kind or folder is read."""
+    """The model with its weights inside.
+
+    PyTorch's newer exporter leaves the weights in policy.onnx.data. No file of another kind or folder is read.
+    """
     model = read_model(content)
     external = [tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL]
     if not external:

@@ -55,7 +55,7 @@ def _rename(graph: GraphProto, name: str) -> str:
 def _clip(
     graph: GraphProto, port: Port, source: str, target: str, low: float | Iterable[float], high: float | Iterable[float]
 ) -> list[NodeProto]:
-    """Max and Min, since Clip takes its bounds in another way in each operator set."""
+    """The nodes that clip `source` into `target`. They are Max and Min, since Clip's form varies with the opset."""
     from onnx import helper, numpy_helper
 
     stem = max(source, target, key=len)  # the name that no other value has

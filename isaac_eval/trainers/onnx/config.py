@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class OnnxConfig(ExportConfig):
+    """The run of a policy that ONNX Runtime plays."""
+
     def build_policy(self, spec: EnvSpec, sigma: float | None = None, slots: int = 1) -> Policy:
         from isaac_eval.trainers.onnx.runtime import open_export
 

@@ -88,7 +88,7 @@ class LimitedSession:
 
 @functools.lru_cache(None)
 def _share_limited_arena() -> None:
-    """Only the allocator that sessions share can be given a limit."""
+    """Caps the allocator that sessions share, which is the only one that can be given a limit."""
     kind, usual = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
     arena = onnxruntime.OrtArenaCfg({"max_mem": MOST_MB * 2**20})
     with contextlib.suppress(RuntimeError):  # the user's program has set one up, with the limit that it wants

@@ -14,19 +14,23 @@ _PART = "observation."  # as our own export names the parts of a dict
 
 
 class Port(NamedTuple):
+    """An input or an output of the graph."""
+
     name: str
     shape: tuple[int, ...]  # 0 where the file leaves a size open
     dtype: str
 
 
 class State(NamedTuple):
-    """It is (layers, batch, units), or (batch, units)."""
+    """A recurrent state, of shape (layers, batch, units) or (batch, units), and the output that continues it."""
 
     port: Port
     output: str
 
 
 class Signature(NamedTuple):
+    """The graph's inputs and outputs, by what they mean to a policy."""
+
     observations: dict[str, Port]  # a flat one is under ""
     mask: Port | None
     states: list[State]
@@ -38,7 +42,7 @@ class Signature(NamedTuple):
 
 
 def signature_of(model: ModelProto) -> Signature:
-    """Raises InvalidCheckpoint for an input whose meaning is not known."""
+    """Sorts a model's inputs and outputs. Raises InvalidCheckpoint for an input whose meaning is not known."""
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = {value.name: _port(value) for value in model.graph.input if value.name not in constants}
     outputs = {value.name: value for value in model.graph.output}

@@ -24,6 +24,7 @@ _NO_REWARD_YET = -100500  # rl_games starts at this, or lower
 
 
 def parse_checkpoint(name: str, content: bytes, limits: Limits) -> Checkpoint:
+    """Reads a file's content as data. Raises InvalidCheckpoint."""
     state, groups = read_state(content, limits, GROUPS)
     if "model" not in groups and "actor" not in groups:
         raise InvalidCheckpoint("not a checkpoint: it has neither the `model` of PPO nor the `actor` of SAC")
@@ -32,7 +33,10 @@ def parse_checkpoint(name: str, content: bytes, limits: Limits) -> Checkpoint:
 
 
 def from_memory(weights: Mapping[str, object], limits: Limits) -> Checkpoint:
-    """What rl_games saves, or a model's state dict. It is read as a file is, which also makes it a private copy."""
+    """A checkpoint from what rl_games saves, or from a state dict.
+
+    It is read as a file is, and so is a private copy.
+    """
     import torch
 
     saved = {key: weights[key] for key in (*GROUPS, "epoch", "frame") if key in weights}
@@ -48,12 +52,13 @@ def recognises_file(path: Path, limits: Limits) -> bool:
 
 
 def peek_progress(path: Path, limits: Limits) -> tuple[int, int]:
+    """The file's frame and epoch, without reading its tensors."""
     state = peek_state(path, limits)
     return _counter(state, "frame"), _counter(state, "epoch")
 
 
 def logged_reward(name: str, path: Path, limits: Limits) -> float | None:
-    """The name goes first, since the file records only the best reward up to then."""
+    """The training reward in a checkpoint's name, or else the best up to then, which its file records."""
     match = _REWARD_IN_NAME.search(name)
     if match:
         return float(match[1])
@@ -70,7 +75,7 @@ def _counter(state: Mapping[str, object], key: str) -> int:
 
 
 def normaliser_of(groups: StateDicts) -> Normaliser | None:
-    """None unless it has one for flat observations, which has seen some. Its values are checked with the weights."""
+    """The normaliser of flat observations, if it has seen any. Its values are checked with the weights."""
     for group, prefix in (("running_mean_std", ""), ("model", NORMALISER)):
         arrays = {unwrapped(key): array for key, array in groups.get(group, {}).items()}
         mean, variance = arrays.get(prefix + "running_mean"), arrays.get(prefix + "running_var")

@@ -23,6 +23,8 @@ _NOT_THE_RECIPE |= {"load_checkpoint", "load_path", "torch_threads"}
 
 @dataclass(frozen=True)
 class RlGamesConfig(RunConfig):
+    """A run of rl_games."""
+
     params: Tree
     # The installed rl_games has built this network in this process, so it decides what any key of it means.
     is_live: bool = False
@@ -70,7 +72,7 @@ class RlGamesConfig(RunConfig):
 
     @property
     def num_envs(self) -> int:
-        """For a config that is about to be trained with. One that was saved need not say."""
+        """The number of envs of a config that is about to be trained with. One that was saved need not say."""
         return self.params["config"]["num_actors"]
 
     def env_settings(self) -> Tree:

@@ -47,7 +47,7 @@ _NEEDED = {
 
 
 def _number(value: object) -> float:
-    """NaN, which fails every comparison, for what is no number. Text may be one, since YAML takes `inf` for text."""
+    """The value as a float, or else NaN, which fails every comparison. Text counts, since YAML takes `inf` for text."""
     try:
         return float(value) if isinstance(value, (int, float, str)) and not isinstance(value, bool) else math.nan
     except (ValueError, OverflowError):
@@ -93,6 +93,7 @@ _BUILT_IN_RULES = {
 
 
 def checked_params(params: object, source: Path | str) -> Tree:
+    """Returns rl_games' `params`, or raises UsageError for a key that is missing or would be misread."""
     if not isinstance(params, dict):
         raise UsageError(f"{source} is no rl_games config: it has neither `params` nor `train.params`. {REMEDY}")
     for key in ("algo.name", "model.name", "network.name"):
@@ -110,6 +111,7 @@ def checked_params(params: object, source: Path | str) -> Tree:
 
 
 def checked_task(task: object, source: Path | str) -> Tree:
+    """Returns the config's `task`, or raises UsageError if it has no name or a bad clip."""
     if not isinstance(task, dict) or not isinstance(task.get("name"), str):
         raise UsageError(f"{source} has no task.name. {REMEDY}")
     _apply(_TASK_RULES, task, f"{source}: task.")
@@ -153,7 +155,7 @@ def foreign_keys(network: Tree) -> list[str]:
 
 
 def check_network(network: Tree, source: Path | str) -> None:
-    """A fork may give a key any meaning, so a network that we do not know in full is never built by guessing."""
+    """Refuses a built-in network with keys that we do not know, since a fork may give those any meaning."""
     if differences := foreign_keys(network):
         raise UsageError(
             f"{source}: params.network {', '.join(differences[:8])}, unlike rl_games' own {network['name']}. "

@@ -34,6 +34,7 @@ ARGUMENT_GROUPS = ["task"] + [
 
 
 def load_config(run: Path, job: Job) -> RlGamesConfig:
+    """The run's config, with the command line's `task=` and `train.params.*` applied."""
     if job.inline_config:
         config = config_from(yaml.full_load(job.inline_config))
     else:
@@ -97,7 +98,7 @@ def _yaml_files(folder: Path) -> list[Path]:
 
 
 def _sibling_configs(run: Path) -> list[Path]:
-    """IsaacGymEnvs reads the clock twice, so config.yaml can be alone in a folder named a few seconds apart."""
+    """The configs alone in folders that are named a few seconds apart: IsaacGymEnvs reads the clock twice."""
 
     def stamp(folder: Path) -> tuple[str, int] | None:
         match = re.fullmatch(r"(.*)_(\d\d)-(\d\d)-(\d\d)-(\d\d)", folder.name)
@@ -117,6 +118,7 @@ def _sibling_configs(run: Path) -> list[Path]:
 
 
 def read_config(path: Path, limits: Limits) -> RlGamesConfig:
+    """Reads one YAML file, and the env.yaml that Isaac Lab saves beside it."""
     try:
         document = resolve(read_yaml(path, limits), Budget(path, limits))
     except RecursionError:
@@ -138,7 +140,7 @@ def stamped(config: Tree) -> Tree:
 
 
 def as_yaml(document: Mapping[str, object]) -> str:
-    """For `Job.inline_config`, from a whole Hydra config, from {"params": ...}, or from the params alone."""
+    """The text for `Job.inline_config`, from a whole Hydra config, from {"params": ...}, or from the params alone."""
     data = plain(document)
     return yaml.dump({"params": data} if "algo" in data else data, sort_keys=False)
 

@@ -54,6 +54,8 @@ def is_standard(params: Tree, shape: ObservationShape, actions: ActionSpace) -> 
 
 
 class FastNetwork(SlabNetwork):
+    """The actor of rl_games' standard networks, in plain operations on one buffer of weights."""
+
     def __init__(
         self,
         params: Tree,

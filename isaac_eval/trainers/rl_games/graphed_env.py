@@ -19,7 +19,10 @@ _TOLERANCE = 1e-5  # both sides run the same kernels on the same state
 
 
 def with_graphs(env: Env, capture: Capture) -> Env:
-    """The env itself if it cannot be replayed. Either way its state, and torch's random generators, are as before."""
+    """The env as a GraphedEnv, or itself if it cannot be replayed.
+
+    Its state and torch's generators stay as they were.
+    """
     space = env.spec.action_space
     if not (isinstance(env, Staged) and isinstance(env, Stateful) and isinstance(space, Continuous)):
         return env
@@ -38,7 +41,7 @@ def with_graphs(env: Env, capture: Capture) -> Env:
 
 
 class GraphedEnv:
-    """Every step returns the same tensors, with new values."""
+    """Replays an env's recorded steps. Every step returns the same tensors, with new values."""
 
     def __init__(self, env: Env, stages: Staged, action_size: int, capture: Capture) -> None:
         self.inner = env
@@ -67,7 +70,10 @@ class GraphedEnv:
         return self._step
 
     def check(self, env: Stateful, start: Mapping[str, Tensor]) -> None:
-        """Each graph against eager code from the same state. The physics runs once, as on a GPU it does not repeat."""
+        """Compares each graph with eager code from the same state.
+
+        The physics runs once, as a GPU's does not repeat.
+        """
         start = dict(start)
         if "steps" in start and self.spec.episode_length:  # so that every other env times out, and is reset
             start["steps"] = start["steps"].clone()

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Interruption(TrainerCallback):
+    """Keeps track of the agent, so that it can be saved once training has been interrupted."""
+
     def __init__(self, run: RunFolder, limits: Limits) -> None:
         self._run = run
         self._limits = limits

@@ -62,14 +62,14 @@ def claimed(config: Tree, resumed: Path | None, limits: Limits) -> Iterator[Path
 
 @contextlib.contextmanager
 def scratch_folder(config: RlGamesConfig) -> Iterator[None]:
-    """rl_games makes a run's folders on every rank, though only the first writes to them."""
+    """Points a further rank at a temporary folder. rl_games makes its folders on every rank, but only one writes."""
     with tempfile.TemporaryDirectory() as folder:
         config.params["config"]["train_dir"] = folder
         yield
 
 
 def _save_config(run: Path, config: Tree) -> None:
-    """One that is there is kept, as config.1.yaml, config.2.yaml and so on."""
+    """Writes config.yaml. One that is there is kept, as config.1.yaml, config.2.yaml and so on."""
     path = run / "config.yaml"
     content = yaml.safe_dump(stamped(config), sort_keys=False, allow_unicode=True).encode()
     if path.is_file() and (earlier := path.read_bytes()) != content:
@@ -79,7 +79,7 @@ def _save_config(run: Path, config: Tree) -> None:
 
 
 def _timed_name(runs: Path, task: str) -> str:
-    """Like IsaacGymEnvs', and made at once, so that two runs started in one second differ."""
+    """Names a run by the time, as IsaacGymEnvs does, and makes its folder at once, so that no two runs share it."""
     stem = f"{task}_{time.strftime('%d-%H-%M-%S')}"
     for attempt in itertools.count(1):
         name = stem if attempt == 1 else f"{stem}_{attempt}"

@@ -29,12 +29,14 @@ _NORMALISERS = {
 
 
 def _placed(storage: object, location: str) -> Any:
-    """On the host if its card is missing. None leaves it where it was saved."""
+    """A `map_location` that moves a tensor to the host if its card is missing, and else leaves it as it was saved."""
     kind, _, index = location.partition(":")
     return None if kind == "cuda" and int(index or 0) < torch.cuda.device_count() else storage
 
 
 class Resumption(TrainerCallback):
+    """Restores the agent from a checkpoint that has been checked."""
+
     def __init__(self, path: Path, params: Tree, limits: Limits) -> None:
         self._path = path
         self._params = params
@@ -45,7 +47,7 @@ class Resumption(TrainerCallback):
         self._check_unfinished(checkpoint)
 
     def _check_unfinished(self, checkpoint: Checkpoint) -> None:
-        """rl_games looks at its limits only after an epoch."""
+        """Refuses a checkpoint that has reached a limit. rl_games looks at those only after an epoch."""
         for unit, reached, flag in (
             ("epoch", checkpoint.epoch, "max_iterations"),
             ("frame", checkpoint.frame, "train.params.config.max_frames"),
@@ -63,7 +65,7 @@ class Resumption(TrainerCallback):
         agent.restore = functools.partial(self._restore, agent, agent.restore)
 
     def _restore(self, agent: Agent, restore: Callable[..., None], _path: str, **options: object) -> None:
-        """From the bytes that were checked: the file may have changed since, and may name a card that is not here."""
+        """Restores from the bytes that were checked: the file may have changed, or name a card that is absent."""
         try:
             saved = {"frame": 0, **torch.load(io.BytesIO(self._content), map_location=_placed, weights_only=False)}
             networks = {"model": agent.model, "assymetric_vf_nets": getattr(agent, "central_value_net", None)}

@@ -72,7 +72,7 @@ def _combined(old: Tree, new: Tree, taken: Collection[str], prefix: str = "") ->
 
 
 def _refit_minibatch(settings: Tree, saved: Tree, default: int | None) -> None:
-    """It has to divide an epoch. One that had shrunk to a whole epoch may grow again, up to the default."""
+    """Makes the minibatch divide an epoch. One that had shrunk to a whole epoch may grow again, up to the default."""
     keys = ("minibatch_size", "num_actors", "horizon_length")
     if all(type(each.get(key)) is int for each in (settings, saved) for key in keys):
         size, epoch = saved["minibatch_size"], saved["num_actors"] * saved["horizon_length"]

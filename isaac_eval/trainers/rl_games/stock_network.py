@@ -22,6 +22,7 @@ from isaac_eval.trees import Tree
 
 
 def check_registered(params: Tree) -> None:
+    """Raises UsageError unless rl_games has builders for the config's network and model."""
     builder = model_builder.ModelBuilder()
     factories = {"network": builder.network_builder.network_factory, "model": builder.model_factory}
     for kind, factory in factories.items():
@@ -33,13 +34,15 @@ def check_registered(params: Tree) -> None:
 
 
 class _DictNormaliser(RunningMeanStdObs):
-    """rl_games 1.6.5 cannot script its own, which earlier versions trained with. Forks normalise only some keys."""
+    """Normalises some keys of a dict observation, as forks do. rl_games 1.6.5 cannot script its own."""
 
     def forward(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
         return {**observation, **{key: part(observation[key]) for key, part in self.running_mean_std.items()}}
 
 
 class StockNetwork:
+    """A Network around a model that rl_games has built."""
+
     capturable = False
 
     def __init__(self, params: Tree, spec: EnvSpec, sigma: float | None) -> None:

@@ -23,7 +23,7 @@ def fitting_minibatch(largest: int, envs: int, horizon: int) -> int:
 
 
 def with_multiplied_units(params: Tree) -> Tree:
-    """IsaacGymEnvs' train.py applies `model_size_multiplier` in code, and saves the config as it was before."""
+    """The params with `model_size_multiplier` applied, which IsaacGymEnvs does only after it has saved them."""
     multiplier, units = (lookup(params, f"network.mlp.{key}") for key in ("model_size_multiplier", "units"))
     if not isinstance(multiplier, int) or not isinstance(units, list):
         return params

@@ -35,14 +35,16 @@ Agent = Union[A2CBase, SACAgent]
 
 
 class TrainerCallback:
+    """Looks on while rl_games trains."""
+
     def built(self, agent: Agent) -> None:
-        """Before any checkpoint is restored."""
+        """Called once the agent exists, before any checkpoint is restored."""
 
     def started(self, agent: Agent) -> None:
-        """In the first epoch, before any update."""
+        """Called in the first epoch, before any update."""
 
     def epoch_ended(self, agent: Agent) -> None:
-        """Before the epoch's own saves."""
+        """Called after each epoch, before its own saves."""
 
 
 class _Observer(AlgoObserver):
@@ -105,6 +107,7 @@ class Progress(TrainerCallback):
 
 
 def check_batches(params: Tree, agents: int) -> None:
+    """Raises UsageError unless the minibatch divides an epoch."""
     config = params["config"]
     for key in ("horizon_length", "minibatch_size"):
         if type(config.get(key, 1)) is not int or config.get(key, 1) < 1:
@@ -126,6 +129,7 @@ def train(
     checkpoint: str = "",
     sigma: float | None = None,
 ) -> None:
+    """Trains in `env` until the config's limit, from `checkpoint` if there is one."""
     check_batches(params, env.get_env_info().get("agents", 1))
     vecenv.register("ISAAC_EVAL", lambda *_, **__: env)
     env_configurations.register(lookup(params, "config.env_name"), {"vecenv_type": "ISAAC_EVAL"})

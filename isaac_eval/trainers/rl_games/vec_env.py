@@ -14,7 +14,7 @@ from isaac_eval.trainers.rl_games.graphed_env import with_graphs
 
 
 class TrainingEnv(IVecEnv):
-    """rl_games keeps what a step returns, and writes into some of it, so it is given copies."""
+    """An Env as a vec env of rl_games. It returns copies, since rl_games keeps them and writes into some."""
 
     def __init__(self, env: Env, rl_device: str, seed: int, capture: Capture | None = None) -> None:
         if capture is None and env.spec.device.startswith("cuda"):

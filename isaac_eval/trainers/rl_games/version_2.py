@@ -20,7 +20,7 @@ _MLPS = {"actor_critic": "a2c_network.actor_mlp", "soft_actor_critic": "sac_netw
 
 
 def sigma_function(space: Tree) -> Layer:
-    """From the output of the sigma head to the standard deviation, by the keys of `space.continuous`."""
+    """What turns the output of the sigma head into the standard deviation, by the keys of `space.continuous`."""
     kind, least = space.get("sigma_parametrization", "exp"), float(space.get("min_sigma", 0.0))
     if kind == "softplus":
         return lambda output: functional.softplus(output) + least
@@ -34,7 +34,10 @@ def sigma_function(space: Tree) -> Layer:
 
 
 def honour_sigma_keys(model: nn.Module, params: Tree) -> None:
-    """Where rl_games 2.0 would: in its model of a log sigma, on its standard network or a subclass of that."""
+    """Makes a model compute its standard deviation as the config's keys of rl_games 2.0 say.
+
+    Where rl_games 2.0 would: in its model of a log sigma, on its standard network or a subclass of that.
+    """
     from rl_games.algos_torch import models, network_builder
 
     network = getattr(model, "a2c_network", None)
@@ -50,14 +53,16 @@ def honour_sigma_keys(model: nn.Module, params: Tree) -> None:
 
 
 def with_optional_norms(model: nn.Module, network: Tree) -> OptionalNorms | None:
-    """None unless the actor has a plain MLP for which the config asks for a `normalization`."""
+    """Adds OptionalNorms to an actor with a plain MLP whose config asks for a `normalization`. Else None."""
     if network["name"] not in _MLPS or network.get("normalization") not in _NORMS or lookup(network, "mlp.d2rl"):
         return None
     return OptionalNorms(model, network)
 
 
 class OptionalNorms:
-    """rl_games 2.0 follows the layers of an MLP with the config's `normalization`, and 1.6 ignores it there.
+    """An MLP's normalising layers, which each checkpoint switches on or off.
+
+    rl_games 2.0 follows the layers of an MLP with the config's `normalization`, and 1.6 ignores it there.
 
     Only the weights tell which of them trained a run. So the model's MLP is laid out as in 2.0, and each of its norms
     has a switch among the weights.

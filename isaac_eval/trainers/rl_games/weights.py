@@ -40,7 +40,7 @@ def unwrapped(key: str) -> str:
 
 
 def todays_name(key: str, params: Tree) -> str:
-    """Of an entry in the state of a model that any version of rl_games saved."""
+    """The current name of an entry in the state of a model that any version of rl_games saved."""
     return _BARE_RNN.sub(r"\1rnn.", unwrapped(key)) if _is_rl_games_own(params) else unwrapped(key)
 
 
@@ -58,6 +58,7 @@ def _is_rl_games_own(params: Tree) -> bool:
 
 
 def actor_weights(checkpoint: Checkpoint, params: Tree) -> ActorWeights:
+    """The checkpoint's entries that act, under today's names. Raises InvalidCheckpoint."""
     from isaac_eval.policy.weights import ActorWeights, check_finite  # training alone loads nothing of the scorer
 
     prefixes = {"model": "", "actor": "sac_network.actor.", "running_mean_std": NORMALISER}

@@ -56,6 +56,7 @@ def assumption(activation: str) -> str:
 
 
 def read_trial(path: Path) -> Trial | None:
+    """The trial that a run remembers. None if the file is missing or damaged."""
     record = read_json(path)
     values = [record.get(name) for name in Trial._fields]
     if list(map(type, values)) != [str, bool, int, str, str] or values[0] not in USUAL_ACTIVATIONS:
@@ -69,7 +70,7 @@ def write_trial(path: Path, trial: Trial) -> None:
 
 
 def exported_activation(run: Path, layout: Layout, limits: Limits) -> str:
-    """That of the run's exports which have this network's layers. Empty unless there are some, and they agree.
+    """The activation in the run's exports of this network. Empty unless there are some, and they agree.
 
     Our own exports do not count, since they hold only what was assumed when they were made.
     """
@@ -97,7 +98,7 @@ def _layer_sizes(layout: Layout) -> set[int]:
 
 
 def _in_onnx(path: Path, layout: Layout, limits: Limits) -> str:
-    """From the operators between its last two linear layers."""
+    """An ONNX file's activation, from the operators between its last two linear layers."""
     if not importlib.util.find_spec("onnx"):
         return ""
     import onnx
@@ -110,7 +111,7 @@ def _in_onnx(path: Path, layout: Layout, limits: Limits) -> str:
 
 
 def _in_torchscript(path: Path, layout: Layout, limits: Limits) -> str:
-    """From the names of the classes in its source text. Nothing in the file is loaded or run."""
+    """A TorchScript file's activation, from the classes in its source text. Nothing in it is loaded or run."""
     with path.open("rb") as file, open_zip(file, limits, "torch.jit.save") as opened:
         members = opened.infolist()
         sources = [each for each in members if re.search(r"/code/.*/nn/modules/activation.*\.py$", each.filename)]

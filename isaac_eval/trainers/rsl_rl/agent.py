@@ -22,6 +22,8 @@ _DISTRIBUTION_KEYS = re.compile(r"class_name|init_std|std_type|std_range|learn_s
 
 
 class ActorSettings(NamedTuple):
+    """What decides an actor's actions, besides its weights."""
+
     activation: str  # empty if no config says
     clip_actions: float
     groups: tuple[str, ...]  # of observations, in the order in which they are joined; empty leaves it to the env
@@ -30,7 +32,10 @@ class ActorSettings(NamedTuple):
 
 
 def flat_agent(document: Tree) -> Tree:
-    """1.0, and the later versions' examples, keep some or all of it under `runner`."""
+    """The config with its `runner` group at the top.
+
+    1.0, and later versions' examples, keep some or all of it there.
+    """
     return {**document, **_group(document, "runner")}
 
 
@@ -40,7 +45,10 @@ def recognises_config(document: Tree) -> bool:
 
 
 def actor_settings(agent: Tree, layout: Layout, source: str) -> ActorSettings:
-    """`agent` is empty for a run without a config. Raises UsageError, or ForeignNetwork if it is not these weights'."""
+    """Reads the actor's settings from the config.
+
+    `agent` is empty for a run without a config. Raises UsageError, or ForeignNetwork if it is not these weights'.
+    """
     # Isaac Lab saves the sections of every version, and leaves those of the others empty.
     role = next((role for role in (layout.role, *ROLES.values()) if _group(agent, role)), layout.role)
     model = _group(agent, role)
@@ -97,7 +105,7 @@ def _check_known(section: Tree, classes: str, keys: re.Pattern[str], place: str)
 
 
 def _check_agreement(agent: Tree, model: Tree, layout: Layout, source: str) -> None:
-    """A config of another network would also have another activation or clip, which no weight shows."""
+    """Refuses a config of another network, whose activation or clip might differ too without any weight showing it."""
     prefixes = ("", "actor_", "student_")
     for widths in (model.get(f"{prefix}hidden_dims") for prefix in prefixes):
         # rsl_rl takes -1 for the width of the input.

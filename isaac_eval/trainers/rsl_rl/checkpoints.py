@@ -25,6 +25,7 @@ _FIRST_LAYERS = {
 
 
 def parse_checkpoint(name: str, content: bytes, limits: Limits) -> Checkpoint:
+    """Reads a file's content as data. Raises InvalidCheckpoint."""
     state, groups = read_state(content, limits, (*ROLES, NORMALISER))
     if not groups.keys() & ROLES.keys():
         raise InvalidCheckpoint(f"not a checkpoint: it has none of rsl_rl's {', '.join(ROLES)}")
@@ -33,11 +34,12 @@ def parse_checkpoint(name: str, content: bytes, limits: Limits) -> Checkpoint:
 
 
 def peek_progress(path: Path, limits: Limits) -> tuple[int, int]:
+    """The file's frame, which rsl_rl does not count, and its iteration."""
     return 0, _iteration(path.name, peek_state(path, limits))
 
 
 def peek_layout(path: Path, limits: Limits) -> Layout:
-    """Without reading the tensors. Raises InvalidCheckpoint or OSError."""
+    """The file's network, without reading its tensors. Raises InvalidCheckpoint or OSError."""
     return layout_of(_modules(peek_state(path, limits)))
 
 
@@ -50,7 +52,7 @@ def recognises_dict(weights: Mapping[str, object]) -> bool:
 
 
 def from_memory(weights: Mapping[str, object], limits: Limits) -> Checkpoint:
-    """What rsl_rl saves, or a model's state dict. It is read as a file is, which also makes it a private copy."""
+    """A checkpoint from what rsl_rl saves, or from a state dict. It is read as a file is, and so is a private copy."""
     import torch
 
     group = next((group for key, group in _FIRST_LAYERS.items() if key in weights), "")
@@ -61,7 +63,7 @@ def from_memory(weights: Mapping[str, object], limits: Limits) -> Checkpoint:
 
 
 def _is_saved_dict(state: Mapping[str, object]) -> bool:
-    """Many trainers save a `model_state_dict`, so that alone is no proof."""
+    """Whether rsl_rl saved this. Many trainers save a `model_state_dict`, so that alone is no proof."""
     modules = [module for group in ROLES if isinstance(module := state.get(group), Mapping)]
     return any("iter" in state or module.keys() & _FIRST_LAYERS.keys() for module in modules)
 
@@ -85,7 +87,7 @@ def _iteration(name: str, state: Mapping[str, object]) -> int:
 
 
 def _normaliser(groups: StateDicts) -> Normaliser | None:
-    """None unless it has one that has seen observations. Its values are checked with the weights."""
+    """The actor's normaliser, if it has seen observations. Its values are checked with the weights."""
     with contextlib.suppress(InvalidCheckpoint, KeyError):
         arrays = acting_entries(groups)[1]
         mean, std = (arrays[key].astype("float64").ravel() for key in (MEAN, SPREAD))

@@ -24,6 +24,8 @@ _WITH_GROUPS = ("isaaclab", "mjlab", "rsl_rl", "")  # simulators; the last build
 
 @dataclass(frozen=True)
 class RslRlConfig(RunConfig):
+    """A run of rsl_rl."""
+
     agent: Tree  # empty if the run saved none
     layout: Layout
     actor: ActorSettings

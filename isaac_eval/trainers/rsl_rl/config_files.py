@@ -36,11 +36,13 @@ class _Agent(NamedTuple):
 
 
 def load_config(run: Path, job: Job) -> RslRlConfig:
+    """The run's config, with the network that its newest checkpoints have."""
     agent = _find_agent(run, job)
     return _config(agent, _find_layout(run, agent, job), run, job)
 
 
 def config_for(checkpoint: Checkpoint, job: Job) -> RslRlConfig:
+    """The config for weights in memory, which belong to no run."""
     return _config(_find_agent(None, job), layout_of(checkpoint.groups), None, job)
 
 
@@ -96,7 +98,7 @@ def _checked(document: object, path: Path | None) -> _Agent:
 
 
 def _find_layout(root: Path, agent: _Agent, job: Job) -> Layout:
-    """The one that most of the newest files have, so that a stray file is rejected, and not all the others."""
+    """The network that most of the newest files have, so that a stray file is rejected, and not all the others."""
     run = RunFolder.of(job, FORMAT)
     paths = run.last_written_first()
     layouts: list[Layout] = []

@@ -26,7 +26,7 @@ _EPSILON = 0.01  # added to the standard deviation, and not to the variance
 
 
 def build_policy(layout: Layout, actor: ActorSettings, spec: EnvSpec, sigma: float | None, slots: int) -> Policy:
-    """`sigma` replaces a log std that does not depend on the observation."""
+    """The policy, with no weights yet. `sigma` replaces a log std that does not depend on the observation."""
     slab, width, memory, encoder = Slab(spec.device, slots), layout.inputs, None, []
     if layout.is_normalised:
         encoder.append(layers.normaliser(slab, MEAN, SPREAD, (width,), lambda std: std + _EPSILON))

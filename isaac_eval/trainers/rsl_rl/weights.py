@@ -37,6 +37,8 @@ Entry = TypeVar("Entry", bound=_Shaped)
 
 
 class Memory(NamedTuple):
+    """An actor's LSTM or GRU."""
+
     units: int
     depth: int
     is_lstm: bool
@@ -75,7 +77,10 @@ def acting_entries(groups: Mapping[str, Mapping[str, Entry]]) -> tuple[str, dict
 
 
 def layout_of(groups: Mapping[str, Mapping[str, Entry]]) -> Layout:
-    """Raises InvalidCheckpoint. Whether the sizes fit each other is checked when the weights are staged."""
+    """The network that a checkpoint's tensors imply.
+
+    Raises InvalidCheckpoint. Whether the sizes fit each other is checked when the weights are staged.
+    """
     role, entries = acting_entries(groups)
     matrices = {key: entry.shape for key, entry in entries.items() if len(entry.shape) == 2 and all(entry.shape)}
     linears: list[tuple[int, ...]] = []
@@ -98,6 +103,7 @@ def layout_of(groups: Mapping[str, Mapping[str, Entry]]) -> Layout:
 
 
 def actor_weights(checkpoint: Checkpoint) -> ActorWeights:
+    """The checkpoint's tensors that act, under our names. Raises InvalidCheckpoint."""
     layout_of(checkpoint.groups)  # names what cannot be rebuilt
     arrays = acting_entries(checkpoint.groups)[1]
     for key, array in arrays.items():

@@ -37,6 +37,8 @@ _SAC_CLIP_MEAN = 2.0
 
 
 class Architecture(NamedTuple):
+    """All that decides the network of a model's actor."""
+
     kind: str  # a key of TRUNKS
     observations: int
     widths: tuple[int, ...]
@@ -48,6 +50,7 @@ class Architecture(NamedTuple):
 
 
 def architecture_of(model: SavedModel, arrays: Mapping[str, np.ndarray]) -> Architecture:
+    """Works out the network from a model's attributes and weights. Raises InvalidCheckpoint."""
     policy_class, arguments = class_of(model.get("policy_class")), model.get("policy_kwargs") or {}
     if policy_class not in _POLICIES:
         raise _unsupported(f"its policy is {policy_class}")

@@ -36,12 +36,15 @@ MEAN, SCALE, OFFSET, CLIP = (f"vec_normalize.{part}" for part in ("mean", "scale
 
 @dataclass(frozen=True, eq=False)
 class Sb3Checkpoint(Checkpoint):
+    """A checkpoint that also describes its network."""
+
     architecture: Architecture | None = None
 
 
 def read_actor(
     opened: zipfile.ZipFile, model: SavedModel, limits: Limits
 ) -> tuple[Architecture, dict[str, np.ndarray]]:
+    """The network in a model's zip, and its weights that act."""
     if "policy.pth" not in opened.namelist():
         raise InvalidCheckpoint("incomplete: policy.pth is missing from the zip")
     _, groups = read_state(read_member(opened, opened.getinfo("policy.pth")), limits, [""])
@@ -101,7 +104,7 @@ def _with_statistics(path: Path, content: bytes, limits: Limits) -> bytes:
 
 
 def _unpack_statistics(path: Path, limits: Limits) -> None:
-    """Under the name that Isaac Lab's play script derives from the model's."""
+    """Writes the statistics beside our copy of a model, under the name that Isaac Lab's play script looks for."""
     target = path.with_suffix(".pkl")
     with path.open("rb") as file, open_zip(file, limits, WRITER) as opened:
         statistics = _statistics_in(opened)

@@ -34,6 +34,8 @@ _NOT_THE_RECIPE = {"seed", "verbose", "tensorboard_log", "start_time", "num_time
 
 @dataclass(frozen=True)
 class Sb3Config(RunConfig):
+    """A run of Stable-Baselines3."""
+
     architecture: Architecture
     attributes: Mapping[str, object]  # of the model
     may_lack_statistics: bool

@@ -11,7 +11,7 @@ _DEPTH = 2  # of <tensorboard_log>/PPO_1 below the run
 
 
 class Sb3Curve(TrainingCurve):
-    """From the one folder in the run that has event files. Of several, nothing tells which is this training's."""
+    """The reward curve in the one folder of the run that has event files. Of several, nothing tells which to take."""
 
     def __init__(self, run: Path) -> None:
         super().__init__(run, "rollout/ep_rew_mean")

@@ -51,7 +51,7 @@ def _check_fits(architecture: Architecture, spec: EnvSpec) -> None:
 
 
 def _is_same(trained: ActionSpace, given: ActionSpace) -> bool:
-    """Stable-Baselines3 needs bounds, so an env that has none was given some for training."""
+    """Whether a model's action space is the env's. One with no bounds was given some, which training needs."""
     if not (isinstance(trained, Continuous) and isinstance(given, Continuous)):
         return trained == given
     ours, theirs = (*trained.low, *trained.high), (*given.low, *given.high)

@@ -19,7 +19,7 @@ _PICKLED = ":serialized:"
 
 
 class SavedModel:
-    """An attribute is decoded only when it is asked for, and then as data."""
+    """The attributes of a saved model. Each is decoded only when it is asked for, and then as data."""
 
     def __init__(self, opened: zipfile.ZipFile, limits: Limits) -> None:
         names = opened.namelist()
@@ -54,7 +54,7 @@ class SavedModel:
         return int(value) if isinstance(value, (int, float)) and 0 <= value < 2**62 else 0
 
     def array(self, key: str) -> np.ndarray | None:
-        """None also for one that cannot be read."""
+        """An attribute as an array. None if it is missing, or cannot be read."""
         try:
             return as_array(self.get(key))
         except InvalidCheckpoint:

@@ -32,6 +32,8 @@ REMEDY = "Train with CheckpointCallback(save_vecnormalize=True)"
 
 
 class Statistics(NamedTuple):
+    """What a VecNormalize does to observations."""
+
     mean: np.ndarray
     std: np.ndarray
     clip: float
@@ -39,7 +41,7 @@ class Statistics(NamedTuple):
 
     @classmethod
     def none(cls, size: int) -> Statistics:
-        """These change no observation."""
+        """Statistics that change no observation."""
         return cls(np.zeros(size), np.ones(size), math.inf)
 
 
@@ -51,7 +53,7 @@ class _Saved(NamedTuple):
 
 
 def parse_statistics(content: bytes, limits: Limits) -> tuple[Statistics | None, np.ndarray | None]:
-    """None if it normalises only rewards; and the last observations that it saw."""
+    """A VecNormalize file's statistics, or None if it normalises only rewards; and the last observations it saw."""
     check_size(len(content), limits, "pickle_mb", "its VecNormalize file")
     saved = load_objects(content)
     if class_of(saved) != _CLASS:
@@ -149,7 +151,7 @@ def _own_files(path: Path) -> list[Path]:
 
 
 def _wait_while_saving(path: Path, own: list[Path], limits: Limits) -> None:
-    """The trainer writes the model, then any replay buffer, and the statistics last, perhaps over older ones."""
+    """Waits for a save to end. The trainer writes the model, any replay buffer, and the statistics last."""
     buffer = own[0].with_name(own[0].name.replace("_vecnormalize", "_replay_buffer"))
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while time.monotonic() < deadline:
@@ -184,7 +186,10 @@ def _readable(paths: list[Path], limits: Limits) -> Iterator[_Saved]:
 
 
 def _is_of_same_step(saved: _Saved, model: SavedModel) -> bool:
-    """It has seen the first observations and one for each step; or, as after a resume, it gave the model's last."""
+    """Whether the statistics were saved with this model.
+
+    It has seen the first observations and one for each step; or, as after a resume, it gave the model's last.
+    """
     statistics, raw, seen = saved.statistics, saved.last_observation, model.array("_last_obs")
     if not statistics:
         return True
@@ -196,7 +201,7 @@ def _is_of_same_step(saved: _Saved, model: SavedModel) -> bool:
 
 
 def warning_if_borrowed(content: bytes, model: SavedModel, limits: Limits) -> str:
-    """`content` is the VecNormalize file that the model acts with."""
+    """A warning if the VecNormalize file in `content` is of a later step than the model; else nothing."""
     saved, step = _Saved(Path(), content, *parse_statistics(content, limits)), model.count("num_timesteps")
     if not saved.statistics or saved.statistics.seen <= step or _is_of_same_step(saved, model):
         return ""
@@ -207,4 +212,5 @@ def warning_if_borrowed(content: bytes, model: SavedModel, limits: Limits) -> st
 
 
 def statistics_versions(folder: Path) -> object:
+    """A value that changes whenever a file of statistics for this folder does."""
     return [signature_of(file) for file in _pickles_near(folder / "model.zip", zoo.settings_folder(folder))]

@@ -35,6 +35,7 @@ def normalises(folder: Path, limits: Limits) -> bool:
 
 
 def zoo_task(folder: Path, job: Job) -> RunTask:
+    """The Gymnasium task that the zoo's files in this folder describe."""
     arguments, settings = (_read(folder / name, job.eval.limits) for name in FILES)
     wrappers = [key for key in _WRAPPERS if settings.get(key)]
     if job.fallback_config or (wrappers and job.task not in ("", arguments.get("env"))):
@@ -54,7 +55,7 @@ def zoo_task(folder: Path, job: Job) -> RunTask:
 
 
 def _read(path: Path, limits: Limits) -> Tree:
-    """An OrderedDict is saved as a call with one argument, the list of its pairs."""
+    """The settings in one of the zoo's files, which saves an OrderedDict as a call with the list of its pairs."""
     document = read_yaml(path, limits)
     try:
         return dict(document[0] if isinstance(document, list) else document)

@@ -34,7 +34,7 @@ def _peek(path: Path, limits: Limits) -> tuple[int, int]:
 
 
 def _timestep(name: str) -> int:
-    """No file holds it. best_agent.pt repeats the weights of a file that has it in its name."""
+    """The time step in a file's name, since no file holds it. best_agent.pt repeats a numbered file's weights."""
     match = re.search(r"_(\d{1,18})\.pt$", name)
     return int(match[1]) if match else 0
 
@@ -57,7 +57,10 @@ def recognises_file(path: Path, limits: Limits) -> bool:
 
 
 def from_memory(weights: Mapping[str, object], limits: Limits) -> Checkpoint:
-    """What an agent saves, or its policy's state dict. It is read as a file is, which also makes it a private copy."""
+    """A checkpoint from what an agent saves, or from a state dict.
+
+    It is read as a file is, and so is a private copy.
+    """
     import torch
 
     saved = {key: weights[key] for key in _GROUPS if key in weights}

@@ -31,6 +31,8 @@ _EXPORT = "export the policy to ONNX, and score that file"
 
 @dataclass(frozen=True)
 class SkrlConfig(RunConfig):
+    """A run of skrl."""
+
     document: Tree
     model: Model
 
@@ -90,6 +92,7 @@ def recognises_config(document: Tree) -> bool:
 
 
 def load_config(run: Path, job: Job) -> SkrlConfig:
+    """Reads the Runner's YAML, and refuses a model that cannot be rebuilt from it."""
     path = None if job.inline_config else _find(Path(job.run_config or run), job)
     document = read_yaml(path, job.eval.limits) if path else yaml.full_load(job.inline_config)
     if not (isinstance(document, dict) and recognises_config(document)):

@@ -23,21 +23,27 @@ _ONLY_IN_VERSION_2 = (OBSERVATION_SCALER, "gae_lambda")  # keys of `agent`
 
 
 class Unsupported(Exception):
-    """Takes the dotted key, and its value."""
+    """A setting that cannot be rebuilt. Its arguments are the dotted key and the value."""
 
 
 class Linear(NamedTuple):
+    """One layer, with the activation that follows it."""
+
     name: str
     width: int | None  # None for one output for each action, or each choice
     activation: str
 
 
 class Scaler(NamedTuple):
+    """The settings of a RunningStandardScaler."""
+
     epsilon: float
     clip: float
 
 
 class Model(NamedTuple):
+    """All that decides the network of an agent's policy."""
+
     kind: str  # one of _KINDS
     scaler: Scaler | None
     layers: tuple[Linear, ...]
@@ -50,7 +56,7 @@ class Model(NamedTuple):
 
 
 def model_of(document: Tree) -> Model:
-    """Raises Unsupported."""
+    """Reads the policy's network from the Runner's YAML. Raises Unsupported."""
     if str(lookup(document, "agent.class")).lower() not in _AGENTS:
         raise Unsupported("agent.class", lookup(document, "agent.class"))
     policy = document["models"].get("policy")
@@ -120,7 +126,10 @@ def _layers(container: Tree, key: str) -> Iterator[tuple[int | None, str]]:
 
 
 def _width(layer: object, key: str) -> int | None:
-    """From 64, {linear: 64}, {linear: [64, True]} or {linear: {out_features: 64}}. A layer must have its bias."""
+    """A layer's width, from 64, {linear: 64}, {linear: [64, True]} or {linear: {out_features: 64}}.
+
+    It must have a bias.
+    """
     width = layer["linear"] if isinstance(layer, dict) and list(layer) == ["linear"] else layer
     if width is not layer and isinstance(width, list) and width and width[1:] in ([], [True]):
         width = width[0]
@@ -134,7 +143,7 @@ def _width(layer: object, key: str) -> int | None:
 
 
 def _output(expression: object, last_name: str) -> tuple[str, str, float]:
-    """From such as `2 * tanh(ACTIONS)`: what it is taken from, its activation and its scale."""
+    """Splits an output such as `2 * tanh(ACTIONS)` into what it is taken from, its activation and its scale."""
     match = _OUTPUT.fullmatch(str(expression).replace(" ", "").replace("Shape.", ""))
     if match:
         before, activation, inner, bare, after = match.groups("")

@@ -57,7 +57,7 @@ def _activation(name: str) -> list[Layer]:
 
 
 def _continuous_head(slab: Slab, model: Model, actions: Continuous, sigma: float | None) -> Head:
-    """A Gaussian's clip_actions cuts what is sampled, and leaves the mean alone."""
+    """The head for continuous actions. A Gaussian's clip_actions cuts what is sampled, and leaves the mean alone."""
     low, high = (torch.tensor(bound, dtype=torch.float32, device=slab.device) for bound in (actions.low, actions.high))
     if model.kind == "deterministic":
         return lambda output, mask, sample: output.clamp(low, high) if model.clip_actions else output

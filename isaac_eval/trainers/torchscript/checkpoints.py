@@ -19,7 +19,7 @@ _WRITER = "torch.jit.save"
 
 
 def _members(opened: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    """They lie in one folder, named after the file as it was first saved."""
+    """The zip's members, by their paths inside its one folder, which is named after the file as first saved."""
     members = {member.filename.partition("/")[2]: member for member in opened.infolist()}
     if "constants.pkl" not in members or "data.pkl" not in members:
         raise InvalidCheckpoint(f"not a checkpoint: it is not the zip that {_WRITER} writes")

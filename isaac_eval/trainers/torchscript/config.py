@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class TorchScriptConfig(ExportConfig):
+    """The run of a policy that is a TorchScript program."""
+
     def build_policy(self, spec: EnvSpec, sigma: float | None = None, slots: int = 1) -> Policy:
         from isaac_eval.trainers.torchscript.runtime import open_export
 
@@ -37,6 +39,7 @@ class TorchScriptConfig(ExportConfig):
 
 
 def load_config(run: Path, job: Job) -> TorchScriptConfig:
+    """The run's config. Raises UsageError unless the user trusts the file's code."""
     if not job.trust_code:
         raise UsageError(
             f"{job.target} {'is' if job.single else 'holds'} TorchScript, which is a program that can do whatever you "

@@ -21,6 +21,7 @@ _MEMORY = ("hidden_state", "cell_state")
 
 
 def open_export(weights: ActorWeights, device: str) -> Export:
+    """Loads the program, and turns the memory that it keeps in buffers into a state for each env."""
     module = _load(weights, device)
     buffers = dict(module.named_buffers(recurse=False))
     names = [name for name in _MEMORY if name in buffers and buffers[name].dim() == 3]
@@ -51,7 +52,7 @@ def find_sizes(weights: ActorWeights) -> tuple[int, Tensor] | None:
 
 
 def _load(weights: ActorWeights, device: str) -> nn.Module:
-    """From the members that were checked, and that the digest covers."""
+    """Loads the module from the members that were checked, and that the digest covers."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, values in weights.arrays.items():
