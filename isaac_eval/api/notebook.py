@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Mapping, Sequence, cast
 
 from isaac_eval.api.jobs import Config, Weights, absolute, as_checkpoint, check_plain, make_job
+from isaac_eval.app.activation_choice import with_tried_activation
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.cores import physics_threads
@@ -55,6 +56,8 @@ def evaluate(
     flags = {"trainer": trainer, "activation": activation, "trust_code": trust_code}
     job = _job(checkpoint, run_config, simulator, imports, {**settings, "retest_episodes": 0}, flags)
     resolved = ResolvedRun.of(job, _config(checkpoint, job))
+    if not isinstance(checkpoint, Mapping):
+        resolved = with_tried_activation(resolved, remember=False)
     source = as_checkpoint(checkpoint, job.eval.limits, trainer_of(job))
     resolved.explain()
     resolved.check_fit(source)

@@ -10,15 +10,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable, Mapping
 
 import numpy as np
 
 from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.store.checkpoint import Checkpoint
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
+from isaac_eval.store.seen import signature_of
+from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.rsl_rl.activation import USUAL_ACTIVATIONS, Trial, write_trial
 from isaac_eval.trainers.rsl_rl.config import RslRlConfig
 
@@ -33,34 +37,68 @@ _LEAST_GAIN = 0.1  # of what the better activation gains over doing nothing
 
 
 def with_tried_activation(
-    resolved: ResolvedRun, only_env: Callable[[], Env] | None = None, remember: bool = True
+    resolved: ResolvedRun,
+    only_env: Callable[[], Env] | None = None,
+    remember: bool = True,
+    alive: Callable[[], None] = lambda: None,
 ) -> ResolvedRun:
     """The run with the activation that a trial finds, if one is due, and with a sentence on it in its assumptions.
 
     `only_env` gives the env of a simulator that allows a process just one. Without it, such a run gets no trial.
     """
-    config, checkpoint = resolved.config, checkpoint_to_try(resolved)
+    config, checkpoint = resolved.config, _checkpoint_to_try(resolved)
     if not checkpoint or not isinstance(config, RslRlConfig):
         return resolved
-    resolved.check_fit()
-    with contextlib.ExitStack() as stack:
-        if resolved.has_cpu_simulator:
-            env = stack.enter_context(contextlib.closing(resolved.make_env(num_envs=_ENVS, device="cpu", threads=1)))
-        elif only_env:
-            env = only_env()
-        else:
-            return resolved
-        try:
-            returns, idle = _play_each(config, checkpoint, env, min(_STEPS, resolved.job.eval.max_steps or _STEPS))
-        except InvalidCheckpoint:  # the scorer will say what is wrong with it
-            return resolved
+    try:
+        with contextlib.ExitStack() as stack:
+            if resolved.has_cpu_simulator:
+                env = resolved.make_env(num_envs=_ENVS, device="cpu", threads=1)
+                stack.callback(env.close)
+            elif only_env:
+                env = only_env()
+            else:
+                return resolved
+            steps = min(_STEPS, resolved.job.eval.max_steps or _STEPS)
+            returns, idle = _play_each(config, checkpoint, env, steps, alive)
+    except (InvalidCheckpoint, UsageError) as error:
+        if resolved.has_cpu_simulator or isinstance(error, InvalidCheckpoint):
+            return resolved  # the command meets the same fault next, and explains it better
+        raise
     chosen = choose(returns, idle)
     weights = config.actor_weights(checkpoint).digest
     trial = Trial(chosen or USUAL_ACTIVATIONS[0], bool(chosen), checkpoint.epoch, weights, _settings_id(resolved))
     if remember:
+        refuse_unsafe(resolved.run.out)
         with contextlib.suppress(OSError):  # the same trial then gives the same answer next time
             write_trial(resolved.run.out.activation, trial)
     return dataclasses.replace(resolved, config=config.with_trial(trial))
+
+
+def activation_check(resolved: ResolvedRun, alive: Callable[[], None]) -> Callable[[], bool]:
+    """For a follower: tries the run again as it learns, and tells whether the activation is still the same."""
+    config, next_look, latest = resolved.config, 0.0, None
+    if not (resolved.job.follow and isinstance(config, RslRlConfig)) or config.knows_activation:
+        return lambda: True
+
+    def unchanged() -> bool:
+        nonlocal resolved, next_look, latest
+        if time.monotonic() >= next_look:
+            next_look = time.monotonic() + resolved.job.eval.poll_seconds
+            seen, latest = latest, [(path, signature_of(path)) for path in _latest_first(resolved)[:1]]
+            if seen is not None and seen != latest and not resolved.has_cpu_simulator and _checkpoint_to_try(resolved):
+                return False  # its one env is in use, so the scorer starts over, with a trial
+            if seen != latest:
+                resolved = with_tried_activation(resolved, alive=alive)
+        return resolved.config.policy_settings() == config.policy_settings()
+
+    return unchanged
+
+
+def with_trial_of(earlier: RunConfig, config: RunConfig) -> RunConfig:
+    """A config that was read again, with the earlier one's trial if that could not be written to the run."""
+    if isinstance(earlier, RslRlConfig) and isinstance(config, RslRlConfig) and earlier.trial:
+        return config if config.trial or config.knows_activation else config.with_trial(earlier.trial)
+    return config
 
 
 def choose(returns: Mapping[str, np.ndarray], idle: np.ndarray) -> str:
@@ -82,7 +120,7 @@ def _is_clearly_above(better: np.ndarray, worse: np.ndarray, least: float) -> bo
     return bool(gains.mean() > max(least, _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(len(gains))))
 
 
-def checkpoint_to_try(resolved: ResolvedRun) -> Checkpoint | None:
+def _checkpoint_to_try(resolved: ResolvedRun) -> Checkpoint | None:
     """The run's latest checkpoint, if a trial is due.
 
     An untrained network tells nothing, and a half-trained one may mislead. So a run that goes on is tried again each
@@ -120,7 +158,7 @@ def _settings_id(resolved: ResolvedRun) -> str:
 
 
 def _play_each(
-    config: RslRlConfig, checkpoint: Checkpoint, env: Env, steps: int
+    config: RslRlConfig, checkpoint: Checkpoint, env: Env, steps: int, alive: Callable[[], None]
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The returns of each usual activation, and those of doing nothing."""
     from isaac_eval.scoring.isolation import isolated
@@ -131,6 +169,7 @@ def _play_each(
             policy = config.with_activation(name).build_policy(env.spec)
             policy.load(policy.stage(weights))
             returns[name] = _play(env, policy, steps, strength=1.0)
+            alive()
         return returns, _play(env, policy, steps, strength=0.0)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from typing import Mapping
+from pathlib import Path
+from typing import Mapping, Sequence
 
 from isaac_eval.run.memory import settings_to_repeat
 from isaac_eval.run.words import as_words
@@ -32,6 +33,14 @@ def score_command(job: Job) -> str:
     """The command that does what the job's scorer has left undone."""
     target = f"dir_to_monitor={shell_path(job.target)}"
     return shlex.join([*program("isaac-eval", "isaac_eval"), "play", target, *score_words(settings_to_repeat(job))])
+
+
+def resume_command(words: Sequence[str], checkpoint: Path, experiment: str) -> str:
+    """The command that takes up a training in its own folder. `words` are the settings that started it."""
+    replaced = ("checkpoint", "experiment", "sigma")  # the last would undo what the policy has learnt of its noise
+    kept = [word for word in words if word.partition("=")[0].lstrip("+") not in replaced]
+    own = [f"experiment={experiment}", f"checkpoint={shell_path(checkpoint)}"]
+    return shlex.join([*program("isaac-eval", "isaac_eval"), "train", *kept, *own])
 
 
 def score_words(settings: Mapping[str, object]) -> list[str]:

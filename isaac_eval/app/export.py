@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from isaac_eval.app.activation_choice import with_tried_activation
 from isaac_eval.app.best_checkpoint import read_best
 from isaac_eval.app.rebuilt_task import RebuiltTask
 from isaac_eval.app.resolved_run import ResolvedRun, import_simulator
@@ -100,13 +101,16 @@ def _scored(results: RunResults) -> ScoreSettings | None:
 
 def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
     run, config, scored = run_folder(job), load_config(job), _scored(results)
+    resolved = _resolved(job, config, scored)
+    if resolved and job.single:  # a run's best has had its trial
+        resolved = with_tried_activation(resolved)
+        config = resolved.config
     acts_as_scored = not scored or scored["policy_digest"] == fingerprint(config.policy_settings())
     if results.best and not acts_as_scored and not job.single:
         raise UsageError(
             "The best was scored with other settings of its network, so this export would act differently. Score the "
             f"run with these first, or name {run.out.best_checkpoint}, to export it with them all the same."
         )
-    resolved = _resolved(job, config, scored)
 
     from isaac_eval.policy.export import check_installed, copy_with_metadata, export_policy
 

@@ -11,6 +11,7 @@ import os
 import time
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping
 
+from isaac_eval.app.activation_choice import activation_check, with_trial_of, with_tried_activation
 from isaac_eval.app.commands import score_words
 from isaac_eval.app.device_choice import choose_device, keep_choice
 from isaac_eval.app.reporters import outputs
@@ -119,6 +120,7 @@ class Evaluators:
         self.close(sparing=_task_key(resolved))
         resolved = choose_device(resolved, self._time_score)
         self.close(sparing=_task_key(resolved))
+        resolved = with_tried_activation(resolved, functools.partial(self._only_env, resolved))
         task = self._tasks.setdefault(_task_key(resolved), _SharedTask())
         if resolved.settings_id not in task.explained:
             task.explained.add(resolved.settings_id)
@@ -132,6 +134,9 @@ class Evaluators:
             self._lent.remove(evaluator)
             if evaluator not in self._lent:
                 evaluator.close_batch()  # on a GPU it is large, and each network has its own
+
+    def _only_env(self, resolved: ResolvedRun) -> Env:
+        return self._evaluator(resolved).stepper().env
 
     def _time_score(self, resolved: ResolvedRun) -> float:
         """Once for each set of settings, so that runs that are to be compared end up on one kind of device."""
@@ -246,10 +251,10 @@ def open_scorer(
         resolved.keep_digests()
         reporter = Reporters([front, StatusFile(run.out), *outputs(resolved, evaluator, ledger, pace)])
         stack.callback(reporter.close)
-        same_config = config_check(resolved)
+        same_config, same_activation = config_check(resolved), activation_check(resolved, pace.alive)
 
         def is_current() -> bool:
-            return lock.is_held() and same_config()
+            return lock.is_held() and same_config() and same_activation()
 
         scorer = Scorer(job, run, resolved.measured(), evaluator, ledger, reporter, pace, is_current, polling)
         stack.callback(scorer.close)
@@ -287,11 +292,13 @@ def config_check(resolved: ResolvedRun) -> Callable[[], bool]:
             format = trainer.checkpoints
         if format and format != resolved.run.format:
             return False
-        if resolved.job.inline_config or not resolved.job.follow or signature_of(path) == signature:
+        now = signature_of(path), signature_of(resolved.run.out.activation)
+        if resolved.job.inline_config or not resolved.job.follow or now == signature:
             return True
-        signature = signature_of(path)
+        signature = now
         try:
-            return resolved.with_config(load_config(resolved.job)).settings_id == resolved.settings_id
+            config = with_trial_of(resolved.config, load_config(resolved.job))
+            return resolved.with_config(config).settings_id == resolved.settings_id
         except UsageError:
             return False
 

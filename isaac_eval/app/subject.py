@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator
 
+from isaac_eval.app.activation_choice import with_tried_activation
 from isaac_eval.app.best_checkpoint import read_best
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.run_jobs import jobs_in
@@ -114,7 +115,7 @@ def _has_changed(results: RunResults, job: Job) -> bool:
     if not line:
         return False
     try:
-        now = ResolvedRun.of(job).measured()
+        now = with_tried_activation(ResolvedRun.of(job)).measured()
     except UsageError:  # the command may have the remedy, and says what is wrong if not
         return False
     return now["simulator"] == line["settings"]["simulator"] and not _is_same_task(now, line["settings"])

@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
 
+from isaac_eval.app.commands import resume_command
 from isaac_eval.app.rebuilt_task import RebuiltTask, rebuild_for_training
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.cores import usable_cores
@@ -30,6 +31,7 @@ from isaac_eval.trees import Tree
 if TYPE_CHECKING:
     from isaac_eval.app.worker import Worker
     from isaac_eval.scoring.reporter import Reporter
+    from isaac_eval.trainers.rl_games.interruption import Interruption
     from isaac_eval.trainers.rl_games.training import TrainerCallback
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class TrainSettings:
-    """The fields after `job` are the flags of the same names."""
+    """What to train. The fields from `checkpoint` to `wandb_activate` are the flags of the same names."""
 
     config: Tree  # all of it, resolved, as the run saves it
     job: Job  # the scorer's. It has no target until the run's folder is claimed.
@@ -48,6 +50,7 @@ class TrainSettings:
     eval_worker: bool
     headless: bool
     wandb_activate: bool
+    words: Sequence[str] = ()  # of the command line, which a resumed training needs again
 
 
 def train(settings: TrainSettings, terminal: Terminal) -> int:
@@ -67,6 +70,7 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
         return 0
 
     worker: Worker | None = None
+    resume = ""
     try:
         # The worker is left last, so that neither W&B's run nor the folder is held while the viewer stays.
         with contextlib.ExitStack() as last, contextlib.ExitStack() as stack:
@@ -87,7 +91,15 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
             if settings.eval_worker:
                 worker = last.enter_context(_start_worker(job, terminal, not settings.headless, reporters))
                 stack.callback(worker.stop_scorer, finish=False)
-            _run_trainer(settings, config, rebuilt, terminal, [*callbacks, *_observers(job, terminal, worker)])
+            interruption = _interruption(job)
+            callbacks += [interruption, *_observers(job, terminal, worker)]
+            try:
+                _run_trainer(settings, config, rebuilt, terminal, callbacks)
+            except KeyboardInterrupt:
+                if checkpoint := interruption.checkpoint() or resumed:
+                    experiment = settings.config["train"]["params"]["config"]["full_experiment_name"]
+                    resume = resume_command(settings.words, checkpoint, experiment)
+                raise
             terminal.end_progress()
             if worker:
                 log.info("Training is done. Scoring what is left and choosing the best; Ctrl-C skips that.")
@@ -97,7 +109,12 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
     except KeyboardInterrupt:
         if worker and worker.training_ended:
             return 130  # the ending has said so, and its command stays the last line
-        raise
+        if not resume:
+            raise
+        terminal.end_progress()
+        terminal.line("Stopped. To resume:")
+        terminal.line(resume, "bold")
+        return 130
     return 0
 
 
@@ -135,6 +152,12 @@ def _start_worker(job: Job, terminal: Terminal, viewer: bool, reporters: Sequenc
     from isaac_eval.app.worker import Worker
 
     return Worker(job, terminal, viewer, [*reporters, Answer(job, terminal.answer)], Ending(job, terminal))
+
+
+def _interruption(job: Job) -> Interruption:
+    from isaac_eval.trainers.rl_games.interruption import Interruption
+
+    return Interruption(run_folder(job), job.eval.limits)
 
 
 def _observers(job: Job, terminal: Terminal, worker: Worker | None) -> list[TrainerCallback]:

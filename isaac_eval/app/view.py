@@ -8,6 +8,7 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping, cast
 
+from isaac_eval.app.activation_choice import with_tried_activation
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import config_check
 from isaac_eval.cores import yield_cpu
@@ -49,8 +50,10 @@ def _watch_config(job: Job) -> Callable[[], bool]:
 
 
 def build_setup(job: Job) -> ViewerSetup:
-    config = _config(job)
-    resolved = ResolvedRun.of(job, config, job.viewer.native)
+    resolved = ResolvedRun.of(job, _config(job), job.viewer.native)
+    if not resolved.run.out.activation.exists():  # later trials are the scorer's
+        resolved = with_tried_activation(resolved)
+    config = resolved.config
 
     resolved.check_fit()
 

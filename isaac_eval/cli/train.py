@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import random
 from typing import Sequence
@@ -30,7 +31,9 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         return play.main(argv, terminal)
     # Left to spin between operations, torch's threads take time from the physics, and all that a scorer could have had.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    return train(configure(sort_arguments(argv)), terminal)
+    arguments = sort_arguments(argv)
+    words = [word for word in argv if os.path.expanduser(word) not in arguments.paths]  # a bare one is a checkpoint
+    return train(dataclasses.replace(configure(arguments), words=words), terminal)
 
 
 def configure(arguments: Arguments) -> TrainSettings:

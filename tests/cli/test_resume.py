@@ -1,5 +1,6 @@
 """train.py checkpoint=FILE goes on with the run's own settings and state, or says why it does not."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -150,3 +151,28 @@ def test_a_run_of_isaac_gym_names_the_task_and_leaves_the_settings_to_ours():
     config = configure(sort_arguments([f"checkpoint={SHARED_RUNS}/isaacgym_cartpole/nn/Cartpole.pth"])).config
     assert config["task_name"] == "Cartpole"
     assert "physics_engine" not in config["task"]
+
+
+def test_ctrl_c_gives_a_command_that_resumes_where_training_stopped(tmp_path, monkeypatch):
+    from rl_games.common.a2c_common import ContinuousA2CBase
+
+    train_epoch = ContinuousA2CBase.train_epoch
+
+    def interrupted(agent):
+        if agent.epoch_num == 3:
+            raise KeyboardInterrupt
+        return train_epoch(agent)
+
+    monkeypatch.chdir(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(ContinuousA2CBase, "train_epoch", interrupted)
+        status, output = run_cli("train", *OWN, ONE_THREAD, "max_iterations=3")
+    assert status == 130
+    assert "To resume" in output
+    words, (run,) = shlex.split(output.splitlines()[-1]), runs()
+    assert torch.load(words[-1].partition("=")[2], weights_only=False)["epoch"] == 2
+
+    status, output = run_cli(*words[words.index("train") :])
+    assert status == 0, output
+    assert runs() == [run]
+    assert list(Path("runs", run, "nn").glob("*_ep_3_*"))

@@ -134,10 +134,10 @@ def test_start_worker_scores_beside_its_training(tmp_path):
 def test_the_best_is_exported_only_as_it_was_scored(tmp_path):
     save(tmp_path, 1, actor_state(1, 4))
     assert run_cli("play", tmp_path, "task=Cartpole", "activation=tanh", *SMALL)[0] == 0
-    status, output = run_cli("export", tmp_path)
+    status, output = run_cli("export", tmp_path, "activation=relu")
     assert status == 2
-    assert "task=Cartpole activation=tanh" in output
-    status, output = run_cli("export", tmp_path, "activation=tanh")
+    assert "other settings of its network" in output
+    status, output = run_cli("export", tmp_path)
     assert status == 0, output
     session = onnxruntime.InferenceSession(tmp_path / "eval" / "best.onnx")
     (actions,) = session.run(None, {"observation": np.float32([[0, -5, 0, 0], [0, -12, 0, 0], [0, -4, 0, 0]])})
