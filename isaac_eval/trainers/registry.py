@@ -89,7 +89,7 @@ def runs_in(job: Job, leave_out: Path | None = None) -> list[Path]:
 
 
 def _holds_a_run(trainers: list[Trainer], job: Job, others: tuple[Path, ...], folder: Path) -> bool:
-    """A file that lies about in a folder of runs does not make that one run."""
+    """Whether a folder is a run of one of these trainers. A stray file above `others` does not make it one."""
     return any(
         recognition.owns_checkpoints(trainer, (folder / trainer.checkpoints.folder, folder), job.eval.limits)
         for trainer in trainers
@@ -97,6 +97,7 @@ def _holds_a_run(trainers: list[Trainer], job: Job, others: tuple[Path, ...], fo
 
 
 def checkpoint_suffixes(name: str) -> tuple[str, ...]:
+    """The suffixes of this trainer's checkpoints; for `auto`, those of every trainer."""
     return tuple(trainer.checkpoints.suffix for trainer in (_all() if name == "auto" else [_load(name)]))
 
 
@@ -146,7 +147,7 @@ def _all() -> Iterator[Trainer]:
 
 
 def _load(name: str) -> Trainer:
-    """One of ours, or else any module that has a `TRAINER`."""
+    """Imports the trainer of this name: one of ours, or else any module that has a `TRAINER`."""
     try:
         trainer: Trainer = importlib.import_module(f"{__package__}.{name}" if name in TRAINERS else name).TRAINER
     except (ImportError, AttributeError, ValueError, TypeError) as error:
