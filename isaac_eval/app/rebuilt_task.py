@@ -116,7 +116,7 @@ class RebuiltTask:
             log.warning("%s", warning)
 
     def assumptions(self) -> list[str]:
-        found = (*self.robot.assumptions(), self._dropped(), *self.saved.notes, *self.task.built.notes)
+        found = (*self.robot.assumptions(), *self.saved.notes, *self.task.built.notes)
         return list(filter(None, dict.fromkeys(found)))
 
 
@@ -166,7 +166,7 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
         raise UsageError(f"{absent}The task can be rebuilt in MuJoCo from {source.origin}. {how_to_name(source.asset)}")
     registry.choose("mujoco", "", "")
     metadata = source.reader.choose_metadata(export_metadata(job, run))
-    reading, robot = read_task(source, name, config.env_settings(), metadata)
+    reading, robot = read_task(source, name, config.env_settings(), metadata, job.eval.task)
     other = file_in(run.root) if source.reader.is_run_config else None
     other_way = f"Or take the task from run_config={short_path(other)}." if other else ""
     return RebuiltTask(reading, robot, job.eval.task, other_way)

@@ -12,7 +12,7 @@ from isaac_eval.settings import Job
 from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.tasks.rebuilt.readers import registry as readers
-from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, RunDescription, TaskSource
+from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, RunDescription, RunFiles, TaskSource
 from isaac_eval.tasks.registry import task_names
 from isaac_eval.trainers.protocol import RunConfig
 
@@ -21,10 +21,10 @@ def source_in_file(path: Path, job: Job) -> TaskSource:
     return readers.source_in(path, job.eval.limits)
 
 
-def _source_in_config(job: Job, config: RunConfig, preset: str) -> TaskSource | None:
+def _source_in_config(job: Job, config: RunConfig, preset: str, files: RunFiles | None = None) -> TaskSource | None:
     is_users_own = config.task_name in task_names() and not job.robot
     name = "" if is_users_own else config.task_name
-    return readers.source_of(RunDescription(config.origin, name, config.task, preset))
+    return readers.source_of(RunDescription(config.origin, name, config.task, preset, files))
 
 
 def trainable_source(job: Job, config: RunConfig) -> TaskSource | None:
@@ -36,7 +36,7 @@ def task_source(job: Job, config: RunConfig, run: RunFolder, preset: str) -> Tas
     """What describes the run's task. None if nothing describes one that can be rebuilt."""
     if job.task_file:
         return source_in_file(Path(job.task_file), job)
-    if source := _source_in_config(job, config, preset):
+    if source := _source_in_config(job, config, preset, RunFiles(run.root, job.eval.limits)):
         return source
     path = readers.file_in(run.root)
     return source_in_file(path, job) if path and not config.task else None

@@ -42,7 +42,8 @@ def test_the_three_versions_of_isaac_lab_describe_one_task(tmp_path):
     expected = {"joint_order": "isaaclab", "stiffness": 16, "effort_limit": 9, "control_period": 0.02, "friction": 1}
     assert {key: tree[key] for key in expected} == expected
     assert first.task.built.joints.names == quadruped.ISAACLAB_ORDER
-    assert first.saved.notes == []
+    assert second.saved.notes == []
+    assert "legs.friction=0.05" in first.saved.notes[0]  # a coefficient in 1.x
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.settings import MOST_DELAY_MS
 from isaac_eval.tasks.rebuilt.contract import PER_JOINT, Contract, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
+from isaac_eval.tasks.rebuilt.unknown_terms import refuse_unknown_terms
 from isaac_eval.trees import flatten
 
 _SIGNED = ("action_scale", "action_offset", "default_pose", "target_low", "target_high")
@@ -29,6 +30,7 @@ def check_contract(contract: Contract, joints: Joints) -> None:
         if not holds:
             raise UsageError(f"The task's {key} is {value}. Set it to {wanted}.")
 
+    refuse_unknown_terms(contract)
     for key, kind, known in (
         ("action", contract.action, "position"),
         ("commands.kind", contract.commands.kind, "uniform"),

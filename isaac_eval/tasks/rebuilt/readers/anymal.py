@@ -67,12 +67,16 @@ def read(draft: Draft, saved: Saved) -> Reading:
         "preset",
         joint_order="isaacgym",
         motor="implicit",
-        terminations=[{"name": "contact", "term": "contact", "params": {"bodies": draft.bodies(["base", ".*THIGH"])}}],
+        terminations=[
+            {"name": "contact", "term": "contact", "params": {"bodies": draft.touching(["base", ".*THIGH"])}}
+        ],
         reward_floor=0.0,
         is_training_reward=True,
     )
     # PhysX's spring is implicit too, which damps by its stiffness times a step: a substep, or one of its iterations.
-    draft.put("assumed", joint_damping=round(control["stiffness"] * substep / 2, 6))
+    damping = round(control["stiffness"] * substep / 2, 6)
+    draft.put(joint_damping=damping)
+    draft.assume("joint_damping", f"A joint damping of {damping:g} stands in for that of PhysX's implicit spring.")
     return draft.finish()
 
 

@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.managers import (
-    Managers,
-    Term,
-    has_velocity_command,
-    looks_down,
-    standard_name,
-    terms_in,
-)
+from isaac_eval.tasks.rebuilt.readers.harmless import ISAAC_LAB
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
+from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
+from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
+from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
+from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terrain import saved_patches
+from isaac_eval.tasks.rebuilt.readers.saved_terms import looks_down, names_in, standard_name, terms_in
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -26,47 +24,51 @@ if TYPE_CHECKING:
 
 _MOTORS = {"ImplicitActuator": "implicit", "IdealPDActuator": "ideal", "DelayedPDActuator": "ideal", "DCMotor": "dc"}
 _NO_BACKSTOP = 1e9  # the solver's limit for an explicit motor, where the task gives none
+_NO_SPEED_LIMIT = 1e3  # rad/s
 # Of two materials in PhysX, the one whose mode comes later decides.
 _COMBINED: dict[str, Callable[[list[float]], float]] = {"average": mean, "min": min, "multiply": math.prod, "max": max}
+_NOT_FREE = ("fix_root_link", "fix_base", "disable_gravity", "kinematic_enabled")
+_SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
-    env, trainer_settings, _ = saved
+    env = draft.account_for(saved.document, ISAAC_LAB)
     robot = lookup(env, "scene.robot")
     if not (robot and "observations" in env and "actions" in env):
         raise UsageError(
             f"{draft.origin} describes a direct task, whose observations are in its code. Describe them in a file "
             "of your own, as docs/task-file.md shows, and name it with run_config=FILE."
         )
-    order, is_version_3 = _read_joint_order(draft, env), "physics" in env["sim"]
-    managers = Managers(draft, env, order, functools.partial(_sensor_term, draft, env))
+    sensors: set[str] = set()
+    managers = Managers(draft, env, functools.partial(_sensor_term, draft, env, sensors))
+    _read_spawn(draft, robot.get("spawn") or {})
+    _read_joint_order(draft, env)
     managers.read_timing(env["sim"]["dt"])
     managers.read_commands()
+    read_curriculum(draft, env, managers.command, saved.files)
     for _, actuator in terms_in(robot["actuators"]):
         _read_actuator(draft, actuator, env["sim"]["dt"], _is_physx(env))
     selected = []
-    for _, action in terms_in(env["actions"]):
+    for name, action in terms_in(env["actions"]):
         if standard_name(action["class_type"]) != "JointPositionAction":
             draft.put(action=action["class_type"])
         selected += _driven(draft, action)
-        managers.read_action({"scale": 1.0, "use_default_offset": True, **action}, action.get("joint_names", ".*"))
+        managers.read_action(name, action, action.get("joint_names", ".*"))
     draft.put(action_joints=selected)
-    managers.read_observations(trainer_settings)
+    managers.read_observations(saved.trainer_settings)
     start = robot["init_state"]
-    rotation = [start["rot"][3], *start["rot"][:3]] if is_version_3 else start["rot"]
-    managers.read_reset(start["joint_pos"], start["pos"][2], rotation)
+    draft.put(default_pose={})
+    draft.put_for(draft.robot.joints, "default_pose", start["joint_pos"])
+    is_runs_model = str(lookup(robot, "spawn.asset_path")).rpartition("/")[2] == draft.robot.path.name
+    managers.read_passive_joints([*start["joint_pos"], *(draft.robot.joints if is_runs_model else ())])
+    drawn: list[list[float]] = []
+    reset = {"height": start["pos"][2], "rotation": _wxyz(env, start["rot"])}
+    read_events(draft, env, reset, functools.partial(_read_material_event, draft, drawn))
+    read_soft_limits(draft, robot)
     managers.read_terminations()
-    properties = lookup(robot, "spawn.articulation_props")
-    draft.put(
-        gravity=env["sim"]["gravity"],
-        saved_terrain=saved_patches(env["scene"].get("terrain")),
-        self_collisions=any(
-            lookup(each, key)
-            for each in (properties if isinstance(properties, list) else [properties])
-            for key in ("enabled_self_collisions", "self_collision_enabled")
-        ),
-    )
-    _read_friction(draft, env, managers)
+    draft.put(gravity=env["sim"]["gravity"], saved_terrain=saved_patches(env["scene"].get("terrain")))
+    _read_friction(draft, env, drawn[-1] if drawn else None)
+    _read_rest_of_scene(draft, env["scene"], sensors)
     return draft.finish()
 
 
@@ -74,37 +76,91 @@ def _is_physx(env: Tree) -> bool:
     return "physx" in str(lookup(env, "sim.physics.class_type") or "physx").lower()
 
 
+def _wxyz(env: Tree, rotation: list[float]) -> list[float]:
+    """From 3.0 on, whose config has `sim.physics`, quaternions are xyzw."""
+    return [rotation[3], *rotation[:3]] if "physics" in env["sim"] else rotation
+
+
+def _properties(spawn: Tree, key: str) -> list[Tree]:
+    """A spawner's properties of one kind. From 3.0 on there may be several, one for each physics."""
+    properties = spawn.get(key) or []
+    return properties if isinstance(properties, list) else [properties]
+
+
+def _read_spawn(draft: Draft, spawn: Tree) -> None:
+    articulation = _properties(spawn, "articulation_props")
+    for each in (spawn, *articulation, *_properties(spawn, "rigid_props")):
+        if key := next((key for key in _NOT_FREE if each.get(key)), None):
+            raise UsageError(
+                f"In {draft.origin}, the robot has {key}: true. A rebuilt velocity task has a free robot under "
+                "gravity, so score this run in its own simulator."
+            )
+    stated = [each.get(key) for each in articulation for key in ("enabled_self_collisions", "self_collision_enabled")]
+    stated = [each for each in stated if each is not None]
+    if stated:
+        ignore("The articulation's own setting overrules the importer's.", spawn, "self_collision")
+        draft.put(self_collisions=any(stated))
+    elif spawn.get("self_collision") is not None:
+        draft.put(self_collisions=spawn["self_collision"])
+    else:
+        draft.assume("self_collisions", "The run leaves self-collisions to its USD file, and they are assumed off.")
+
+
 def _driven(draft: Draft, action: Tree) -> list[str]:
     patterns = action.get("joint_names", ".*")
     selected = draft.selection(patterns, action.get("preserve_order", False))
     is_all = len(draft.joints(patterns)) == len(draft.robot.joints)
     if action["class_type"].startswith("omni.") and is_all and len(selected) > 1:
-        draft.notes.append(
+        draft.assume(
+            "action_joints",
             "Until its last release, Isaac Lab 1.x ignored preserve_order in an action on all joints. It is obeyed "
-            "here. If the run is older, add eval.task.action_joints=[.*]."
+            "here. If the run is older, add eval.task.action_joints=[.*].",
         )
     return selected
 
 
-def _read_joint_order(draft: Draft, env: Tree) -> str | list[str]:
-    stated = env["scene"]["robot"].get("joint_ordering")
+def _read_joint_order(draft: Draft, env: Tree) -> None:
+    robot = env["scene"]["robot"]
+    if motors := robot.get("joint_sdk_names"):  # unitree_rl_lab's
+        draft.put(motor_order=[draft.own_name(name) for name in motors])
+    stated = robot.get("joint_ordering")
     if isinstance(stated, list) and len(stated) > 1:
-        order: str | list[str] = draft.joints(stated)
+        draft.put(joint_order=draft.joints(stated))
+        return
+    convention = str(stated or ("physx" if _is_physx(env) else "mjwarp")).lower()
+    if "physx" in convention:
+        draft.put(joint_order=_physx_order(draft, robot.get("spawn") or {}))
+    elif "mjwarp" in convention:
+        draft.put(joint_order="isaacgym")  # Newton goes depth first too
     else:
-        convention = str(stated or ("physx" if _is_physx(env) else "mjwarp")).lower()
-        # Newton goes depth first, as Isaac Gym does.
-        order = "isaaclab" if "physx" in convention else "isaacgym" if "mjwarp" in convention else "file"
-    draft.put("assumed" if order == "file" else "read", joint_order=order)
-    if order == "file":
-        draft.notes.append(
+        draft.put(joint_order="file")
+        draft.assume(
+            "joint_order",
             "The run takes its joints in the order that its USD file lists, which is assumed to be that of "
-            f"{draft.robot.path.name}. eval.task.joint_order= sets another."
+            f"{draft.robot.path.name}. eval.task.joint_order= sets another.",
         )
-    return order
+
+
+def _physx_order(draft: Draft, spawn: Tree) -> str | list[str]:
+    """PhysX goes breadth first, and a fixed joint that the importer did not merge counts as a level."""
+    unmerged, is_merged = draft.robot.ordered("isaaclab", merge_fixed_joints=False), spawn.get("merge_fixed_joints")
+    if unmerged == draft.robot.ordered("isaaclab"):
+        ignore("No fixed joint of this model changes the order of the others.", spawn, "merge_fixed_joints")
+    elif is_merged is None:
+        draft.assume(
+            "joint_order",
+            f"The order of joints depends on whether the run's USD file merges the fixed joints of "
+            f"{draft.robot.path.name}, which is assumed. If not, add eval.task.joint_order=[{','.join(unmerged)}].",
+        )
+    elif not is_merged:
+        return unmerged
+    return "isaaclab"
 
 
 def _read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: bool) -> None:
     names, kind = draft.joints(saved["joint_names_expr"]), standard_name(saved["class_type"])
+    if not names:
+        ignore("The model has none of its joints, which is reported.", saved)
     put = functools.partial(draft.put_for, names)
     put("motor", "dc" if kind == "UnitreeActuator" else _MOTORS.get(kind, saved["class_type"]))
     for key in ("stiffness", "damping", "armature", "saturation_effort"):
@@ -112,9 +168,16 @@ def _read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: boo
     put("effort_limit", _effort_limits(draft, saved, names, kind == "ImplicitActuator"))
     for key in ("velocity_limit_sim", "joint_velocity_limit", "velocity_limit", "actuator_velocity_limit"):
         put("velocity_limit", saved.get(key))
+    for older in ("effort_limit", "velocity_limit"):
+        if saved.get(f"actuator_{older}") is not None:
+            ignore("The newer key overrules it.", saved, older)
+    for key in ("velocity_limit_sim", "joint_velocity_limit") if is_physx else ():  # Newton's MuJoCo solver has none
+        limits = draft.by_joint(names, saved.get(key))
+        put("joint_speed_limit", {name: limit for name, limit in limits.items() if limit < _NO_SPEED_LIMIT})
     if "dynamic_friction" in saved:  # before that key came, `friction` was a coefficient, and not a torque
         put("joint_friction", (is_physx and saved["dynamic_friction"]) or saved.get("friction"))
         put("joint_damping", saved.get("viscous_friction"))
+        ignore("MuJoCo has one torque of friction: the dynamic one under PhysX.", saved, "friction", "dynamic_friction")
     if saved.get("max_delay"):
         put("delay_ms", 1000 * physics_step * saved["min_delay"])
         put("delay_spread_ms", 1000 * physics_step * (saved["max_delay"] - saved["min_delay"]))
@@ -125,13 +188,14 @@ def _read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: boo
             ("effort_limit", "velocity_limit", "saturation_effort", "joint_friction", "joint_damping"), values
         ):
             put(key, value)
-        draft.notes.append(
-            "A UnitreeActuator is rebuilt as a DC motor on its driving curve, which also limits its braking."
+        ignore("It shapes the braking and the friction near rest, which the note covers.", saved, "Y2", "Va")
+        draft.assume(
+            "motor", "A UnitreeActuator is rebuilt as a DC motor on its driving curve, which also limits its braking."
         )
 
 
 def _effort_limits(draft: Draft, saved: Tree, names: list[str], is_implicit: bool) -> dict[str, float]:
-    """The solver clamps every motor, and an explicit one clamps itself too."""
+    """Each joint's limit. The solver clamps every motor, and an explicit one clamps itself too."""
     own, solvers = (
         {name: limit for key in keys for name, limit in draft.by_joint(names, saved.get(key)).items()}
         for keys in (("effort_limit", "actuator_effort_limit"), ("effort_limit_sim", "joint_effort_limit"))
@@ -142,41 +206,98 @@ def _effort_limits(draft: Draft, saved: Tree, names: list[str], is_implicit: boo
     return {**own, **backstops}
 
 
-def _sensor_term(draft: Draft, env: Tree, function: str, params: Tree) -> Term | None:
+def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params: Tree) -> Term | None:
+    """Adds the name of the term's sensor to `used`."""
     if function not in ("illegal_contact", "height_scan"):
         return None
-    sensor = env["scene"][params["sensor_cfg"]["name"]]
+    entity = params["sensor_cfg"]
+    sensor = env["scene"][entity["name"]]
+    used.add(entity["name"])
+    seconds = env["sim"]["dt"] * (env["decimation"] if function == "height_scan" else 1)
+    if (peek(sensor, "update_period") or 0) <= seconds * (1 + 1e-6):
+        ignore("The sensor is fresh whenever it is read.", sensor, "update_period")
     body = sensor["prim_path"].rpartition("Robot/")[2]
-    if function == "illegal_contact":
-        bodies = draft.falls_on(params["sensor_cfg"].get("body_names") or body)
-        return "contact", {"bodies": bodies, "threshold": params["threshold"]}
-    grid, bodies = sensor["pattern_cfg"], draft.bodies(body.rpartition("/")[2])
+    if function == "height_scan":
+        return _height_scan(draft, env, sensor, body.rpartition("/")[2], params)
+    if patterns := names_in(entity, "body"):
+        ignore("The term names its bodies.", sensor, "prim_path")
+    bodies = draft.falls_on(patterns or body)
+    return "contact", {"bodies": bodies, "threshold": params["threshold"], **felt_substeps(env, sensor)}
+
+
+def _height_scan(draft: Draft, env: Tree, sensor: Tree, body: str, params: Tree) -> Term | None:
+    grid, bodies = sensor["pattern_cfg"], draft.bodies(body, "it cannot carry a scan", "observations")
     yaw_only = sensor.get("attach_yaw_only")  # the older key, which overrules the newer
     turns_with_yaw = sensor.get("ray_alignment") == "yaw" if yaw_only is None else yaw_only
     if not (grid["func"].endswith("patterns:grid_pattern") and looks_down(grid) and turns_with_yaw and bodies):
         return None
+    if yaw_only:
+        ignore("attach_yaw_only overrules it.", sensor, "ray_alignment")
+    *shift, height = sensor["offset"]["pos"]
+    if height < 0:
+        draft.assume("observations", f"A scan's offset starts its rays {-height:g} m under {body}, which is left out.")
+    if (rotation := peek(sensor["offset"], "rot")) and _wxyz(env, rotation) == [1, 0, 0, 0]:
+        ignore("It does not turn the rays.", sensor["offset"], "rot")
+    if (peek(sensor, "max_distance") or 0) >= height + _SCAN_DEPTH:
+        ignore("The rays reach the ground.", sensor, "max_distance")
     return "height_scan", {
         **{key: grid[key] for key in ("size", "resolution", "ordering") if key in grid},
-        "shift": sensor["offset"]["pos"][:2],
+        "shift": shift,
         "offset": params.get("offset", 0.5),
         "body": bodies[0],
     }
 
 
-def _read_friction(draft: Draft, env: Tree, managers: Managers) -> None:
-    """Where training draws the robot's friction, the middle of its range counts."""
-    own = env["sim"]["physics_material"]
-    ground = lookup(env, "scene.terrain.physics_material") or lookup(env, "scene.ground.spawn.physics_material") or own
+def _read_material_event(draft: Draft, drawn: list[list[float]], function: str, params: Tree) -> bool:
+    """Adds the event's range of friction to `drawn`, if it is that of the feet."""
+    if function != "randomize_rigid_body_material":
+        return False
+    patterns = names_in(params.get("asset_cfg"), "body")
+    bodies = {frame.body for pattern in patterns for frame in draft.robot.frames(pattern)}
+    if bodies and draft.feet and not bodies & draft.feet:
+        return False
+    ignore("All parts have the friction of the feet.", params.get("asset_cfg"), "body_names")
+    drawn.append(params["static_friction_range"])
+    return True
+
+
+def _read_friction(draft: Draft, env: Tree, drawn: list[float] | None) -> None:
+    """Combines the robot's friction with the ground's. Where training draws the robot's, the middle counts."""
+    default = env["sim"]["physics_material"]
+    own = lookup(env, "scene.robot.spawn.physics_material") or default
+    ground = (
+        lookup(env, "scene.terrain.physics_material") or lookup(env, "scene.ground.spawn.physics_material") or default
+    )
     materials = [each[0] if isinstance(each, list) else each for each in (own, ground)]
     frictions = [each.get("static_friction") for each in materials]
-    if drawn := managers.event_params(lambda name, params: name == "randomize_rigid_body_material"):
-        frictions[0] = mean(drawn["static_friction_range"])
+    if drawn:
+        frictions[0] = mean(drawn)
+        ignore("An event replaces it.", materials[0], "static_friction")
     if cone := lookup(env, "sim.physics.solver_cfg.cone"):
         draft.put(friction_cone=cone)
-    if None not in frictions:
-        mode = max((each.get("friction_combine_mode") or "average" for each in materials), key=list(_COMBINED).index)
-        # Newton's MuJoCo solver knows no modes, and takes the greater.
-        draft.put(friction=round(_COMBINED["max" if cone else mode](frictions), 6))
+    if None in frictions:
+        draft.assume("friction", "The run leaves the friction to its USD files, so 1 is assumed.")
+        return
+    mode = max((each.get("friction_combine_mode") or "average" for each in materials), key=list(_COMBINED).index)
+    # Newton's MuJoCo solver knows no modes, and takes the greater.
+    friction = round(_COMBINED["max" if cone else mode](frictions), 6)
+    draft.put("assumed" if drawn and drawn[0] != drawn[1] else "read", friction=friction)
+
+
+def _read_rest_of_scene(draft: Draft, scene: Tree, used: set[str]) -> None:
+    objects = []
+    for name, entry in terms_in(scene):
+        if name in ("robot", "terrain", "ground", "clone_cfg", *used):
+            continue
+        if ".sensors." in str(peek(entry, "class_type")):
+            ignore("No observation or termination of the policy reads this sensor.", entry)
+        elif str(lookup(entry, "spawn.func")).endswith(":spawn_light"):
+            ignore("It is a light.", entry)
+        else:
+            objects.append(name)
+            whole(entry)
+    if objects:
+        draft.notes.append(f"Training's scene also holds {', '.join(objects)}, which the task here leaves out.")
 
 
 READER = Reader(

@@ -5,22 +5,21 @@ from __future__ import annotations
 import functools
 import math
 import re
-from statistics import mean
-from typing import TYPE_CHECKING, Mapping
+from collections import ChainMap
+from typing import TYPE_CHECKING, Any, Mapping
 
-from isaac_eval.tasks.rebuilt.contract import Reading
-from isaac_eval.tasks.rebuilt.readers.managers import (
-    Managers,
-    Term,
-    has_velocity_command,
-    listed,
-    looks_down,
-    terms_in,
-    velocity_command,
-)
+from isaac_eval.tasks.rebuilt.contract import PASSIVE, Reading
+from isaac_eval.tasks.rebuilt.readers.harmless import MJLAB
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
+from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
+from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
+from isaac_eval.tasks.rebuilt.readers.managers.randomisation import Draw
+from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
+from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
 from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
-from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terrain import saved_patches
+from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved, TaskSource
+from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down, names_in, terms_in
+from isaac_eval.tasks.robots.patterns import is_match
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -28,110 +27,257 @@ if TYPE_CHECKING:
 
 _SENSED = {"velocimeter": "base_lin_vel", "gyro": "base_ang_vel"}
 _USUAL_SENSORS = {"imu_lin_vel": "base_lin_vel", "imu_ang_vel": "base_ang_vel"}
-_PASSIVE = (("joint_friction", "frictionloss", "frictionloss"), ("joint_damping", "viscous_damping", "damping"))
+_LOSSES = (("joint_friction", "frictionloss", "frictionloss"), ("joint_damping", "viscous_damping", "damping"))
 # It saves no actuator's class, so these keys tell them apart.
 _OTHER_MOTORS = {
     "network_file": "LearnedMlpActuator",
     "motor_params": "BuiltinDcMotorActuator",
     "gear": "BuiltinMotorActuator",
 }
+_GROUND_FRICTION = 1.0  # MuJoCo's default
+_SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
-    env, trainer_settings, metadata = saved
-    velocity_command(draft, env)  # first, since another kind of task may have no robot
+    env = draft.account_for(saved.document, MJLAB)
+    sensors: set[str] = set()
+    managers = Managers(draft, env, functools.partial(_sensor_term, draft, env, sensors))
     robot, options = env["scene"]["entities"]["robot"], env["sim"]["mujoco"]
-    names = draft.joints(listed_in(metadata, "joint_names"))
-    # So that a run keeps its settings_id when its first export appears.
-    order = "file" if names == [name for name in draft.robot.joints if name in names] else names
-    draft.put("read" if names else "assumed", joint_order=order)
-    managers = Managers(draft, env, order, functools.partial(_sensor_term, draft, env))
+    exported = _read_joint_order(draft, saved.metadata)
     managers.read_timing(options["timestep"])
     managers.read_commands()
-    for actuator in robot["articulation"]["actuators"]:
-        _read_actuator(draft, actuator, options["timestep"], metadata)
-    selected = []
-    for name, action in terms_in(env["actions"]):
-        if "use_default_offset" not in action or "vel" in name:  # the only signs of its class
-            draft.put(action=name)
-        selected += draft.selection(action["actuator_names"], keeps_order=False)
-        managers.read_action({"use_default_offset": True, **action}, action["actuator_names"])
-    draft.put(action_joints=selected)
-    managers.read_observations(trainer_settings)
+    read_curriculum(draft, env, managers.command, saved.files)
+    actuators = [_settings_of(each) for each in robot["articulation"]["actuators"]]
+    by_velocity = [name for each in actuators for name in _read_actuator(draft, each, env, saved.metadata)]
+    managers.read_observations(saved.trainer_settings)
     start = robot["init_state"]
-    managers.read_reset(_default_pose(draft, start["joint_pos"]), start["pos"][2], start["rot"])
+    draft.put(default_pose={})
+    draft.put_for(draft.robot.joints, "default_pose", _default_pose(draft, start["joint_pos"]))
+    managers.read_passive_joints(exported or list(start["joint_pos"] or ()))
+    _read_actions(draft, env, managers, by_velocity)
+    _read_collisions(draft, robot.get("collisions") or [])
+    reset = {"height": start["pos"][2], "rotation": start["rot"]}
+    read_events(draft, env, reset, functools.partial(_read_friction_event, draft, robot.get("collisions") or []))
+    read_soft_limits(draft, robot["articulation"])
     managers.read_terminations()
-    collides = any(any(_values(each.get("conaffinity", 1))) for each in robot.get("collisions") or ())
     draft.put(
         velocity_point="origin",
         friction_cone=options["cone"],
         gravity=options["gravity"],
-        self_collisions=collides,
         saved_terrain=saved_patches(env["scene"].get("terrain")),
     )
-    drawn = managers.event_params(lambda name, params: "geom_friction" in (name, params.get("field")))
-    if drawn and drawn.get("operation") == "abs" and isinstance(drawn["ranges"], list):
-        draft.put(friction=round(mean(drawn["ranges"]), 6))
+    _read_rest_of_scene(draft, env["scene"], sensors)
     return draft.finish()
 
 
+def _read_joint_order(draft: Draft, metadata: Metadata) -> list[str]:
+    """Returns the joints that the run's export names."""
+    names = draft.joints(listed_in(metadata, "joint_names"))
+    # So that a run keeps its settings_id when its first export appears.
+    draft.put(joint_order="file" if names == [name for name in draft.robot.joints if name in names] else names)
+    if not names:
+        draft.assume(
+            "joint_order",
+            f"The run has no ONNX export that names its joints, so their order is assumed to be that of "
+            f"{draft.robot.path.name}. eval.task.joint_order= sets another.",
+        )
+    return names
+
+
+def _read_actions(draft: Draft, env: Tree, managers: Managers, by_velocity: list[str]) -> None:
+    """mjlab saves no action's class. Its keys and its joints' actuators tell what it sets."""
+    selected, motors = [], draft.get("motor") or {}
+    for name, action in terms_in(env["actions"]):
+        patterns = action["actuator_names"]
+        joints = draft.joints(patterns)
+        if set(joints) & set(by_velocity) or re.search(r"(^|_)vel(ocity|ocities)?(_|$)", name):
+            draft.put(action=f"{name} (velocity control)")
+        elif "use_default_offset" not in action:
+            draft.put(action=name)
+        if PASSIVE in map(motors.get, joints):  # an action picks among the joints that have an actuator
+            patterns = [joint for joint in joints if motors.get(joint) != PASSIVE]
+        selected += draft.selection(patterns, keeps_order=False)
+        ignore("An action on joints takes them in the robot's order all the same.", action, "preserve_order")
+        managers.read_action(name, action, patterns)
+    draft.put(action_joints=selected)
+
+
 def _default_pose(draft: Draft, saved: Mapping[str, float] | None) -> dict[str, float]:
-    """Here alone the first pattern counts, and it need only match the start of a name."""
+    """Each joint's angle. Here alone the first pattern counts, and it need only match the start of a name."""
     if saved is None:
+        draft.assume(
+            "default_pose", f"The default pose is a keyframe, taken to be the first of {draft.robot.path.name}."
+        )
         return {name: angle for name, angle in draft.robot.source.pose.items() if name in draft.robot.joints}
     pose: dict[str, float] = {}
     for pattern, angle in saved.items():
-        for name in [name for name in draft.robot.joints if re.match(pattern, name)] or draft.joints(pattern):
+        for name in [name for name in draft.robot.joints if is_match(pattern, name, whole=False)] or draft.joints(
+            pattern
+        ):
             pose.setdefault(name, angle)
     return pose
 
 
-def _values(setting: object) -> list[object]:
+def _values(setting: object) -> list[Any]:
+    """Those of a setting for geoms, which is one value or a map of patterns."""
     return list(setting.values()) if isinstance(setting, dict) else [setting]
 
 
-def _read_actuator(draft: Draft, saved: Tree, physics_step: float, metadata: Mapping[str, str]) -> None:
-    saved = {**saved, **saved.get("base_cfg", {})}  # a delayed one wraps another
+def _settings_of(actuator: Tree) -> ChainMap[str, Any]:
+    """An actuator's settings, with those of the one that it wraps, as a delayed one of earlier releases does."""
+    ignore("It says which target is late, and only positions are played.", actuator, "delay_target")
+    return ChainMap(actuator.get("base_cfg") or {}, actuator)
+
+
+def _read_actuator(draft: Draft, saved: ChainMap[str, Any], env: Tree, metadata: Metadata) -> list[str]:
+    """Returns its joints if it follows a velocity, and not a position."""
     names = draft.joints(saved.get("target_names_expr") or saved["joint_names_expr"])
-    put = functools.partial(draft.put_for, names)
+    for each in () if names else saved.maps:
+        ignore("The model has none of its joints, which is reported.", each)
+    put, step = functools.partial(draft.put_for, names), env["sim"]["mujoco"]["timestep"]
     other = next((kind for key, kind in _OTHER_MOTORS.items() if key in saved), None)
     put("motor", other or ("dc" if "saturation_effort" in saved else "implicit"))
     for key in ("stiffness", "damping", "armature", "effort_limit", "saturation_effort", "velocity_limit"):
         put(key, saved.get(key))
-    for key, setting, field in _PASSIVE:
+    for key, setting, field in _LOSSES:
         put(key, saved.get(setting))
         if saved.get(setting) is None and any(getattr(draft.robot.model.joint(name), field).any() for name in names):
-            draft.notes.append(
+            draft.assume(
+                key,
                 f"mjlab leaves each joint the {field} of the run's own model, which is taken to have none. If it had "
-                f"that of {draft.robot.path.name}, give it with eval.task.{key}=."
+                f"that of {draft.robot.path.name}, give it with eval.task.{key}=.",
             )
     if saved.get("delay_max_lag"):
-        put("delay_ms", 1000 * physics_step * saved["delay_min_lag"])
-        put("delay_spread_ms", 1000 * physics_step * (saved["delay_max_lag"] - saved["delay_min_lag"]))
-    for key in {"stiffness", "damping"} - saved.keys():  # the actuator is in the run's MJCF
-        joints, values = (listed_in(metadata, entry) for entry in ("joint_names", f"joint_{key}"))
+        put("delay_ms", 1000 * step * saved["delay_min_lag"])
+        put("delay_spread_ms", 1000 * step * (saved["delay_max_lag"] - saved["delay_min_lag"]))
+    if "joint_names_expr" in saved and "stiffness" in saved:
+        draft.assume(
+            "target_low",
+            "mjlab's first releases kept each target within its joint's range, and later ones do not. No clamp is "
+            "assumed. eval.task.target_low= and eval.task.target_high= set one.",
+        )
+    if other:
+        return []
+    if "stiffness" in saved or "damping" in saved:
+        return names if not saved.get("stiffness") and saved.get("damping") else []
+    by_velocity = _read_own_servos(draft, names, metadata)
+    return names if saved.get("command_field") == "velocity" else by_velocity
+
+
+def _read_own_servos(draft: Draft, names: list[str], metadata: Metadata) -> list[str]:
+    """Reads the actuators that the run's MJCF defines. Returns the joints whose actuator follows a velocity."""
+    servos, model = draft.robot.source.servos, draft.robot.path.name
+    joints, gains = listed_in(metadata, "joint_names"), {}
+    for key in ("stiffness", "damping"):
+        values = listed_in(metadata, f"joint_{key}")
         if joints and len(joints) == len(values):
-            put(key, dict(zip(joints, map(float, values))))
+            gains[key] = draft.by_joint(names, dict(zip(joints, map(float, values))))
+        else:
+            gains[key] = {name: getattr(servos[name], key) for name in names if name in servos}
+            if gains[key]:
+                draft.assume(key, f"The run's MJCF defines its actuators, whose gains are taken from {model}.")
+        draft.put_for(names, key, gains[key])
+    for key, side in (("target_low", "low"), ("target_high", "high")):
+        bounds = {name: getattr(servos[name], side) for name in names if name in servos}
+        draft.put_for(names, key, {name: bound for name, bound in bounds.items() if math.isfinite(bound)})
+    if any(name not in servos for name in names):
+        draft.assume(
+            "target_low",
+            f"The run's MJCF defines its actuators, and {model} lacks them, so no ctrlrange clamps their targets. "
+            "Name the run's own MJCF with robot=.",
+        )
+    # The export gives a velocity actuator's one gain as both its stiffness and its damping.
+    twice = [name for name, gain in gains["stiffness"].items() if gain == gains["damping"].get(name)]
+    return [name for name in names if (not servos[name].stiffness if name in servos else name in twice)]
 
 
-def _sensor_term(draft: Draft, env: Tree, function: str, params: Tree) -> Term | None:
-    if function == "builtin_sensor":
-        return _builtin_sensor(draft, params["sensor_name"].rpartition("/")[2])
-    if function not in ("illegal_contact", "height_scan"):
+def _read_collisions(draft: Draft, collisions: list[Tree]) -> None:
+    """Without any setting, the model's geoms collide as its file says."""
+    can_touch = [all(any(_values(each.get(key, 1))) for key in ("contype", "conaffinity")) for each in collisions]
+    for each in collisions:
+        ignore("Only whether both are set decides whether parts touch each other.", each, "contype", "conaffinity")
+    draft.put("read" if collisions else "assumed", self_collisions=any(can_touch) or not collisions)
+    stated = {value[0] for each in collisions for value in _values(each.get("friction")) if value}
+    if stated:
+        draft.put(friction=_with_ground(collisions, max(stated)))
+    if len(stated) > 1:
+        draft.assume(
+            "friction", f"The robot's parts have several frictions, of which {max(stated):g} is taken for all."
+        )
+
+
+def _with_ground(collisions: list[Tree], friction: float) -> float:
+    """MuJoCo takes the friction of the geom that has priority, and else the greater."""
+    has_priority = not collisions or any(any(_values(each.get("priority", 1))) for each in collisions)
+    return round(friction if has_priority else max(friction, _GROUND_FRICTION), 6)
+
+
+def _read_friction_event(draft: Draft, collisions: list[Tree], function: str, params: Tree) -> bool:
+    """Plays the middle of a range of sliding friction. False for any other event."""
+    if "geom_friction" not in (function, function == "randomize_field" and params["field"]):
+        return False
+    ranges, axes = params["ranges"], params.get("axes") or [0]
+    bounds = ranges if isinstance(ranges, list) else peek(ranges, 0) and ranges[0]
+    if not bounds or axes != [0]:
+        return False
+    draw = Draw(params.get("operation", "abs"), params.get("distribution", "uniform"), *bounds)
+    if names_in(params.get("asset_cfg"), "geom") or names_in(params.get("asset_cfg"), "body"):
+        ignore("All parts have one friction here.", params["asset_cfg"], "geom_names", "body_names")
+    if draw.is_nominal:
+        ignore("Its range holds the nominal value.", params, "ranges")
+        return True
+    friction = _with_ground(collisions, draw.applied_to(draft.get("friction") or _GROUND_FRICTION))
+    draft.put("read" if bounds[0] == bounds[1] else "assumed", friction=friction)
+    for each in collisions if draw.operation == "abs" else ():
+        ignore("An event replaces it.", each, "friction")
+    return True
+
+
+def _read_rest_of_scene(draft: Draft, scene: Tree, used: set[str]) -> None:
+    for sensor in scene.get("sensors") or ():
+        if peek(sensor, "name") not in used:
+            ignore("No observation or termination of the policy reads this sensor.", sensor)
+    if objects := {name: whole(entity) for name, entity in terms_in(scene["entities"]) if name != "robot"}:
+        draft.notes.append(f"Training's scene also holds {', '.join(objects)}, which the task here leaves out.")
+
+
+def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params: Tree) -> Term | None:
+    """Adds the name of the term's sensor to `used`."""
+    if function not in ("builtin_sensor", "illegal_contact", "height_scan"):
         return None
+    used.add(params["sensor_name"])
+    if function == "builtin_sensor":
+        entity, _, name = params["sensor_name"].rpartition("/")
+        return _builtin_sensor(draft, name) if entity in ("", "robot") else None
     sensor = {each["name"]: each for each in env["scene"]["sensors"]}[params["sensor_name"]]
-    if function == "illegal_contact":
-        threshold = params.get("force_threshold", 10.0) if sensor.get("history_length") else 0.0
-        other = sensor.get("secondary")
-        if other and other["pattern"] != "terrain":
-            return None
-        bodies = draft.falls_on(_touching_bodies(draft, sensor["primary"]))
-        return "contact", {"bodies": bodies, "threshold": threshold, **({"ground_only": True} if other else {})}
+    return (
+        _contact(draft, env, sensor, params) if function == "illegal_contact" else _height_scan(draft, sensor, params)
+    )
+
+
+def _contact(draft: Draft, env: Tree, sensor: Tree, params: Tree) -> Term | None:
+    threshold = params.get("force_threshold", 10.0)
+    if not sensor.get("history_length"):
+        ignore("Without a history, any contact counts.", params, "force_threshold")
+        threshold = 0.0
+    other = sensor.get("secondary")
+    if other and other["pattern"] != "terrain":
+        return None
+    ignore("The terrain is one body.", other, "mode")
+    bodies = draft.falls_on(_touching_bodies(draft, sensor["primary"]))
+    ground_only = {"ground_only": True} if other else {}
+    return "contact", {"bodies": bodies, "threshold": threshold, **ground_only, **felt_substeps(env, sensor)}
+
+
+def _height_scan(draft: Draft, sensor: Tree, params: Tree) -> Term | None:
     frame, grid = sensor["frame"], sensor["pattern"]
     if not (lookup(frame, "type") == "body" and sensor["ray_alignment"] == "yaw" and "resolution" in grid):
         return None
     if not looks_down(grid):
         return None
+    if (peek(sensor, "max_distance") or math.inf) >= _SCAN_DEPTH:
+        ignore("The rays reach the ground.", sensor, "max_distance")
+        ignore("No ray misses.", params, "miss_value")
     step = grid["resolution"]
     size = [round((math.ceil(side / step + 0.5) - 1) * step, 9) for side in grid["size"]]  # its last row may overshoot
     shift = [round((ours - saved) / 2, 9) for ours, saved in zip(size, grid["size"])]
@@ -141,7 +287,8 @@ def _sensor_term(draft: Draft, env: Tree, function: str, params: Tree) -> Term |
         "offset": params.get("offset", 0.0),
         **({"shift": shift} if any(shift) else {}),
     }
-    return "height_scan", {**scan, "body": (draft.bodies(frame["name"]) or [frame["name"]])[0]}
+    bodies = draft.bodies(frame["name"], "it cannot carry a scan", "observations")
+    return "height_scan", {**scan, "body": (bodies or [frame["name"]])[0]}
 
 
 def _builtin_sensor(draft: Draft, name: str) -> Term | None:
@@ -154,29 +301,35 @@ def _builtin_sensor(draft: Draft, name: str) -> Term | None:
         return _SENSED[kind], {**place, "rotation": [w, x, y, z]}
     if kind or name not in _USUAL_SENSORS:
         return None
-    draft.notes.append(f"{draft.robot.path.name} has no sensor {name}, so it is assumed to lie at the base's origin.")
+    lacking = " or ".join(each for each in _USUAL_SENSORS if each not in draft.robot.source.sensors)
+    draft.assume(
+        "observations", f"{draft.robot.path.name} has no sensor {lacking}, so the IMU is assumed at the base's origin."
+    )
     return _USUAL_SENSORS[name], {}
 
 
 def _touching_bodies(draft: Draft, match: Tree) -> list[str]:
-    """A sensor on geoms counts for each body all of whose geoms it covers."""
+    """The bodies that a sensor feels. One on geoms counts for each body all of whose geoms it covers."""
     model, excluded = draft.robot.model, match.get("exclude") or ()
     if match["mode"] != "geom":
-        named = [frame.body for pattern in draft.bodies(match["pattern"]) for frame in draft.robot.frames(pattern)]
-        bodies = {model.body(name).id for name in named if not any(draft.is_match(each, name) for each in excluded)}
+        named = [frame.body for pattern in draft.touching(match["pattern"]) for frame in draft.robot.frames(pattern)]
+        bodies = {model.body(name).id for name in named if not any(is_match(each, name) for each in excluded)}
         for body in range(model.nbody) if match["mode"] == "subtree" else ():
             bodies |= {body} if model.body_parentid[body] in bodies else set()
         return [model.body(body).name for body in sorted(bodies)]
     covered: dict[str, bool] = {}
     for geom in map(model.geom, range(model.ngeom)):
         body = model.body(geom.bodyid[0]).name
-        is_sensed = any(draft.is_match(pattern, geom.name) for pattern in listed(match["pattern"]))
+        is_sensed = any(is_match(pattern, geom.name) for pattern in listed(match["pattern"]))
         covered[body] = (
-            covered.get(body, True) and is_sensed and not any(draft.is_match(each, geom.name) for each in excluded)
+            covered.get(body, True) and is_sensed and not any(is_match(each, geom.name) for each in excluded)
         )
     if any(covered.values()):
         return [body for body, is_covered in covered.items() if is_covered]
-    draft.notes.append(f"{draft.robot.path.name} lacks the geoms whose contact ends an episode, so its base's does.")
+    draft.assume(
+        "terminations", f"{draft.robot.path.name} lacks the geoms whose contact ends an episode, so its base's does."
+    )
+    ignore("The model lacks these geoms, which is reported.", match, "pattern", "exclude")
     return [draft.robot.base]
 
 

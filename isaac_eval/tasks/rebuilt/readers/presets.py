@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import mean
 from typing import TYPE_CHECKING, Mapping, NamedTuple
 
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
@@ -39,7 +40,6 @@ _COMMON: Tree = {
     "control_period": 0.02,
     "physics_step": 0.005,
     "episode_seconds": 20.0,
-    "friction": 1.0,
     "commands": {"x": [-1, 1], "y": [-1, 1], "yaw": [-1, 1], "heading_share": 1.0, "dead_zone": 0.2},
     "reset": {
         "joint_scale": [0.5, 1.5],
@@ -80,12 +80,16 @@ PRESETS = {
     ),
 }
 _OF_UNITREE_RL_GYM = ("g1", "h1", "h1_2", "go2")
+_SELF_COLLIDING = ("g1", "h1", "h1_2", "anymal_c_flat")
+# Training draws the robot's friction from a range, and PhysX averages that with the ground's 1.
+_USUAL_FRICTION = (0.5, 1.25)
+_FRICTIONS = {**dict.fromkeys(("g1", "h1", "h1_2"), (0.1, 1.25)), "anymal_c_flat": (0.0, 1.5)}
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
     name, draft.source = saved.document["name"], "preset"
     preset, joints = PRESETS[name], draft.robot.joints
-    terminations = [{"name": "contact", "term": "contact", "params": {"bodies": draft.bodies(preset.touches)}}]
+    terminations = [{"name": "contact", "term": "contact", "params": {"bodies": draft.touching(preset.touches)}}]
     if name in _OF_UNITREE_RL_GYM:
         terminations.append({"name": "tilt", "term": "roll_or_pitch", "params": {"roll": 0.8, "pitch": 1.0}})
     draft.put(
@@ -93,19 +97,21 @@ def read(draft: Draft, saved: Saved) -> Reading:
         observations=[{"name": term, "term": term, **_TERMS.get(term, {})} for term in preset.observes],
         terminations=terminations,
         default_pose={},
+        self_collisions=name in _SELF_COLLIDING,
+        friction=round((mean(_FRICTIONS.get(name, _USUAL_FRICTION)) + 1) / 2, 6),
     )
     draft.put_for(joints, "default_pose", preset.pose)
     # legged_gym's PD controller is explicit. On a humanoid's light feet that is stable in PhysX, and not in MuJoCo.
     is_humanoid = preset.observes is _HUMANOID
     for pattern, (stiffness, damping) in preset.gains.items():
         names = draft.joints(pattern)
-        draft.put_for(names, "motor", "implicit" if is_humanoid else "ideal", "assumed" if is_humanoid else "preset")
+        draft.put_for(names, "motor", "implicit" if is_humanoid else "ideal")
         draft.put_for(names, "stiffness", stiffness)
         draft.put_for(names, "damping", damping)
+    if is_humanoid:
+        draft.assume("motor", "Implicit motors stand in for training's explicit ones, which are unstable in MuJoCo.")
     if name == "anymal_c_flat":
-        draft.notes.append(
-            "A PD controller with the task's gains stands in for the actuator network that it trains with."
-        )
+        draft.assume("motor", "A PD controller with the task's gains stands in for training's actuator network.")
     return draft.finish(name)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable, Iterable, Mapping, NamedTuple
 
+from isaac_eval.settings import Limits
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
 Metadata = Mapping[str, str]  # of an ONNX export
 
 
+class RunFiles(NamedTuple):
+    """A run's folder, for a reader that must know how far training got."""
+
+    root: Path
+    limits: Limits
+
+
 class RunDescription(NamedTuple):
     """What a run's trainer, and the user, say about its task."""
 
@@ -22,6 +30,7 @@ class RunDescription(NamedTuple):
     task_name: str
     task: Tree  # the task's part of that config
     preset: str = ""  # what task= names
+    files: RunFiles | None = None
 
 
 class Saved(NamedTuple):
@@ -30,6 +39,7 @@ class Saved(NamedTuple):
     document: Tree
     trainer_settings: Tree  # as `RunConfig.env_settings` gives them
     metadata: Metadata
+    files: RunFiles | None
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,7 @@ class TaskSource(NamedTuple):
     document: Tree
     origin: str  # in words
     robot: str = ""  # if it names a model itself
+    files: RunFiles | None = None
 
     @property
     def asset(self) -> str:

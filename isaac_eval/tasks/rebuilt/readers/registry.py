@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Mapping
 
 from isaac_eval.errors import UsageError
 from isaac_eval.settings import Limits
 from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, mjlab, own_file, presets, velocity
-from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, Saved, TaskSource
+from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, RunFiles, Saved, TaskSource
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import Tree
 
@@ -34,12 +34,14 @@ def source_in(path: Path, limits: Limits) -> TaskSource:
     reader = reader_of(document)
     if not reader:
         raise UsageError(f"{path} describes no task. Name a task.yaml, an env.yaml or a deploy.yaml.")
-    return TaskSource(reader, document, short_path(path), reader.robot_in(document, path))
+    files = RunFiles(path.parent.parent if path.parent.name == "params" else path.parent, limits)
+    return TaskSource(reader, document, short_path(path), reader.robot_in(document, path), files)
 
 
 def source_of(run: RunDescription) -> TaskSource | None:
     """The description that a run's config or its preset is."""
-    return next(filter(None, (reader.find(run) for reader in READERS)), None)
+    source = next(filter(None, (reader.find(run) for reader in READERS)), None)
+    return source._replace(files=run.files) if source else None
 
 
 def file_in(root: Path) -> Path | None:
@@ -48,13 +50,23 @@ def file_in(root: Path) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def read_task(source: TaskSource, name: str, trainer_settings: Tree, metadata: Metadata) -> tuple[Reading, Robot]:
-    """The task, on the robot of this name. `metadata` is what the reader's `choose_metadata` gave."""
+def read_task(
+    source: TaskSource,
+    name: str,
+    trainer_settings: Tree,
+    metadata: Metadata,
+    changes: Mapping[str, object] | None = None,
+) -> tuple[Reading, Robot]:
+    """The task, on the robot of this name.
+
+    `metadata` is what the reader's `choose_metadata` gave. `changes` are those of eval.task, which a reader may consult
+    and does not apply.
+    """
     from isaac_eval.tasks.rebuilt.readers.draft import Draft, reading_of
     from isaac_eval.tasks.robots.robot import load_robot
 
-    robot = load_robot(name)
+    robot, saved = load_robot(name), Saved(source.document, trainer_settings, metadata, source.files)
     with reading_of(source.origin):
-        reading = source.reader.read(Draft(robot, source.origin), Saved(source.document, trainer_settings, metadata))
+        reading = source.reader.read(Draft(robot, source.origin, changes), saved)
     reading.contract.robot, reading.sources["robot"] = name, "set"
     return reading, robot

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from isaac_eval.tasks.rebuilt.readers.managers import terms_in
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore
+from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
 from isaac_eval.trees import Tree
 
 _KINDS = {  # by the key of their heights
@@ -17,11 +18,17 @@ _KINDS = {  # by the key of their heights
 
 
 def saved_patches(terrain: Tree | None) -> list[Tree]:
+    """The contract's `saved_terrain`, from the scene's terrain."""
     if not terrain or terrain.get("terrain_type", "plane") == "plane":
+        ignore("The ground is a plane.", terrain, "terrain_generator", "usd_path")
         return []
     if terrain["terrain_type"] != "generator":
+        ignore("terrain=saved refuses this type of ground.", terrain, "terrain_generator", "usd_path")
         return [{"kind": f"the type {terrain['terrain_type']}", "share": 1.0}]
     generator = terrain["terrain_generator"]
+    ignore(
+        "Of a sub-terrain, terrain=saved has the kind, share, heights and widths.", generator, "sub_terrains", "size"
+    )
     return [
         _patch(name, saved, generator["size"][0])
         for name, saved in terms_in(generator["sub_terrains"])
