@@ -1,0 +1,219 @@
+"""Only a passed check of the very weights and wiring earns "Ship", and every output says the same."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+from tests.robots.runs import ACTION_SCALE, STIFFNESS, isaaclab_env, walker, write_run
+from tests.run.walking import (
+    CHECK,
+    FEW,
+    IMPOSSIBLE,
+    LOOSE,
+    PLAY,
+    exported,
+    metadata,
+    says_ship,
+    scored_run,
+    stored,
+    succeeds,
+)
+from tests.support import answer_of, make_run, run_cli, save_untrained
+
+
+@pytest.fixture(scope="module")
+def scored_once(tmp_path_factory):
+    return scored_run(tmp_path_factory.mktemp("scored"))[0]
+
+
+@pytest.fixture
+def run(scored_once, tmp_path):
+    return shutil.copytree(scored_once, tmp_path / "run")
+
+
+def page(run):
+    return (run / "eval" / "report.html").read_text()
+
+
+def test_a_best_that_was_never_checked_is_not_shipped(run):
+    assert "Best, not checked" in succeeds("report", run)
+    assert not says_ship(page(run))
+
+
+def test_a_failed_check_stands_in_every_output_though_an_earlier_one_passed(run):
+    succeeds("check", run, LOOSE, *CHECK)
+    succeeds("report", run)
+    assert "Ship. It passed its check: max.fall_rate=0.9." in succeeds("export", run)
+    assert run_cli("check", run, IMPOSSIBLE, *CHECK)[0] == 3
+    assert not says_ship(page(run))
+    assert exported(run, "verdict")["title"] == "Do not ship"
+    for command in (("report",), ("export",), ("play", *PLAY)):
+        assert "Do not ship. It failed its check: min.return=1000 is not met" in succeeds(*command, run)
+
+
+@pytest.mark.parametrize("mistake", ["max.fall_rat=0.1", "episodes=8", "eval.task.stifness=3", "max.fall_rate=5"])
+def test_a_check_that_is_refused_leaves_no_pass_standing(run, mistake):
+    succeeds("check", run, LOOSE, *CHECK)
+    assert run_cli("check", run, mistake, *CHECK)[0] == 2
+    assert not stored(run, "check.json")["passed"]
+    assert not says_ship(succeeds("report", run))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [(LOOSE, "eval.task.stiffness=17"), ("max.stiff.fall_rate=0.9", "eval.scenarios.stiff.task.stiffness=17")],
+    ids=["the task", "a scenario"],
+)
+def test_a_check_of_other_wiring_ships_nothing(run, words):
+    assert not says_ship(succeeds("check", run, *words, *CHECK))
+    assert not says_ship(succeeds("report", run) + succeeds("export", run))
+
+
+def test_a_check_of_another_checkpoint_leaves_the_bests_verdict(run, tmp_path):
+    succeeds("check", run, LOOSE, *CHECK)
+    other = write_run(tmp_path / "other", isaaclab_env(1.0), {1: walker(0.01)})[0] / "model_1.pt"
+    (run / "aside").mkdir()
+    robot, out = f"robot={tmp_path / 'other' / 'quadruped.urdf'}", f"eval.out={run / 'eval'}"
+    assert run_cli("check", shutil.move(other, run / "model_1.pt"), robot, out, IMPOSSIBLE, *CHECK)[0] == 3
+    assert says_ship(succeeds("report", run))
+
+
+def test_the_verdict_says_first_that_the_best_falls_in_half_of_a_scenario(run):
+    output = succeeds("play", run, *PLAY, "eval.scenarios.blind.task.observations.projected_gravity.scale=-1")
+    assert "of its episodes under blind" in output.partition("Best:")[2]
+
+
+def test_the_verdict_says_first_that_the_best_has_no_margin(tmp_path):
+    run = make_run(tmp_path / "run", "Cartpole")
+    save_untrained(run, 1)
+    succeeds("margins", run, "axes=[noise]", *FEW)
+    assert "It has no margin" in succeeds("report", run)
+
+
+def test_the_verdict_says_that_the_best_cannot_be_told_from_the_untrained_policy(tmp_path):
+    run, robot = write_run(tmp_path, isaaclab_env(1.0), {0: walker(0.001), 5: walker()})
+    assert "untrained epoch 0" in succeeds("play", run, robot, *PLAY).partition("Best:")[2]
+
+
+def test_assumptions_are_in_the_results_the_best_the_report_and_the_export(tmp_path):
+    env = isaaclab_env(0.5)
+    env["scene"]["robot"]["actuators"]["legs"]["joint_names_expr"].append("tail_joint")
+    run, _ = scored_run(tmp_path, env=env)
+    succeeds("report", run)
+    succeeds("export", run)
+    line = json.loads((run / "eval" / "results.jsonl").read_text().splitlines()[0])
+    for assumptions in (line["assumptions"], stored(run, "best.json")["assumptions"], exported(run, "assumptions")):
+        assert any("tail_joint" in sentence for sentence in assumptions)
+    assert "tail_joint" in page(run)
+
+
+class History:
+    """Does at random what a user might, and notes what each check really played, from inside the simulator."""
+
+    def __init__(self, folder, seed, monkeypatch):
+        from isaac_eval.scoring.survival.trials import Trials
+
+        self.run, _ = scored_run(folder)
+        self.folder, self.random, self.monkeypatch = folder, random.Random(seed), monkeypatch
+        self.model = folder / "quadruped.urdf"
+        self.passed = {}  # by what was played: whether its last check passed
+        self.at_export = None  # the robot's file when best.onnx was written
+        self.played = set()
+        play = Trials.play
+
+        def spy(trials, *arguments, **more):
+            contract = trials.evaluator.stepper().env.task.built.contract
+            self.played.add((trials.weights.digest, contract.stiffness, contract.action_scale, self.model.read_text()))
+            return play(trials, *arguments, **more)
+
+        monkeypatch.setattr(Trials, "play", spy)
+
+    def wiring(self):
+        return self.random.choice(
+            [(), (), (), ("fresh=True",), ("eval.task.episode_seconds=0.9",)]
+            + [(f"eval.task.stiffness={value}",) for value in (STIFFNESS, 17.0)]
+            + [(f"eval.task.action_scale={value}",) for value in (ACTION_SCALE, 0.68)]
+        )
+
+    def command(self, *words):
+        """One in four is interrupted at one of its writes."""
+        import os
+
+        left, replace = [self.random.randrange(6) if self.random.random() < 0.25 else -1], os.replace
+
+        def interrupting(*paths):
+            left[0] -= 1
+            if left[0] == -1:
+                raise KeyboardInterrupt
+            replace(*paths)
+
+        with self.monkeypatch.context() as patch:
+            patch.setattr(os, "replace", interrupting)
+            return run_cli(*words)
+
+    def play(self):
+        return self.command("play", self.run, *PLAY, *self.wiring())
+
+    def margins(self):
+        return self.command("margins", self.run, "axes=[motor]", "eval.episodes=4", *self.wiring())
+
+    def check(self):
+        requirement, self.played = self.random.choice([LOOSE, LOOSE, LOOSE, IMPOSSIBLE, "max.nothing=1"]), set()
+        status, output = self.command("check", self.run, requirement, *CHECK, *self.wiring())
+        if "passes the check" in output or status == 3:
+            (played,) = self.played
+            self.passed[played] = status != 3
+        return status, output
+
+    def export(self):
+        file = self.run / "eval" / "best.onnx"
+        before = file.stat().st_ino if file.exists() else None
+        outcome = self.command("export", self.run, *self.wiring())
+        if file.exists() and file.stat().st_ino != before:
+            self.at_export = self.model.read_text()
+        return outcome
+
+    def edit_robot(self):
+        limit = self.random.choice(['velocity="1', 'velocity="2'])
+        self.model.write_text(self.model.read_text().replace('velocity="', limit, 1))
+        return 0, ""
+
+    def train_on(self):
+        epoch = self.random.randrange(400, 10_000)
+        text = self.model.read_text()
+        write_run(self.folder, isaaclab_env(1.0), {epoch: walker(epoch / 1e6)})
+        self.model.write_text(text)
+        return 0, ""
+
+    def export_says_ship(self):
+        """Asserts that it may, if it does."""
+        file = self.run / "eval" / "best.onnx"
+        if not file.exists() or not says_ship(str(metadata(file))):
+            return False
+        gains, scales = exported(self.run, "stiffness"), exported(self.run, "action_scale")
+        assert self.passed.get((metadata(file)["weights"], gains[0], scales[0], self.at_export))
+        return True
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+def test_after_any_history_ship_stands_only_on_a_passed_check_of_what_the_export_holds(tmp_path, monkeypatch, seed):
+    history = History(tmp_path, seed, monkeypatch)
+    steps = ["play", "check", "check", "check", "export", "export", "margins", "edit_robot", "train_on"]
+    for step in history.random.choices(steps, k=14):
+        status, output = getattr(history, step)()
+        assert status in (0, 2, 3, 130), output
+        history.export_says_ship()
+        best = answer_of("report", history.run)[0]["rankings"][0][0]["best"]
+        assert says_ship(page(history.run)) == (best["verdict"]["title"] == "Ship")
+        if best["verdict"]["title"] == "Ship":
+            assert any(passed and played[0] == best["weights"] for played, passed in history.passed.items())
+    # And it does stand there.
+    succeeds("play", history.run, *PLAY)
+    history.played = set()
+    succeeds("check", history.run, LOOSE, *CHECK)
+    history.passed[history.played.pop()] = True
+    succeeds("export", history.run)
+    history.at_export = history.model.read_text()
+    assert history.export_says_ship()
