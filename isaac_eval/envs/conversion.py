@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import logging
 import random
 from typing import Any, Iterator, Mapping
 
@@ -13,8 +15,19 @@ from torch import Tensor
 from isaac_eval.errors import UsageError
 from isaac_eval.spaces import EnvSpec, Observation, ObservationShape
 
+log = logging.getLogger(__name__)
+
+CURRICULUM_IS_OFF = (
+    "The task's curriculum is off, so that every checkpoint meets the same task. That may be easier than training's."
+)
 _SUCCESS_KEYS = ("successes", "success", "is_success", "battle_won")
 TIMEOUT_KEYS = ("time_outs", "TimeLimit.truncated")
+
+
+def add_assumption(env: Any, sentence: str) -> None:
+    """Says how an adapter has changed the task, and puts that into the env's spec, from where the results get it."""
+    log.info("%s", sentence)
+    env.spec = dataclasses.replace(env.spec, assumptions=(*env.spec.assumptions, sentence))
 
 
 def seed_globals(seed: int) -> None:

@@ -15,7 +15,7 @@ from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from torch import Tensor
 
-from isaac_eval.envs.conversion import seed_globals
+from isaac_eval.envs.conversion import CURRICULUM_IS_OFF, add_assumption, seed_globals
 from isaac_eval.envs.isaacgym_imports import config_folder, import_isaacgym
 from isaac_eval.envs.isaacgym_scene import AssetLog, logging_assets
 from isaac_eval.envs.named_code import refuse_named_code
@@ -69,7 +69,8 @@ class IsaacGymEnv(VectorisedEnv):
         from isaacgym import gymtorch
 
         task = vec_env.env
-        if getattr(task, "curriculum", None) is True:  # or an episode's end would move its env to other terrain
+        has_curriculum = getattr(task, "curriculum", None) is True
+        if has_curriculum:  # or an episode's end would move its env to other terrain
             task.curriculum = False
         vars(task).update({name: math.inf for name in _LEVEL_INTERVALS if hasattr(task, name)})
         # Randomisation that a schedule phases in has its full range, as for most of training.
@@ -77,6 +78,8 @@ class IsaacGymEnv(VectorisedEnv):
         phased_in = max((steps for key, steps in randomisation.items() if key.endswith("schedule_steps")), default=0)
         task.gym = _FramesSinceReset(assets.gym, task.sim, int(phased_in))
         super().__init__(vec_env, vec_env.get_env_info(), device, is_private=True)
+        if has_curriculum:
+            add_assumption(self, CURRICULUM_IS_OFF)
         self._task, self._assets = task, assets
         self._states = gymtorch.wrap_tensor(self._task.gym.acquire_rigid_body_state_tensor(self._task.sim))
         self._columns = torch.tensor(_POSE_COLUMNS, device=self._states.device)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.envs import isaaclab_app
+from isaac_eval.envs.conversion import CURRICULUM_IS_OFF, add_assumption
 from isaac_eval.envs.isaaclab_wrapper import ActorView
 from isaac_eval.envs.protocol import Env, Step, Visible
 from isaac_eval.envs.request import EnvRequest
@@ -80,9 +81,12 @@ def make_env(request: EnvRequest) -> Env:
             isaaclab_app.start_version_2(lambda: request.device, request.native_viewer)
             settings = _settings(name, request)
             isaaclab_app.start(settings, request.device, request.native_viewer)
-            return _build(name, request, settings)
+            env = _build(name, request, settings)
     finally:
         log.debug("Isaac Lab printed:\n%s", printed.getvalue())
+    if request.task.get("curriculum"):
+        add_assumption(env, CURRICULUM_IS_OFF)
+    return env
 
 
 def _settings(name: str, request: EnvRequest) -> Any:
@@ -108,7 +112,6 @@ def _settings(name: str, request: EnvRequest) -> Any:
         )
     settings.scene.num_envs, settings.sim.device, settings.seed = request.num_envs, request.device, request.seed
     if getattr(settings, "curriculum", None) is not None:
-        log.info("The task's curriculum is off, so that every checkpoint meets the same task.")
         settings.curriculum = None
     return settings
 

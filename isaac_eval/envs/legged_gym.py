@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 
+from isaac_eval.envs.conversion import CURRICULUM_IS_OFF
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
 
-log = logging.getLogger(__name__)
 
-
-def make_task(request: EnvRequest) -> object:
-    """A VecEnv, with the settings that its package has now: legged_gym saves none with a run."""
+def make_task(request: EnvRequest) -> tuple[object, list[str]]:
+    """The task as a VecEnv, and a sentence for each way in which it may differ from training's."""
     name = request.task_name
     modules = [
         module
@@ -40,11 +38,10 @@ def make_task(request: EnvRequest) -> object:
     finally:
         sys.argv = ours
     env, settings = module.task_registry.make_env(name=name, args=arguments)
+    assumptions = ["legged_gym saves no settings with a run, so the task has those that its package has now."]
     # Only now, since the same switch lays out the terrain.
     for group in (getattr(settings, key, None) for key in ("terrain", "commands")):
         if group and getattr(group, "curriculum", False):
-            log.info(
-                "The task's %s curriculum is off, so that every checkpoint meets the same task.", type(group).__name__
-            )
             group.curriculum = False
-    return env
+            assumptions[1:] = [CURRICULUM_IS_OFF]
+    return env, assumptions

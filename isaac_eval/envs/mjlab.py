@@ -12,6 +12,7 @@ from typing import Any, Iterator
 import torch
 from torch import Tensor
 
+from isaac_eval.envs.conversion import CURRICULUM_IS_OFF, add_assumption
 from isaac_eval.envs.observation_groups import ObservationGroups
 from isaac_eval.envs.protocol import Env, Step
 from isaac_eval.envs.request import EnvRequest
@@ -85,18 +86,19 @@ def make_env(request: EnvRequest) -> Env:
             from isaac_eval.physics.warp_driver import start_warp
 
             start_warp()
-            return MjlabEnv(ManagerBasedRlEnv(_settings(request), request.device), request.trainer_settings)
+            env = MjlabEnv(ManagerBasedRlEnv(_settings(request), request.device), request.trainer_settings)
     finally:
         log.debug("mjlab printed:\n%s", printed.getvalue())
+    if request.task.get("curriculum"):
+        add_assumption(env, CURRICULUM_IS_OFF)
+    return env
 
 
 def _settings(request: EnvRequest) -> Any:
     settings = _task_that_fits(request.task_name, request.task)
     settings.scene.num_envs, settings.seed = request.num_envs, request.seed
     settings.recorders, settings.auto_reset = {}, True
-    if settings.curriculum:
-        log.info("The task's curriculum is off, so that every checkpoint meets the same task.")
-        settings.curriculum = {}
+    settings.curriculum = {}
     return settings
 
 

@@ -113,7 +113,11 @@ def make_env(request: EnvRequest) -> Env:
         raise UsageError(f"simulator=rsl_rl needs the env's name, and a run that records none of its own. {_USAGE}")
     module, colon, function = request.task_name.partition(":")
     if not colon:
-        return RslRlEnv(legged_gym.make_task(request), request.trainer_settings, request.device)
+        task, assumptions = legged_gym.make_task(request)
+        env = RslRlEnv(task, request.trainer_settings, request.device)
+        for sentence in assumptions:
+            conversion.add_assumption(env, sentence)
+        return env
     if module not in sys.modules:
         raise UsageError(f"task={request.task_name}, but {module} is not imported. Add imports=[{module}].")
     factory = getattr(sys.modules[module], function, None)

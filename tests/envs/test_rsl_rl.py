@@ -42,6 +42,8 @@ def test_legged_gyms_curriculum_is_off():
     for _ in range(100):
         step = env.step(torch.zeros(4, 1))
     assert max(starts.abs().max(), step.observation[:, 0].abs().max()) < 1.02
+    assert "saves no settings" in env.spec.assumptions[0]
+    assert "curriculum is off" in env.spec.assumptions[1]
 
 
 def test_without_time_outs_the_clock_tells_them_from_falls():
