@@ -41,6 +41,8 @@ class Control:
     unit: str
     low: float  # the range of training
     high: float
+    raise_words: str = ""  # what its keys do, such as "turn left" and "turn right"
+    lower_words: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Marker:
     """Something that the viewer draws beside the robot."""
 
     label: str
-    kind: Literal["arrow", "point"]  # an arrow is a velocity in the robot's heading frame; a point is in the world
+    kind: Literal["arrow", "point"]  # an arrow is a vector in the robot's heading frame; a point is in the world
+    is_measured: bool = False  # what the robot does, which the viewer smooths, and not what it is asked for
 
 
 @dataclass(frozen=True)

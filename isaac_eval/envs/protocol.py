@@ -164,26 +164,35 @@ class Batchable(Protocol):
 
 @runtime_checkable
 class Steerable(Protocol):
-    """A robot that follows a command: m/s ahead, m/s to its left, and rad/s anticlockwise."""
-
-    command_ranges: tuple[tuple[float, float], ...]  # as in training
+    """A robot that follows a command, which has one number for each of `spec.task.controls`."""
 
     def steer(self, command: Sequence[float] | None) -> None:
         """Give every robot this command from the next step on. None returns to the task's own."""
 
-    def velocities(self) -> Tensor:
-        """(num_envs, 2, 3): each robot's command, and what it does."""
+    def command_and_actual(self) -> Tensor:
+        """(num_envs, 2, controls): each robot's command, and what it does."""
+
+
+@runtime_checkable
+class Marked(Protocol):
+    """An env that has something to draw beside each robot."""
+
+    def markers(self) -> Tensor:
+        """(num_envs, markers, 3), for `spec.task.markers`. A steered command shows at once, without a step."""
 
 
 @runtime_checkable
 class Instrumented(Protocol):
+    """An env that tells what its joints do, and what ends its episodes."""
+
     joint_names: Sequence[str]
+    termination_names: Sequence[str]
 
     def joint_readings(self) -> Tensor:
         """(num_envs, 3, joints): targets, positions and torques."""
 
-    def ended_by(self, env: int) -> list[str]:
-        """The terminations that hold in this step."""
+    def terminations(self) -> Tensor:
+        """(num_envs, terminations) bool: those that hold in this step."""
 
 
 Ability = TypeVar("Ability")

@@ -41,7 +41,7 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
 
 
 class RebuiltEnv(BuiltinEnv):
-    """It is also Steerable and Instrumented."""
+    """It is also Steerable, Marked and Instrumented."""
 
     task: VelocityTask
 
@@ -50,7 +50,7 @@ class RebuiltEnv(BuiltinEnv):
         contract = task.built.contract
         self.is_users_code = has_users_terms(contract) or task.drive.has_own_motors
         self.joint_names = task.built.joints.names
-        self.command_ranges = contract.commands.x, contract.commands.y, contract.commands.yaw
+        self.termination_names = task.terminations.names
         actions = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf)
         self.spec = dataclasses.replace(
             self.spec, action_space=actions, can_fall=bool(task.terminations.names), task=velocity_spec(contract)
@@ -82,15 +82,22 @@ class RebuiltEnv(BuiltinEnv):
     def steer(self, command: Sequence[float] | None) -> None:
         self.task.commands.steered = None if command is None else self.task.tensor(command)
 
-    def velocities(self) -> Tensor:
+    def command_and_actual(self) -> Tensor:
         robot = RobotState(self.task)
         actual = torch.cat((robot.linear_velocity[:, :2], robot.angular_velocity[:, 2:]), dim=1)
         return torch.stack((robot.command, actual), dim=1)
+
+    def markers(self) -> Tensor:
+        arrows, steered = self.command_and_actual(), self.task.commands.steered
+        if steered is not None:
+            arrows[:, 0] = steered
+        arrows[:, :, 2] = 0.0  # the rate of turning has no arrow
+        return arrows
 
     def joint_readings(self) -> Tensor:
         robot = RobotState(self.task)
         targets = self.task.drive.targets()[:, : len(self.joint_names)]
         return torch.stack((targets, robot.joint_position, robot.joint_torque), dim=1)
 
-    def ended_by(self, env: int) -> list[str]:
-        return self.task.terminations.holding(env)
+    def terminations(self) -> Tensor:
+        return self.task.terminations.holding

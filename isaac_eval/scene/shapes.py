@@ -55,6 +55,7 @@ class Episode:
     ending: str  # terminated, timed out, capped or diverged
     poses: np.ndarray  # (frames, bodies, 7) float32; a long episode keeps only its start
     frame_time: float  # seconds from one frame to the next
+    ended_by: tuple[str, ...] = ()  # the terminations that held in its last step, where the task names them
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from isaac_eval.envs.protocol import Jointed, Visible, ability
 from isaac_eval.scene.shapes import Episode, Replays
+from isaac_eval.scoring.last_terminations import LastTerminations
 from isaac_eval.scoring.statistics import ENDINGS, Episodes
 from isaac_eval.scoring.stepper import Slot
 from isaac_eval.spaces import EnvSpec
@@ -40,6 +41,8 @@ class Recorder:
     def see(self, slot: Slot, step: int) -> None:
         if not step:  # the episodes may be played in another simulator of the same task
             self._look = self._look_at(slot.stepper.env)
+            self._terminations = LastTerminations(slot)
+        self._terminations.update()
         frame, between = divmod(step, self._stride)
         if not between and frame < len(self._each_frame):
             self._each_frame[frame].copy_(self._look()[slot.envs])
@@ -59,9 +62,8 @@ class Recorder:
         # The pose after an episode's last step may already be the next one's.
         frames = np.nan_to_num(self._frames[: (length - 1) // self._stride + 1, env].cpu().numpy())
         poses = self._jointed.poses_at(frames) if self._jointed else frames
-        return Episode(
-            "", float(episodes.returns[env]), length, ENDINGS[episodes.endings[env]], poses, self._frame_time
-        )
+        total, ending = float(episodes.returns[env]), ENDINGS[episodes.endings[env]]
+        return Episode("", total, length, ending, poses, self._frame_time, self._terminations.of(env))
 
     def replays(self) -> Replays:
         return Replays(self._env.scene(), tuple(self._picks))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from isaac_eval.envs.protocol import Instrumented, Jointed, Visible, ability
 from isaac_eval.scene.shapes import Episode
+from isaac_eval.scoring.last_terminations import LastTerminations
 from isaac_eval.scoring.statistics import ENDINGS, Episodes
 from isaac_eval.scoring.stepper import Slot
 from isaac_eval.spaces import EnvSpec
@@ -47,13 +48,11 @@ class WorstEpisode:
         if not step:
             self._env, self._was_active = env, active.clone()
             self._recent: list[Tensor] = [each.new_zeros(self._kept, *each.shape) for each in seen]
-            self._ended_by: dict[int, list[str]] = {}
+            self._terminations = LastTerminations(slot)
         for recent, now in zip(self._recent, seen):
             place = recent[step % self._kept]
             torch.where(self._was_active.view(-1, *[1] * (now.dim() - 1)), now, place, out=place)
-        for index in torch.nonzero(self._was_active & ~active).flatten().tolist() if instrumented else ():
-            assert instrumented
-            self._ended_by[index] = instrumented.ended_by(slot.envs.start + index)
+        self._terminations.update()
         self._was_active.copy_(active)
 
     def round_ended(self, episodes: Episodes) -> None:
@@ -84,4 +83,4 @@ class WorstEpisode:
                 "torques": torques,
             }
         episode = Episode("worst", ranks[env][1], length, ending, poses, stride * self._step_time)
-        self.ending = Ending(episode, self._ended_by.get(env, []), traces)
+        self.ending = Ending(episode, list(self._terminations.of(env)), traces)

@@ -28,6 +28,8 @@ class CheckpointFile(NamedTuple):
     frame: int = 0
     epoch: int = 0
     replays: Path | None = None  # its recorded episodes
+    weights: str = ""  # their digest, if it is a kept copy
+    episodes: int = 0  # of its first score, from which the recorded ones were picked
 
     @property
     def label(self) -> str:
@@ -35,7 +37,7 @@ class CheckpointFile(NamedTuple):
 
 
 class CheckpointIndex:
-    """For one thread. Only the start of each file is read, so a file can still turn out invalid: see `reject`."""
+    """The run's checkpoint files, for one thread. Only the start of each is read, so one may later be rejected."""
 
     def __init__(self, run: RunFolder, settings: EvalSettings) -> None:
         self._format = run.format
@@ -76,14 +78,14 @@ class CheckpointIndex:
         self._faults[file] = (reason, time.monotonic())
 
     def adopt_rejections(self, reasons: Mapping[FileVersion, str]) -> None:
-        """The scorer reads every file whole, and we only those that go on show."""
+        """Reject what the scorer rejected. It reads every file whole, and we only those that go on show."""
         for file in self._files.values():
             reason = reasons.get((file.name, file.signature.size, file.written))
             if reason:
                 self._faults[file] = (reason, -math.inf)
 
     def forget_faults(self) -> None:
-        """What did not fit one network may fit the next."""
+        """Give every file another try, since what did not fit one network may fit the next."""
         faulty = [path for path, file in self._files.items() if file in self._faults]
         self._faults.clear()
         for path in faulty:
@@ -94,12 +96,12 @@ class CheckpointIndex:
         return file not in self._faults
 
     def rejections(self) -> list[tuple[str, str]]:
-        """Names and reasons, the latest last. A file that changed a moment ago may only be half written."""
+        """The rejected files' names and reasons, the latest last. A file that just changed may be half written."""
         settled = time.monotonic() - self._settings.settle_seconds
         return [(file.name, reason) for file, (reason, since) in self._faults.items() if since <= settled]
 
     def newest(self, shown: CheckpointFile | None) -> CheckpointFile | None:
-        """While the file on show is being overwritten it is invalid, and an older one must not take its place."""
+        """The newest sound file. While the one on show is being overwritten, no older one takes its place."""
         sound = list(filter(self.is_sound, self._files.values()))
         successor = self._files.get(str(shown.path)) if shown else None
         if shown and successor and not self.is_sound(successor):
@@ -107,7 +109,7 @@ class CheckpointIndex:
         return max(sound, key=self._age, default=None)
 
     def by_label(self, kept: Iterable[CheckpointFile]) -> dict[str, CheckpointFile]:
-        """The sound ones, the newest first. A kept copy is preferred, since nothing overwrites it."""
+        """The sound files, the newest first. A kept copy is preferred, since nothing overwrites it."""
         files = {file.label: file for file in filter(self.is_sound, (*self._files.values(), *kept))}
         return {file.label: file for file in sorted(files.values(), key=self._age, reverse=True)}
 

@@ -29,6 +29,8 @@ Verify = Callable[[Checkpoint], "StagedWeights"]
 
 
 class LoadedCheckpoint(NamedTuple):
+    """Weights that are ready to play, and where they came from."""
+
     choice: str  # that it answers
     verify: Verify  # of the network that it fits
     file: CheckpointFile
@@ -36,7 +38,11 @@ class LoadedCheckpoint(NamedTuple):
 
 
 class CheckpointLoader:
-    """Reads only while `watched` is set. `deliver` is called on its thread; the rest may be called on any other."""
+    """Keeps `status` current and loads the chosen checkpoints, while `watched` is set.
+
+    `deliver` is called on its thread, and its methods on any other. `locate` is asked again later, since a folder that
+    is still empty does not tell its trainer.
+    """
 
     def __init__(
         self,
@@ -44,7 +50,6 @@ class CheckpointLoader:
         settings: EvalSettings,
         deliver: Callable[[str, LoadedCheckpoint], None],
     ) -> None:
-        """`locate` is asked again later, since a folder that is still empty does not tell its trainer."""
         self._locate = locate
         run, curve = locate()
         self.status = UNREAD
@@ -74,7 +79,7 @@ class CheckpointLoader:
         self._index.wake.set()
 
     def choose(self, role: str, choice: str) -> None:
-        """`choice` is the default one, BEST, NOBODY or a file's label."""
+        """Load this for a role: the default choice, BEST, NOBODY or a file's label."""
         self.choices[role] = choice
         self._delivered.pop(role, None)
         self._index.wake.set()
@@ -121,7 +126,7 @@ class CheckpointLoader:
             self.status = dataclasses.replace(status, files=files, rejections=index.rejections())
 
     def _load(self, role: str, choice: str, verify: Verify) -> bool:
-        """False if a file proved invalid, so that another may now be the newest."""
+        """Deliver the chosen file, if it is new. False if a file proved invalid, so that another may be the newest."""
         last = self._delivered.get(role)
         shown = last[1] if last and last[0] == choice else None
         if choice == self.default_choice:

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import math
 import string
-from typing import Mapping, Tuple
+from typing import Mapping, NamedTuple, Sequence, Tuple
 
 from isaac_eval.spaces import ActionSpace, Continuous, Discrete, EnvSpec
+from isaac_eval.task_spec import Control
 
 Action = Tuple[float, ...]
 
 PAUSE, STEP, RESET, PUSH, TAKE_OVER, RESYNCHRONISE, RECORD = "space", "N", "R", "P", "T", "Y", "V"
-STEERING = {  # each key's meaning, and the part of the command that it moves up or down
-    "I": ("ahead", 0, 1),
-    "K": ("back", 0, -1),
-    "J": ("turn left", 2, 1),
-    "L": ("turn right", 2, -1),
-    "U": ("step left", 1, 1),
-    "O": ("step right", 1, -1),
-    "0": ("stop", 0, 0),
-}
+REST = "0"
+_STEERING = ("IK", "UO", "JL")  # the keys that raise and lower each of a task's first controls
 _CAMERA = "WASDQE"
 _TAKEN = {STEP, RESET, PUSH, TAKE_OVER, RESYNCHRONISE, RECORD, *_CAMERA}
 _FREE = [key for key in "1234567890" + string.ascii_uppercase if key not in _TAKEN]
@@ -28,7 +22,26 @@ _AXES = ("JL", "KI", "UO")  # the keys for the low and the high end of each of t
 _MOST_LISTED = 3
 
 
+class SteeringKey(NamedTuple):
+    """What a press of one key does to the user's command."""
+
+    meaning: str
+    control: int
+    sign: int  # 0 returns every control to rest
+
+
+def steering_keys(controls: Sequence[Control]) -> dict[str, SteeringKey]:
+    """The keys for these controls. One that training never varied has none."""
+    keys = {}
+    for index, (control, (up, down)) in enumerate(zip(controls, _STEERING)):
+        if control.low < control.high:
+            keys[up] = SteeringKey(control.raise_words or f"raise {control.label}", index, 1)
+            keys[down] = SteeringKey(control.lower_words or f"lower {control.label}", index, -1)
+    return {**keys, REST: SteeringKey("all to zero", 0, 0)}
+
+
 def rest_action(space: ActionSpace) -> Action:
+    """The action that is nearest to doing nothing."""
     if isinstance(space, Continuous):
         return tuple(min(max(0.0, low), high) for low, high in zip(space.low, space.high))
     return (0,) if isinstance(space, Discrete) else (0,) * len(space.choices)
@@ -48,7 +61,7 @@ def key_actions(declared: Mapping[str, Action], space: ActionSpace) -> dict[str,
 
 
 def in_words(action: Action, spec: EnvSpec) -> str:
-    """The task's own label for it, or else what it sets."""
+    """An action in words: the task's own label for it, or else what it sets."""
     for key, label in spec.key_labels.items():
         if spec.keys.get(key) == action:
             return label
@@ -65,7 +78,7 @@ def _default_keys(space: ActionSpace) -> dict[str, Action]:
     if not isinstance(space, Continuous):
         sizes = (space.choices,) if isinstance(space, Discrete) else space.choices
         return {str(digit): tuple(min(digit, size - 1) for size in sizes) for digit in range(min(10, max(sizes)))}
-    keys = {"0": rest}
+    keys = {REST: rest}
     for index, (pair, low, high) in enumerate(zip(_AXES, space.low, space.high)):
         for key, bound, unit in zip(pair, (low, high), (-1.0, 1.0)):
             value = bound if math.isfinite(bound) else rest[index] + unit

@@ -24,12 +24,14 @@ class RunNotReady(Exception):
 
 
 def cause_of(error: Exception) -> str:
+    """An error in one line for the page."""
     return str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
 
 
 class ViewerLoop:
-    """`build` is first called when someone looks, so that an unwatched viewer never loads torch or a simulator.
+    """Steps a session in real time, and shows it on a page.
 
+    `build` is first called when someone looks, so that an unwatched viewer never loads torch or a simulator.
     `watch_config` returns a function that tells whether the config has changed since. Both may raise RunNotReady.
     """
 
@@ -49,11 +51,12 @@ class ViewerLoop:
         self._stopped = False
 
     def stop(self) -> None:
-        """From any thread."""
+        """End `run`. Any thread may call this."""
         self._stopped = True
         self._session.wake()
 
     def run(self) -> None:
+        """Serve requests and play, until `stop`."""
         session = self._session
         while not self._stopped:
             try:

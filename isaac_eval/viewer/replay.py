@@ -10,6 +10,8 @@ _HOLD_SECONDS = 1.5  # on the last pose, to show how the episode ended
 
 
 class ReplayPlayer:
+    """Loops over one recorded episode of one checkpoint."""
+
     def __init__(self, file: CheckpointFile, scene: Scene, episode: Episode) -> None:
         self.file = file
         self.episode = episode

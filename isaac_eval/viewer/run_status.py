@@ -59,6 +59,8 @@ UNREAD = RunStatus()
 
 
 class RunStatusReader:
+    """Makes a RunStatus from the run's files, and reads only what is new each time."""
+
     def __init__(self, run: RunFolder, curve: TrainingCurve) -> None:
         self._run = run
         self._results = RunResults(run.out)
@@ -99,7 +101,8 @@ class RunStatusReader:
             path, replays, score = kept.checkpoint(weights), kept.replays(weights), scores[weights]
             if signature := signature_of(path):
                 origin = score.checkpoint, score.written, score.frame, score.epoch
-                files[weights] = CheckpointFile(path, signature, *origin, replays if replays.is_file() else None)
+                recorded = replays if replays.is_file() else None
+                files[weights] = CheckpointFile(path, signature, *origin, recorded, weights, score.episodes)
         return files
 
     def _published(self, best: BestRecord) -> CheckpointFile | None:
@@ -110,7 +113,7 @@ class RunStatusReader:
         return CheckpointFile(path, signature, best["checkpoint"], written, best["frame"], best["epoch"])
 
     def _conditions(self, own_settings: str) -> Conditions:
-        """The run's. But one file that is scored under other settings leaves best.json alone, so those go first."""
+        """Whose scores are shown: the run's, but for a single file those under the viewer's own settings, if any."""
         current = self._results.current()
         own = [each for each in (own_settings, gpu_id(own_settings)) if each in self._results.scored_settings()]
         return self._results.under(own[0]) if self._run.only and own and current.settings_id not in own else current

@@ -19,7 +19,6 @@ from isaac_eval.trainers.registry import run_folder, trainer_of
 from isaac_eval.viewer.checkpoint_files import CheckpointFile
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN, NOBODY, CheckpointLoader, LoadedCheckpoint
 from isaac_eval.viewer.frame import Frame
-from isaac_eval.viewer.keys import STEERING
 from isaac_eval.viewer.replay import ReplayPlayer
 from isaac_eval.viewer.run_status import RunStatus
 from isaac_eval.viewer.speed_meter import SpeedMeter
@@ -46,7 +45,10 @@ class ViewerSetup:
 
 
 class Session:
-    """Any thread may `post` and `wake`; the rest is for the one that calls `serve`. Arguments may be a browser's."""
+    """The state that all browsers share. Its methods check their arguments, which may be a browser's.
+
+    Any thread may `post` and `wake`. The rest is for the thread that calls `serve`.
+    """
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -77,9 +79,11 @@ class Session:
         return self.run, trainer_of(self.job).training_curve(self.run.root)
 
     def post(self, request: Callable[..., object], *arguments: object) -> None:
+        """Have `serve` call this."""
         self._requests.put(partial(request, *arguments))
 
     def wake(self) -> None:
+        """End the wait of `serve`."""
         self.post(lambda: None)
 
     def serve(self, seconds: float | None) -> bool:
@@ -103,6 +107,7 @@ class Session:
 
     @property
     def show(self) -> ReplayPlayer | Simulation | None:
+        """What is stepped and drawn."""
         return self.replay or self.simulation
 
     @property
@@ -121,6 +126,7 @@ class Session:
         return self._remark[0] if time.monotonic() < self._remark[1] else ""
 
     def say(self, text: str) -> None:
+        """Show this remark for a few seconds."""
         self._remark = (text, time.monotonic() + _REMARK_SECONDS)
 
     def frame(self) -> Frame:
@@ -129,6 +135,7 @@ class Session:
         return self.simulation.frame(self.beside) if self.simulation else Frame()
 
     def use_setup(self, setup: ViewerSetup | None) -> None:
+        """Replace the simulation, and load the chosen checkpoints into the new one."""
         old, self.setup, self.playing, self.scenario = self.simulation, setup, {}, NOMINAL
         self.loader.attach(setup.simulation.verify if setup else None, setup.settings_id if setup else "")
         if old:
@@ -140,10 +147,12 @@ class Session:
             self.playing[role] = loaded
 
     def options(self, role: str) -> tuple[str, ...]:
+        """The checkpoints that can be chosen for this role."""
         checkpoints = (self.loader.default_choice, BEST, *self.status.files)
         return (NOBODY, *checkpoints) if role == GHOST else checkpoints
 
     def choose(self, role: str, choice: str) -> None:
+        """Play one of `options` in this role, once it is loaded."""
         if choice not in self.options(role):
             self.say("That checkpoint is not in this run, or no longer.")
             return
@@ -196,7 +205,7 @@ class Session:
         self.push_speed = speed if 0 <= speed <= MAX_PUSH else self.push_speed
 
     def push(self) -> None:
-        """From the left and the right in turn: across a walker's way, and along a Cartpole's rail."""
+        """Push the chosen robot from each side in turn: across a walker's way, and along a Cartpole's rail."""
         simulation = self.simulation
         if not simulation or self.replay:
             self.say("Only a live robot can be pushed.")
@@ -212,15 +221,17 @@ class Session:
             self.simulation.toggle_driving()
             self.key, self.replay = "", None
 
-    def steer(self, axis: int, value: float) -> None:
+    def steer(self, control: int, value: float) -> None:
+        """Set one number of the user's command."""
         if self.simulation and self.simulation.steering and math.isfinite(value):
-            self.simulation.steer(self.simulation.steering.with_axis(axis, value))
+            self.simulation.steer(self.simulation.steering.with_control(control, value))
             self.end_replay()
 
     def press(self, key: str) -> None:
+        """Steer, or latch an action, with one of the task's keys."""
         simulation = self.simulation
         if simulation and simulation.steering:
-            if key in STEERING and not self.replay:
+            if key in simulation.steering.keys and not self.replay:
                 simulation.steer(simulation.steering.after_key(key))
             return
         if not simulation or key not in simulation.keys or self.replay:
@@ -238,7 +249,7 @@ class Session:
             self.say("Resynchronised." if copied else "These envs cannot share a state, so both started over.")
 
     def start_replay(self, label: str) -> None:
-        """`label` is worst, median or best."""
+        """Replay the worst, median or best episode of the chosen checkpoint."""
         # Newer weights may have arrived behind a replay, but its checkpoint is what the user is looking at.
         file = self.replay.file if self.replay else self._file_to_replay()
         replays = load_replays(file.replays) if file and file.replays else None

@@ -8,6 +8,8 @@ _WINDOW_SECONDS = 3.0
 
 
 class SpeedMeter:
+    """Compares how long the last frames took with how long they should have taken."""
+
     def __init__(self) -> None:
         self._frames: deque[tuple[float, float]] = deque()  # when each began, and how long it should have lasted
 
@@ -20,7 +22,7 @@ class SpeedMeter:
         self._frames.clear()
 
     def share(self) -> float:
-        """Of the speed that was asked for. 1 until there is enough to tell."""
+        """The speed, as a share of the one that was asked for. 1 until there is enough to tell."""
         if not self._frames or self._frames[-1][0] - self._frames[0][0] < _WINDOW_SECONDS:
             return 1.0
         *ended, (now, _) = self._frames

@@ -44,7 +44,8 @@ def test_a_step_with_its_resets_stays_on_a_device_that_has_no_data(changes):
     env = type(real)(task, physics, training=True)
     env.reset(0)
     step = env.step(torch.zeros_like(task.actions))
-    tensors = (*step[:5], *step.metrics.values(), env.velocities(), env.joint_readings(), env.configuration())
+    tensors = (*step[:5], *step.metrics.values(), env.joint_readings(), env.configuration())
+    tensors += (env.command_and_actual(), env.markers(), env.terminations())
     assert {tensor.device.type for tensor in tensors} == {"meta"}
 
 

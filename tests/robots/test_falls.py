@@ -18,7 +18,7 @@ def first_ending(env, action=0.0):
     while True:
         step = env.step(torch.full_like(env.task.actions, action))
         if step.terminated[0] or step.truncated[0]:
-            return step, env.ended_by(0)
+            return step, [name for name, holds in zip(env.termination_names, env.terminations()[0]) if holds]
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,41 @@ class TestOneTab:
         finally:
             tab.page.set_viewport_size(wide)
 
+    def test_in_a_small_window_a_long_header_leaves_the_robots_in_view(self, tab):
+        wide = tab.page.viewport_size
+        tab.page.set_viewport_size({"width": 640, "height": 420})
+        try:
+            with paused(tab):
+                tab.press("t")  # for more notes
+                tab.says("You drive")
+                tab.wait_for_picture(lambda picture: picture.shape[1] < 200 and orange(picture).any())
+                tab.wait_for_frames(2)
+                picture, canvas, header = tab.picture(), tab.box("canvas[data-engine]"), tab.box("#ie-header")
+                tab.press("t")
+        finally:
+            tab.page.set_viewport_size(wide)
+        rows = canvas["y"] + np.flatnonzero(orange(picture).any(1)) * canvas["height"] / len(picture)
+        assert header["y"] + header["height"] < rows.min() < rows.max() < 420
+
+    def test_the_keys_work_after_a_value_is_typed_beside_a_slider(self, tab, monkeypatch):
+        monkeypatch.setattr("isaac_eval.viewer.session._REMARK_SECONDS", PATIENCE_MS / 1000)
+        tab.click("View", "tab")
+        field = tab.page.locator(".mantine-NumberInput-input").first
+        field.fill("1")
+        tab.press("p")
+        assert tab.page.evaluate("document.activeElement === document.body")
+        tab.says("Pushed env 0 at 1 m/s")
+        field.fill("3")
+        tab.press("Enter")
+        assert tab.page.evaluate("document.activeElement === document.body")
+
+    def test_the_verdicts_reasons_open_with_a_click(self, tab):
+        reason = tab.page.locator("#ie-standing li").first
+        expect(reason).to_be_hidden()
+        tab.page.get_by_text("The best, epoch").click()
+        expect(reason).to_be_visible()
+        tab.page.get_by_text("The best, epoch").click()
+
     def test_the_keyboard_drives_an_env_and_in_wait_mode_steps_it(self, tab):
         tab.click("Drive", "tab")
         expect(tab.page.locator("#ie-keys")).to_contain_text("drive left", timeout=PATIENCE_MS)
@@ -170,7 +205,7 @@ class TestOneTab:
     def test_a_replay_says_why_it_ended(self, tab):
         tab.click("Replay", "tab")
         tab.click("Worst")
-        tab.shows("episode", "worst")
+        tab.shows("episode", "worst of 8")
         tab.shows("ending", "terminated")
         tab.wait_for_picture(lambda picture: orange(picture).sum() > 20 and violet(picture).sum() < 5)
         tab.click("Live")
@@ -241,7 +276,7 @@ def test_a_second_env_that_runs_far_off_stays_in_view(context, tmp_path):
         tab.page.close()
 
 
-def test_a_pixel_env_is_driven_with_the_default_keys_until_the_page_says_that_the_viewer_stopped(context, tmp_path):
+def test_a_pixel_env_is_driven_with_the_default_keys_and_the_page_comes_back_after_a_stop(context, tmp_path):
     with serving(pixel_run(tmp_path / "run"), imports=["tests.toys"], viewer={"fps": 2}) as server:
         tab = Tab(context, server.url)
         tab.says("Waiting for a checkpoint")
@@ -252,4 +287,20 @@ def test_a_pixel_env_is_driven_with_the_default_keys_until_the_page_says_that_th
         expect(stopped).to_be_hidden()
     expect(stopped).to_be_visible(timeout=PATIENCE_MS)
     expect(tab.page.locator("#ie-header")).to_be_hidden()
-    tab.page.close()
+    tab.page.evaluate("document.hasFocus = () => false; window.dispatchEvent(new Event('blur'))")  # as from a terminal
+    with serving(tmp_path / "another", viewer={"port": server.get_port()}):
+        tab.says("Waiting for a run")
+        expect(stopped).to_be_hidden()
+        tab.page.close()
+
+
+@pytest.mark.slow
+def test_the_page_comes_back_after_the_viewer_was_down_for_a_minute(context, tmp_path):
+    """In real time: what holds a page back is the browser's own delay after many failed connections."""
+    with serving(tmp_path / "first") as server:
+        tab = Tab(context, server.url)
+        tab.says("Waiting for a run")
+    tab.page.wait_for_timeout(60_000)
+    with serving(tmp_path / "second", viewer={"port": server.get_port()}):
+        expect(tab.page.locator("#ie-header")).to_contain_text("second", timeout=30_000)
+        tab.page.close()

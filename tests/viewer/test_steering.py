@@ -25,7 +25,7 @@ def scored(tmp_path_factory):
 
 
 def commands(env):
-    return ability(env, Steerable).velocities()[:, 0].numpy()
+    return ability(env, Steerable).command_and_actual()[:, 0].numpy()
 
 
 def press(session, keys):
@@ -39,14 +39,16 @@ def test_keys_steer_every_robot_within_its_ranges_until_it_is_handed_back(scored
         press(session, "IIIJO")
         frame = advance(session, 60)
         np.testing.assert_allclose(commands(session.simulation.env), [(0.6, -0.1, 0.2)] * 4, atol=1e-6)
-        np.testing.assert_allclose(*frame.velocities, atol=0.3)
+        np.testing.assert_allclose(*session.simulation.command_and_actual(), atol=0.3)
+        np.testing.assert_allclose(frame.markers.vectors, [(0.6, -0.1, 0)] * 2, atol=0.3)
         assert "You steer" in header(session)
         press(session, "IIIII")
         session.steer(1, 99.0)
         session.steer(2, float("nan"))
-        np.testing.assert_allclose(session.frame().velocities[0], (0.8, 0.4, 0.2))
+        np.testing.assert_allclose(session.simulation.command_and_actual()[0], (0.8, 0.4, 0.2))
+        np.testing.assert_allclose(session.frame().markers.vectors[0], (0.8, 0.4, 0))
         session.press("0")
-        assert not session.frame().velocities[0].any()
+        assert not session.frame().markers.vectors[0].any()
         session.toggle_driving()
         advance(session, 1)
         np.testing.assert_array_equal(commands(session.simulation.env), own)
@@ -61,14 +63,15 @@ def test_steering_outlasts_new_weights_resets_scenarios_races_and_replays(scored
 
         def is_steered(steps=2):
             frame, text = advance(session, steps), header(session)
-            return np.allclose([frame.velocities[0], *commands(simulation.env)], (0.4, 0, 0)) and "You steer" in text
+            shown = np.allclose([frame.markers.vectors[0], *commands(simulation.env)], (0.4, 0, 0))
+            return shown and "You steer" in text
 
         press(session, "II")
         assert is_steered(120)  # past the end of an episode
         assert max(gap["observation"] for gap in simulation.gaps) == 0
         session.start_replay("median")
         session.press("K")
-        assert advance(session, 2).velocities is None
+        assert advance(session, 2).markers is None
         assert session.frame().robots.scene.ground
         session.end_replay()
         save(run, 400, walker(blur=0.01))
@@ -112,7 +115,7 @@ def test_in_chromium_keys_and_sliders_steer_and_the_arrows_and_stairs_are_drawn(
         tab = Tab(context, server.url)
 
         def commanded(*figures):
-            expect(tab.page.locator('[data-velocity="command"]')).to_have_text(list(figures), timeout=PATIENCE_MS)
+            expect(tab.page.locator('[data-control="command"]')).to_have_text(list(figures), timeout=PATIENCE_MS)
 
         tab.says("Steer with")
         tab.press(*"iiiij")
@@ -124,6 +127,10 @@ def test_in_chromium_keys_and_sliders_steer_and_the_arrows_and_stairs_are_drawn(
         expect(ahead).to_have_attribute("aria-valuenow", "0.8", timeout=PATIENCE_MS)
         left.press("End")
         commanded("0.80", "0.40", "0.20")
+        typed = tab.page.locator(".mantine-NumberInput-input").locator("visible=true").first
+        typed.fill("0.2")
+        commanded("0.20", "0.40", "0.20")
+        typed.press("Enter")
         tab.press("0")
         commanded("0.00", "0.00", "0.00")
         tab.wait_for_picture(lambda picture: not arrows(picture)[0])
@@ -131,7 +138,7 @@ def test_in_chromium_keys_and_sliders_steer_and_the_arrows_and_stairs_are_drawn(
         tab.says("Steer with")
         tab.click("Replay", "tab")
         tab.click("Median")
-        tab.shows("episode", "median")
+        tab.shows("episode", "median of 8")
         tab.wait_for_picture(lambda picture: not any(arrows(picture)) and has_stairs(picture))
         assert not tab.problems
         tab.page.close()

@@ -28,16 +28,12 @@ class TerminationManager:
             self._endings.append((term.name, partial(function, **term.params)))
         self._endings += further.items()
         self.names = [name for name, _ in self._endings]
-        self._holding = task.episode_state(len(self.names), dtype=torch.bool)
+        self.holding = task.episode_state(len(self.names), dtype=torch.bool)  # in this step
 
     def update(self, robot: RobotState) -> None:
         for index, (_, holds) in enumerate(self._endings):
-            self._holding[:, index].copy_(holds(robot))
+            self.holding[:, index].copy_(holds(robot))
 
     def any(self) -> Tensor:
         """(num_envs,) bool: whether one holds in this step."""
-        return self._holding.any(dim=1)
-
-    def holding(self, env: int) -> list[str]:
-        """The names of those that hold in this step."""
-        return [name for name, holds in zip(self.names, self._holding[env].tolist()) if holds]
+        return self.holding.any(dim=1)

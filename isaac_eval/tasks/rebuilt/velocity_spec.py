@@ -34,9 +34,9 @@ def velocity_spec(contract: Contract) -> TaskSpec:
         quality="tracking",
         idle_quality="idle_tracking",
         controls=(
-            Control("ahead", "m/s", *commands.x),
-            Control("left", "m/s", *commands.y),
-            Control("turn", "rad/s", *commands.yaw),
+            Control("ahead", "m/s", *commands.x, "ahead", "back"),
+            Control("left", "m/s", *commands.y, "step left", "step right"),
+            Control("turn", "rad/s", *commands.yaw, "turn left", "turn right"),
         ),
-        markers=(Marker("command", "arrow"), Marker("actual", "arrow")),
+        markers=(Marker("command", "arrow"), Marker("actual", "arrow", is_measured=True)),
     )

@@ -26,7 +26,7 @@ def _circle(points: int) -> np.ndarray:
 
 
 def _flat_mesh(api: viser.SceneApi, quads: np.ndarray, colour: tuple[int, ...]) -> viser.BatchedMeshHandle:
-    """`quads` is (n, 4, 2), anticlockwise."""
+    """A level mesh of these quads: (n, 4, 2), anticlockwise."""
     faces = 4 * np.arange(len(quads))[:, None, None] + np.array(((0, 1, 2), (0, 2, 3)))
     return add_solid(api, np.pad(quads.reshape(-1, 2), ((0, 0), (0, 1))), faces.reshape(-1, 3), colour)
 
@@ -38,7 +38,7 @@ def _tiles(api: viser.SceneApi, side: float, parity: int, colour: tuple[int, ...
 
 
 class FlatFloor:
-    """`distance` is the camera's. `ring` is the marker's radius and width, and it lies no lower than `ring_height`."""
+    """A chequered floor for a camera at this `distance`. `ring` is the ring's radius and width."""
 
     def __init__(
         self, api: viser.SceneApi, distance: float, ring: tuple[float, float] | None, ring_height: float
@@ -57,7 +57,7 @@ class FlatFloor:
         api.configure_fog(0.5 * reach, 1.1 * reach, color=tuple(linear(SKY).tolist()))
 
     def draw(self, centre: np.ndarray, marked: np.ndarray) -> None:
-        """`marked` is the x and y at which the chosen robot is drawn."""
+        """Slide the floor, and put the ring at `marked`: the x and y at which the chosen robot is drawn."""
         for tiles in self._tiles:
             tiles.batched_positions = np.array([(*(-centre[:2] % (2 * self._tile)), 0.0)])
         if self._ring:
@@ -65,7 +65,7 @@ class FlatFloor:
 
 
 class Terrain:
-    """Its ring is made of dots, which follow the ground."""
+    """Uneven ground, drawn in blocks around the camera. Its ring is made of dots, which follow the ground."""
 
     def __init__(self, api: viser.SceneApi, ground: Ground, distance: float, ring: tuple[float, float] | None) -> None:
         self._api, self._relief = api, Relief(ground)

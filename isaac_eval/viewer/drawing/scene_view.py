@@ -10,8 +10,8 @@ import viser
 
 from isaac_eval.scene.meshes import triangles
 from isaac_eval.scene.shapes import FIXED, Scene
-from isaac_eval.viewer.drawing.arrows import Arrows
 from isaac_eval.viewer.drawing.floors import FlatFloor, Terrain
+from isaac_eval.viewer.drawing.markers import MarkerView
 from isaac_eval.viewer.drawing.placement import Grid, ShapePlacer, SharedGround, pointed_at
 from isaac_eval.viewer.drawing.solids import ROOT, linear, new_name
 from isaac_eval.viewer.frame import Frame, PosedScene
@@ -76,7 +76,8 @@ class _World:
         extent = np.maximum(high - low, 0.05)
         size = float(np.median(extent) + min(extent.max(), 3 * np.median(extent))) / 2
         self._size, spacing = size, extent[:2] + 0.7 * size
-        has_arrows = frame.velocities is not None
+        markers = frame.markers.described if frame.markers else ()
+        has_arrows = any(marker.kind == "arrow" for marker in markers)
         if has_arrows:  # it faces any way, and its arrows need room
             spacing = np.full(2, max(spacing.max(), 1.1 * extent[2]))
         self._aside = np.zeros(2)
@@ -98,7 +99,7 @@ class _World:
             self._floor = Terrain(api, ground, distance, ring)
         else:
             self._floor = FlatFloor(api, distance, ring, 0.0 if roaming else float(low[2]))
-        self._arrows = Arrows(api, float(extent.max()), float(high[2] - base[2])) if has_arrows else None
+        self._markers = MarkerView(api, markers, float(extent.max()), float(high[2] - base[2])) if markers else None
         self._drawn = time.monotonic()
 
     def draw(self, robots: PosedScene, frame: Frame, follow: bool) -> None:
@@ -121,9 +122,8 @@ class _World:
         if self._ghosts:
             self._ghosts.move(ghosts, shifts + np.append(ghost_shift, 0))
         self._floor.draw(self._grid.centre, (spots + shifts[:, :2])[frame.chosen])
-        if self._arrows and frame.velocities is not None:
-            base = poses[frame.chosen, robots.scene.focus] + np.pad(shifts[frame.chosen], (0, 4))
-            self._arrows.draw(base, frame.velocities)
+        if self._markers and frame.markers:
+            self._markers.draw(frame.markers.vectors, poses[frame.chosen, robots.scene.focus], shifts[frame.chosen])
 
     def env_under(self, click: viser.SceneClickEvent) -> int | None:
         if len(self._robots.positions) == 1:  # it stands for whichever env is chosen
@@ -133,7 +133,7 @@ class _World:
 
 
 class SceneView:
-    """`on_pick` is given the env that a user clicks on, on one of viser's threads."""
+    """The 3D view. `on_pick` is given the env that a user clicks on, on one of viser's threads."""
 
     def __init__(self, server: viser.ViserServer, on_pick: Callable[[int], None]) -> None:
         self._server = server
@@ -164,7 +164,7 @@ class SceneView:
             robots and (robots.scene, len(robots.poses)),
             frame.ghosts and (frame.ghosts.scene, frame.beside),
             None if picture is None else picture.shape,
-            frame.velocities is None,
+            frame.markers and frame.markers.described,
         )
         with self._server.atomic():
             if layout != self._layout:
@@ -204,5 +204,6 @@ class SceneView:
 
 
 def enlarged(picture: np.ndarray) -> np.ndarray:
+    """A small picture with each pixel repeated, so that it stays sharp."""
     times = _PICTURE_PIXELS // len(picture)
     return picture.repeat(times, axis=0).repeat(times, axis=1) if times > 1 else picture

@@ -13,11 +13,12 @@ _names = itertools.count()
 
 
 def new_name() -> str:
+    """A name under ROOT that no node has had."""
     return f"{ROOT}/{next(_names)}"
 
 
 def linear(colours: np.ndarray | tuple[int, ...]) -> np.ndarray:
-    """viser takes the colours of instances and of fog as linear light, and would show sRGB ones washed out."""
+    """sRGB colours as linear light, which viser expects for instances and for fog."""
     return np.round(255 * (np.clip(colours, 0, 255) / 255) ** 2.2).astype(np.uint8)
 
 
@@ -29,7 +30,7 @@ def add_solid(
     count: int = 1,
     is_terrain: bool = False,
 ) -> viser.BatchedMeshHandle:
-    """Even one is a batch, so that the browser moves it in the same frame as the robots."""
+    """Adds `count` copies of a mesh. Even one is a batch, so that it moves in the same frame as the robots."""
     return api.add_batched_meshes_simple(
         new_name(),
         vertices,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class EpisodeCounter:
-    """Each array has one entry for each env. With several agents it holds their mean, as a score does."""
+    """Counts each env's episode. An array has one entry for each env. Several agents count by their mean."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._shape = (spec.num_envs, spec.num_agents)
@@ -30,7 +30,7 @@ class EpisodeCounter:
         return ~np.isnan(self.first_returns)
 
     def change_controller(self) -> None:
-        """Neither the last episodes nor those under way are the new one's."""
+        """Credit a new controller with neither the last episodes nor those under way."""
         self.last_returns[:] = np.nan
         self._mixed = self.lengths > 0
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.protocol import Pixels, Preallocated, Pushable, Stateful, Steerable, Step, Visible, ability
+from isaac_eval.envs.protocol import Marked, Pixels, Preallocated, Pushable, Stateful, Steerable, Step, Visible, ability
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.scoring.environment_loop import EnvironmentLoop
 from isaac_eval.scoring.scenarios import EnvMaker, ScenarioEnvs
@@ -19,17 +19,17 @@ from isaac_eval.spaces import Continuous, Discrete
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.viewer.checkpoint_loader import GHOST, MAIN
-from isaac_eval.viewer.frame import Frame, PosedScene
+from isaac_eval.viewer.frame import Frame, Markers, PosedScene
 from isaac_eval.viewer.keys import Action, key_actions, rest_action
 from isaac_eval.viewer.live.episode_counter import EpisodeCounter
-from isaac_eval.viewer.live.steering import Steering
+from isaac_eval.viewer.live.steering import MarkerReader, Steering
 from isaac_eval.viewer.live.twin import Twin, differences, side_by_side
 
 HISTORY_STEPS = 180
 
 
 class Simulation:
-    """`make_env` gives two envs or more.
+    """Plays a policy, and perhaps a ghost's or a twin. `make_env` gives two envs or more.
 
     A race needs no second simulator, which Isaac Gym would refuse: the ghost plays the second half of the envs.
     """
@@ -49,6 +49,7 @@ class Simulation:
         self._envs = ScenarioEnvs(make_env, config, job.eval, job.sigma)
         self._weights: dict[str, StagedWeights] = {}
         self._held_poses: np.ndarray | None = None
+        self._held_markers: Markers | None = None
         self.use_scenario(NOMINAL, Scenario())
 
     @property
@@ -82,7 +83,7 @@ class Simulation:
         return bool(self._scene and self._scene.ground)
 
     def use_scenario(self, name: str, scenario: Scenario) -> None:
-        """Raises UsageError, and then changes nothing."""
+        """Play under this scenario from now on. If that raises UsageError, nothing has changed."""
         env, policy = self._envs.set_up(name, scenario)
         self._policies = {MAIN: policy, GHOST: self._config.build_policy(env.spec, self._job.sigma)}
         self.env, self.scenario, self._loop = env, scenario, EnvironmentLoop(env, *self._policies.values())
@@ -94,16 +95,19 @@ class Simulation:
         self._preallocated = ability(env, Preallocated)
         self._scene = self._visible.scene() if self._visible else None
         command, steerable = self.steering.command if self.steering else None, ability(env, Steerable)
-        self.steering = Steering(steerable, env.spec.step_time) if steerable else None
+        self.steering = Steering(steerable, env.spec) if steerable and env.spec.task.controls else None
+        marked = ability(env, Marked)
+        self._markers = MarkerReader(marked, env.spec) if marked and env.spec.task.markers else None
         self._command(command)
         self.last_heat = None
         self.reset()
 
     def verify(self, checkpoint: Checkpoint) -> StagedWeights:
+        """The weights of a checkpoint that fits the network. Raises InvalidCheckpoint."""
         return self._policies[MAIN].stage(self._config.actor_weights(checkpoint))
 
     def load(self, role: str, weights: StagedWeights) -> None:
-        """Weights for the ghost start a race."""
+        """Let these weights act in this role. Weights for the ghost start a race."""
         if role in self._weights and self._weights[role].digest == weights.digest:
             return
         self._weights[role] = weights
@@ -116,7 +120,7 @@ class Simulation:
             self._change_controller()
 
     def toggle_driving(self) -> None:
-        """A robot that follows commands is steered, and any other has its actions set."""
+        """Take over, or hand back. A robot that follows commands is steered, and any other has its actions set."""
         if self.steering:
             self.steer(None if self.is_steered else self.steering.setting)
         else:
@@ -124,7 +128,7 @@ class Simulation:
             self._change_controller()
 
     def steer(self, command: Sequence[float] | None) -> None:
-        """Every robot, and so also a ghost and a second env. None hands back to the task."""
+        """Give this command to every robot, a ghost and a second env too. None hands back to the task."""
         was_steered = self.is_steered
         self._command(command)
         if self.is_steered != was_steered:
@@ -167,15 +171,15 @@ class Simulation:
             self.active_twin.take_state(self.env)
         self._seed += 1
         self.episodes = EpisodeCounter(self.env.spec)
-        self._held_poses = None
+        self._held_poses = self._held_markers = None
         self.chosen = min(self.chosen, self.shown - 1)
         self._forget()
 
     def _forget(self) -> None:
         self.terms.clear()
         self.gaps.clear()
-        if self.steering:
-            self.steering.forget()
+        for reader in filter(None, (self.steering, self._markers)):
+            reader.forget()
 
     def resynchronise(self) -> bool:
         """Give the second env the first one's state. False if both had to start over instead."""
@@ -185,7 +189,7 @@ class Simulation:
         return False
 
     def push(self, velocity: tuple[float, float, float]) -> None:
-        """The chosen robot, and with it its ghost or its twin."""
+        """Push the chosen robot, and with it its ghost or its twin."""
         velocities = torch.zeros(self.env.spec.num_envs, 3)
         velocities[[self.chosen, self.chosen + self.shown * self.racing]] = torch.tensor(velocity)
         for env in (self.env, self.active_twin.env) if self.active_twin else (self.env,):
@@ -202,8 +206,8 @@ class Simulation:
             return
         self.episodes.add(step)
         self.terms.append(self._terms_of(step))
-        if self.steering:
-            self.steering.measure(self.chosen)
+        for reader in filter(None, (self.steering, self._markers)):
+            reader.measure(self.chosen)
         if twin:
             second = twin.step(actions)
             if self.episodes.began[self.chosen]:
@@ -246,13 +250,24 @@ class Simulation:
         return dict(zip(terms, torch.stack(tuple(terms.values()))[:, row].tolist()))
 
     def frame(self, beside: bool) -> Frame:
-        """With a ghost or a second env, only the chosen pair. `beside` stands the second env next to the first."""
-        return replace(self._figures(beside), velocities=self.velocities())
+        """What is to be drawn now: with a ghost or a second env, only the chosen pair, which `beside` sets apart."""
+        return replace(self._figures(beside), markers=self._chosen_markers())
 
-    def velocities(self) -> np.ndarray | None:
-        """Of the chosen robot. They are zero while it waits for the end of a heat."""
-        is_out = self.racing and self.episodes.past_first[self.chosen]
-        return self.steering.velocities(self.chosen) * (not is_out) if self.steering else None
+    @property
+    def _is_out(self) -> bool:
+        """Whether the chosen robot waits for the end of a heat, while its env has gone on to another episode."""
+        return self.racing and bool(self.episodes.past_first[self.chosen])
+
+    def command_and_actual(self) -> np.ndarray | None:
+        """(2, controls) for the chosen robot. None for a task with no controls, and while the robot is out."""
+        return self.steering.command_and_actual(self.chosen) if self.steering and not self._is_out else None
+
+    def _chosen_markers(self) -> Markers | None:
+        if not self._markers:
+            return None
+        if not self._is_out:
+            self._held_markers = self._markers.read(self.chosen)
+        return self._held_markers or self._markers.read(self.chosen)
 
     def _figures(self, beside: bool) -> Frame:
         twin = self.active_twin

@@ -13,6 +13,8 @@ from isaac_eval.viewer.frame import PosedScene
 
 
 class Twin:
+    """A second env with the first one's sizes and actions."""
+
     def __init__(self, env: Env, first: Env) -> None:
         if not all(hasattr(env, name) for name in ("spec", "reset", "step", "close")):
             raise UsageError(f"A {type(env).__name__} is no Env. Return an object with spec, reset, step and close.")
@@ -25,7 +27,7 @@ class Twin:
         self._scene = self._visible.scene() if self._visible else None
 
     def take_state(self, first: Env) -> bool:
-        """False where the first env cannot give a state, or this one cannot take it."""
+        """Copy the first env's state. False where that cannot give one, or this one cannot take it."""
         source, target = ability(first, Stateful), ability(self.env, Stateful)
         if source and target:
             target.set_state({name: part.to(self.env.spec.device) for name, part in source.get_state().items()})

@@ -8,6 +8,8 @@ import numpy as np
 
 from isaac_eval.outputs.chart import Chart, escaped, series_style
 from isaac_eval.store.records import trainer_step
+from isaac_eval.store.score_point import ScorePoint
+from isaac_eval.viewer.checkpoint_files import CheckpointFile
 from isaac_eval.viewer.run_status import RunStatus
 
 _MOST_DOTS = 40
@@ -44,7 +46,15 @@ def learning_chart(run_status: RunStatus, scenario: str, playing: str, frames_pe
         if score.weights == playing:
             chart.dot("playing", frame, score.mean, tip)
             chart.legend["on show"] = "playing"
-    return _figure("learning", title, "by frame", chart.__html__())
+    return _figure("learning", title, _axis_of(run_status, scores), chart.__html__())
+
+
+def _axis_of(run_status: RunStatus, scores: Sequence[ScorePoint]) -> str:
+    """What the chart goes by. A trainer that counts no frames logs by epoch."""
+    points: list[ScorePoint | CheckpointFile] = [*scores, *run_status.files.values()]
+    if any(point.frame > 0 for point in points):
+        return "by frame"
+    return "by epoch" if any(point.epoch > 0 for point in points) else ""
 
 
 def history_chart(name: str, title: str, history: Sequence[Mapping[str, float]], most: int, step_time: float) -> str:

@@ -7,19 +7,21 @@ from typing import Any, Callable, Coroutine, Mapping, Sequence, TypeVar
 
 import viser
 
+from isaac_eval.task_spec import Control
 from isaac_eval.viewer import keys
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN
 from isaac_eval.viewer.page.text import escaped
 from isaac_eval.viewer.session import MAX_PUSH, ON_SHOW, Session
 
 _SPEEDS = {f"{speed:g}x": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)}
-_AXES = ("Ahead, m/s", "Left, m/s", "Turn, rad/s")
 _MEAN, _SAMPLED = "Mean", "Sampled"
 
 Value = TypeVar("Value")
 
 
 class Controls:
+    """The panel's widgets, and the hotkeys."""
+
     def __init__(self, gui: viser.GuiApi, session: Session) -> None:
         self._gui = gui
         self._session = session
@@ -45,12 +47,12 @@ class Controls:
             self._replay_of = self._dropdown("Kept checkpoint", session.choose_replay)
             episodes = {label.title(): partial(session.start_replay, label) for label in ("worst", "median", "best")}
             self._buttons("Episode", {**episodes, "Live": session.end_replay})
-        with tabs.add_tab("Drive"):
+        self._drive_tab = tabs.add_tab("Drive")
+        self._controls: tuple[Control, ...] = ()  # the task's, which have the sliders
+        self._sliders: list[viser.GuiSliderHandle[float]] = []
+        with self._drive_tab:
             self._drive = self._button("Take over", session.toggle_driving)
             self._wait = self._checkbox("Wait for keys", "waits_for_keys")
-            self._sliders = [gui.add_slider(label, -1.0, 1.0, 0.01, 0.0, marks=()) for label in _AXES]
-            for axis, slider in enumerate(self._sliders):
-                self._on_change(slider, partial(session.steer, axis))
             self._resynchronise = self._button("Resynchronise", session.resynchronise)
             self._legend = gui.add_html("")
         self._on_key("Pause or resume", keys.PAUSE, session.toggle_pause)
@@ -76,7 +78,7 @@ class Controls:
         widget.on_update(post)
 
     def _dropdown(self, label: str, request: Callable[[str], object]) -> viser.GuiDropdownHandle[str]:
-        """`reflect` gives it its options, and `request` gets no other value."""
+        """A list to choose from. `reflect` gives it its options, and `request` gets no other value."""
         dropdown: viser.GuiDropdownHandle[str] = self._gui.add_dropdown(label, [""])
         self._on_change(dropdown, lambda value: value in dropdown.options and request(value))
         return dropdown
@@ -107,6 +109,7 @@ class Controls:
         return command
 
     def reflect(self) -> None:
+        """Make every widget show the session's state."""
         session, simulation, files = self._session, self._session.simulation, self._session.status.files
         self._playback.options = ("Resume" if session.paused else "Pause", "Step", "Reset", "Push")
         _offer(self._checkpoint, session.options(MAIN), session.choices[MAIN])
@@ -123,17 +126,32 @@ class Controls:
         self._beside.visible = bool(simulation and simulation.active_twin and not simulation.on_terrain)
         steering = simulation.steering if simulation else None
         self._wait.visible = not steering
-        for axis, slider in enumerate(self._sliders):
-            low, high = steering.ranges[axis] if steering else (0.0, 0.0)
-            slider.visible = low < high
-            if steering and low < high:
-                _slide(slider, low, high, steering.setting[axis])
+        self._use_controls(steering.controls if steering else ())
         if steering:
-            self._bind_task_keys({key: meaning for key, (meaning, *_) in keys.STEERING.items()})
+            for slider, value in zip(self._sliders, steering.setting):
+                _slide(slider, value)
+            self._bind_task_keys({key: each.meaning for key, each in steering.keys.items()})
         elif simulation:
             self._bind_task_keys(
                 {key: keys.in_words(each, simulation.env.spec) for key, each in simulation.keys.items()}
             )
+
+    def _use_controls(self, controls: tuple[Control, ...]) -> None:
+        if controls == self._controls:
+            return
+        for slider in self._sliders:
+            slider.remove()
+        self._controls, self._sliders = controls, []
+        with self._drive_tab:
+            for index, control in enumerate(controls):
+                label = ", ".join(filter(None, (control.label[:1].upper() + control.label[1:], control.unit)))
+                low, is_varied = float(control.low), control.low < control.high
+                high = float(control.high) if is_varied else low + 1.0
+                step = min(0.01 if high - low >= 0.2 else 0.001, high - low)
+                order = self._wait.order + (index + 1) / (len(controls) + 1)
+                slider = self._gui.add_slider(label, low, high, step, low, marks=(), visible=is_varied, order=order)
+                self._on_change(slider, partial(self._session.steer, index))
+                self._sliders.append(slider)
 
     def _bind_task_keys(self, meanings: dict[str, str]) -> None:
         if meanings == self._meanings:
@@ -148,12 +166,12 @@ class Controls:
         self._legend.content = f'<div id="ie-keys">{cells}</div>'
 
 
-def _slide(slider: Any, low: float, high: float, value: float) -> None:  # viser's types make its value read-only
-    slider.min, slider.max, slider.value = float(low), float(high), float(value)
+def _slide(slider: Any, value: float) -> None:  # viser's types make its value read-only
+    slider.value = float(value)
 
 
 def _offer(dropdown: Any, options: Sequence[str], value: str) -> None:  # viser's types make its value read-only
-    """What is chosen stays in the list, though its file be gone."""
+    """Fill a list. What is chosen stays in it, even if its file is gone."""
     options = tuple(dict.fromkeys((*options, value)))
     if dropdown.options != options:
         dropdown.options = options

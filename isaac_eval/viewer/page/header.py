@@ -11,8 +11,9 @@ from isaac_eval.outputs.differences import scenario_apart, settings_apart
 from isaac_eval.settings import NOMINAL
 from isaac_eval.terminal import number
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN, NEWEST, NOBODY, ONLY_FILE
-from isaac_eval.viewer.drawing.arrows import COLOURS
-from isaac_eval.viewer.keys import in_words
+from isaac_eval.viewer.drawing.markers import COMMANDED, MEASURED, colour_of
+from isaac_eval.viewer.keys import REST, in_words
+from isaac_eval.viewer.page.standing import verdict_line
 from isaac_eval.viewer.page.text import age, escaped
 from isaac_eval.viewer.replay import ReplayPlayer
 from isaac_eval.viewer.run_status import UNREAD, RunStatus
@@ -34,6 +35,7 @@ _ENDINGS = {
     "capped": "It was cut off at eval.max_steps.",
     "diverged": "The physics blew up.",
 }
+_COMMAND_ROWS = {"command": COMMANDED, "actual": MEASURED}
 # These change how a score is measured, but not how the robot moves. Whether actions are sampled is a switch.
 _NOT_ON_SHOW = ("episodes", "seed", "device_kind", "deterministic")
 _MOST_REJECTIONS = 2
@@ -42,6 +44,7 @@ _STARVED = 0.2
 
 
 def header(session: Session) -> str:
+    """The card, as HTML."""
     task = f"<b>{escaped(session.setup.settings['task'])}</b>" if session.setup else ""
     chips = "".join(f'<span class="chip {tone}">{escaped(text)}</span>' for tone, text in _chips(session))
     notes = "".join(f'<p class="note {tone}">{escaped(text)}</p>' for tone, text in _notes(session) if text)
@@ -50,7 +53,25 @@ def header(session: Session) -> str:
     else:
         body = _live(session, session.simulation) if session.simulation else ""
     title = f'<div class="title">{task}<span class="run">{escaped(session.run.root.name)}</span>{chips}</div>'
-    return f'<div id="ie-header">{title}{body}{notes}</div>'
+    return f'<div id="ie-header">{title}{body}{_verdict(session)}{notes}</div>'
+
+
+def _verdict(session: Session) -> str:
+    """The verdict, while the best is on show. "Ship" does not hold for another task or wiring than the checked one."""
+    status, setup = session.status, session.setup
+    if not (status.best and _is_best_on_show(session)):
+        return ""
+    if status.best["verdict"]["kind"] == "ship" and not session.replay:
+        is_as_scored = setup and status.settings and not settings_apart(status.settings, setup.settings, _NOT_ON_SHOW)
+        if not is_as_scored:
+            return ""
+    return verdict_line(status.best)
+
+
+def _is_best_on_show(session: Session) -> bool:
+    best, playing = session.status.best, session.playing.get(MAIN)
+    weights = session.replay.file.weights if session.replay else playing and playing.weights.digest
+    return bool(best and weights == best["weights"])
 
 
 def _body(checkpoint: str, figures: dict[str, object]) -> str:
@@ -77,19 +98,28 @@ def _live(session: Session, simulation: Simulation) -> str:
         figures["difference"] = number(simulation.gaps[-1]["observation"])
     elif not math.isnan(episodes.last_returns[env]):
         figures["last return"] = f"{episodes.last_returns[env]:.1f}"
-    return _body(playing.file.name if playing else "", figures) + _velocities(simulation)
+    return _body(playing.file.name if playing else "", figures) + _commands(simulation) + _marker_legend(simulation)
 
 
-def _velocities(simulation: Simulation) -> str:
-    """The arrows' legend, with their figures."""
-    velocities = simulation.velocities()
-    if velocities is None:
+def _commands(simulation: Simulation) -> str:
+    """A table of the chosen robot's command and what it does, in the colours of their markers."""
+    readings = simulation.command_and_actual()
+    if readings is None or not simulation.steering:
         return ""
-    cells = "<small></small><small>ahead, m/s</small><small>left, m/s</small><small>turn, rad/s</small>"
-    for (name, colour), values in zip(COLOURS.items(), velocities.round(2) + 0.0):
+    controls = simulation.steering.controls
+    headings = ["", *(", ".join(filter(None, (control.label, control.unit))) for control in controls)]
+    cells = "".join(f"<small>{escaped(heading)}</small>" for heading in headings)
+    for (name, colour), values in zip(_COMMAND_ROWS.items(), readings.round(2) + 0.0):  # no "-0.00"
         cells += f'<span style="color: rgb{colour}">{name}</span>'
-        cells += "".join(f'<b data-velocity="{name}">{value:.2f}</b>' for value in values)
-    return f'<div class="velocities">{cells}</div>'
+        cells += "".join(f'<b data-control="{name}">{value:.2f}</b>' for value in values)
+    return f'<div class="commands" style="--columns: {len(headings)}">{cells}</div>'
+
+
+def _marker_legend(simulation: Simulation) -> str:
+    """The markers that the table does not name."""
+    markers = [marker for marker in simulation.env.spec.task.markers if marker.label not in _COMMAND_ROWS]
+    names = "".join(f'<span style="color: rgb{colour_of(marker)}">{escaped(marker.label)}</span>' for marker in markers)
+    return f'<div class="markers">{names}</div>' if markers else ""
 
 
 def _score_of(status: RunStatus, scenario: str, weights: str) -> str:
@@ -123,7 +153,8 @@ def _return_of(simulation: Simulation, env: int) -> float:
 def _replayed(replay: ReplayPlayer) -> str:
     episode = replay.episode
     figures: dict[str, object] = {
-        "episode": episode.label,
+        "episode": f"{episode.label} of {replay.file.episodes}",
+        "scenario": NOMINAL,
         "return": number(episode.total_return),
         "steps": episode.length,
         "ending": episode.ending,
@@ -145,8 +176,11 @@ def _chips(session: Session) -> Iterator[tuple[str, str]]:
     if session.replay:
         yield "mode", "replay"
     elif simulation:
-        if session.choices[MAIN] in (NEWEST, BEST):
-            yield "mode", f"following the {session.choices[MAIN].lower()}"
+        choice, playing = session.choices[MAIN], session.playing.get(MAIN)
+        if choice == NEWEST:
+            yield "mode", "following the newest"
+        elif choice == BEST and playing and playing.choice == BEST:
+            yield "mode", "following the best" if status.expects_score(NOMINAL) else "the best"
         if session.scenario != NOMINAL:
             yield "mode", session.scenario
         if simulation.sampled:
@@ -167,7 +201,7 @@ def _notes(session: Session) -> Iterator[tuple[str, str]]:
     elif not simulation:
         yield "wait", session.waiting
     if session.replay:
-        yield "plain", _ENDINGS.get(session.replay.episode.ending, "")
+        yield from _replay_notes(session, session.replay)
     elif simulation:
         yield from _live_notes(session, simulation)
     if status.trainer == "died":
@@ -181,9 +215,26 @@ def _notes(session: Session) -> Iterator[tuple[str, str]]:
     yield "say", session.remark
 
 
+def _replay_notes(session: Session, replay: ReplayPlayer) -> Iterator[tuple[str, str]]:
+    episode, best = replay.episode, session.status.best
+    ending = _ENDINGS.get(episode.ending, "")
+    if episode.ending == "terminated" and episode.ended_by:
+        ending = f"It was ended by {' and '.join(episode.ended_by)}."
+    yield "plain", f"The {episode.label} of the {replay.file.episodes} episodes of its first score. {ending}"
+    if best and best["confirmed"] and _is_best_on_show(session):
+        worst = f" The worst of those has a return of {number(best['return']['min'])}."
+        further = f"The best's score is from {best['episodes']} further episodes, which were not recorded."
+        yield "plain", further + (worst if episode.label == "worst" and best["scenario"] == NOMINAL else "")
+    if session.scenario != NOMINAL:
+        yield "warn", f"This was played under {NOMINAL}, not under {session.scenario}: no other episodes are recorded."
+
+
 def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str, str]]:
     if BEST in session.choices.values() and not session.status.best:
-        yield "wait", "Waiting for the scorer to name a best checkpoint."
+        if session.status.expects_score(NOMINAL):
+            yield "wait", "Waiting for the scorer to name a best checkpoint."
+        else:
+            yield "warn", "This run has no best, and no scorer is at work on it. isaac-eval play RUN scores it."
     elif MAIN not in session.playing:
         yield "wait", f"Waiting for a checkpoint in {session.run.only or session.run.root}."
     for role, choice in session.choices.items():
@@ -192,7 +243,8 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
             yield "wait", f"Not loaded: {choice}."
     best = session.status.best
     for caveat, line in zip(best["caveat_notes"], caveat_lines(best)) if best else ():
-        if session.choices[MAIN] == BEST or caveat == "transfer":  # which holds for every checkpoint
+        # The header's verdict has only its first reason, and `transfer` holds for every checkpoint.
+        if (_is_best_on_show(session) or caveat == "transfer") and escaped(line) not in _verdict(session):
             yield "warn", line
     otherwise = _scored_otherwise(session, simulation)
     if otherwise:
@@ -212,10 +264,12 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
         is_held = session.follow and not simulation.on_terrain
         held = " Follow keeps it in view, so it may be farther off than it looks." if is_held else ""
         yield "ghost", f"The second env takes the same actions. Y resynchronises it.{held}"
-    if simulation.is_steered:
-        yield "say", "You steer. I and K set the speed, J and L turn, U and O step aside, zero stops, and T hands back."
-    elif simulation.steering and MAIN in session.playing:
-        yield "plain", "Steer with I, J, K and L, or in the Drive tab."
+    if simulation.steering:
+        pressed = {key: each.meaning for key, each in simulation.steering.keys.items()}
+        if simulation.is_steered:
+            yield "say", f"You steer. {'; '.join(f'{key}: {words}' for key, words in pressed.items())}; T: hand back."
+        elif MAIN in session.playing and len(pressed) > 1:
+            yield "hint", f"Steer with {', '.join(sorted(pressed.keys() - {REST}))}, or in the Drive tab."
     if session.driving:
         meanings = (f"{key}: {in_words(action, simulation.env.spec)}" for key, action in simulation.keys.items())
         keys = f"You drive env {simulation.chosen}. {'; '.join(meanings)}."

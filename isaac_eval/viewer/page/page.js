@@ -1,8 +1,11 @@
-// What viser has no call for: our styles, word of a lost connection, hotkeys that outlive a click, and recording.
+// What viser has no call for: our styles, reconnecting, hotkeys that outlive a click, and recording.
 
 const VIDEO_TYPES = ["video/mp4;codecs=avc1", "video/webm;codecs=vp9", "video/webm", "video/mp4"];
 const MAX_RECORDING_MS = 5 * 60 * 1000;
 const STOPPED = "The viewer has stopped, or the connection to it is lost. This page reconnects when it is back.";
+
+const PROBE_MS = 1000;
+const CONNECT_MS = 6000; // viser gives an attempt 5 s
 
 function setUp(options) {
   document.title = `${options.run} · isaac-eval`;
@@ -11,19 +14,16 @@ function setUp(options) {
   document.documentElement.style.setProperty("--ie-sky", options.sky);
   document.body.append(Object.assign(document.createElement("div"), { id: "ie-stopped", role: "alert", textContent: STOPPED }));
 
-  // After a resize viser may give the canvas the window's height, though on a phone our styles leave it less.
+  // After a resize viser may give the canvas the window's height, though in a small window our styles leave it less.
   setInterval(() => {
     const canvas = document.querySelector("canvas[data-engine]");
     const { clientWidth, clientHeight } = canvas?.parentElement ?? {};
     if (canvas?.clientHeight > clientHeight + 1) window.__viserMutable?.syncCanvasSize?.(clientWidth, clientHeight);
   }, 500);
 
-  // viser ignores hotkeys while an input has the focus, which a list, a slider or a checkbox keeps after a click.
-  document.addEventListener("click", (event) => {
-    if (event.target.closest?.('[role="option"], [type="checkbox"], .mantine-Slider-root, button')) {
-      setTimeout(() => document.activeElement?.blur());
-    }
-  }, true);
+  reconnectWhenBack(options.alivePath);
+  keepHotkeys();
+  keepHeaderScroll();
 
   const button = Object.assign(document.createElement("button"), { id: "ie-record", textContent: "Record" });
   let recorder = null;
@@ -43,6 +43,54 @@ function setUp(options) {
     const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.target.closest?.("input"));
     if (plain && event.key.toUpperCase() === options.recordKey) button.click();
   });
+}
+
+// viser retries each second, but only in a window that has the focus, and each retry cancels the one before. After some
+// failures a browser delays a websocket by more than that second, so that none would ever open. So viser is told that
+// the window has the focus only for one attempt at a time, when a plain request has shown that the viewer is back.
+function reconnectWhenBack(alivePath) {
+  const tellFocus = (hasFocus) => {
+    document.hasFocus = () => hasFocus;
+    window.dispatchEvent(new Event("focus"));
+  };
+  const isBack = () => fetch(alivePath, { cache: "no-store" }).then((answer) => answer.ok, () => false);
+  const probe = async () => {
+    const isLost = getComputedStyle(document.getElementById("ie-stopped")).display !== "none";
+    if (!(isLost && (await isBack()))) return setTimeout(probe, PROBE_MS);
+    tellFocus(true);
+    tellFocus(false);
+    setTimeout(probe, CONNECT_MS);
+  };
+  tellFocus(false);
+  probe();
+}
+
+// viser ignores hotkeys while an input has the focus, which it keeps after a click, and after a number is typed.
+function keepHotkeys() {
+  const clicked = '[role="option"], [type="checkbox"], .mantine-Slider-root, button, summary, canvas';
+  document.addEventListener("click", (event) => {
+    if (event.target.closest?.(clicked)) setTimeout(() => document.activeElement?.blur());
+  }, true);
+  document.addEventListener("keydown", (event) => {
+    if (!event.target.matches?.(".mantine-NumberInput-input") || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "Enter" || event.key === "Escape") return event.target.blur();
+    if (!/^[a-z ]$/i.test(event.key)) return;
+    event.preventDefault(); // it is no part of a number, so it is meant as a hotkey
+    event.stopPropagation();
+    event.target.blur();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", event));
+  }, true);
+}
+
+// In a small window the header scrolls, and the viewer replaces it several times a second.
+function keepHeaderScroll() {
+  let top = 0;
+  document.addEventListener("scroll", (event) => {
+    if (event.target.id === "ie-header") top = event.target.scrollTop;
+  }, true);
+  new MutationObserver(() => {
+    if (top) document.getElementById("ie-header")?.scrollTo(0, top);
+  }).observe(document.body, { childList: true, subtree: true });
 }
 
 // Films the scene as this browser draws it, with the header's figures beneath, and saves it as a download.

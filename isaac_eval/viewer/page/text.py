@@ -8,11 +8,12 @@ from isaac_eval.terminal import printable
 
 
 def escaped(text: object) -> str:
-    """All text that goes into HTML goes through here. None goes to viser's Markdown, which would render tags."""
+    """Text, made safe for HTML. All text goes through here, and none to viser's Markdown, which renders tags."""
     return html.escape(printable(str(text)))
 
 
 def age(seconds: float) -> str:
+    """A length of time in one unit, as in "5 min"."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
