@@ -219,7 +219,8 @@ def _spec(job: Job, config: RunConfig, rebuilt: RebuiltTask | None, weights: Act
 
 def _spec_of_contract(rebuilt: RebuiltTask) -> EnvSpec:
     task, contract = rebuilt.task, rebuilt.contract
-    actions, names = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf), task.observer.names
+    actions = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf)
+    names = task.observation_names
     clip = contract.observation_clip or math.inf
     return EnvSpec(1, (len(names),), actions, "cpu", clip_observations=clip, observation_names=tuple(names))
 

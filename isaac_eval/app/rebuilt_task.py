@@ -31,7 +31,7 @@ from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trees import Tree, fingerprint, nest
 
 if TYPE_CHECKING:
-    from isaac_eval.tasks.rebuilt.task import VelocityTask
+    from isaac_eval.tasks.rebuilt.task import ContractTask
     from isaac_eval.tasks.robots.robot import Robot
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class RebuiltTask:
         return as_tree(changed(self.contract, more or {}, self.robot, prefix))
 
     @functools.cached_property
-    def task(self) -> VelocityTask:
+    def task(self) -> ContractTask:
         """In one env, to be asked about. Raises UsageError for all that is wrong with the contract."""
         from isaac_eval.envs.rebuilt import make_env
 
@@ -80,7 +80,7 @@ class RebuiltTask:
 
     def check_fit(self, sizes: Sequence[tuple[int | None, int | None]]) -> None:
         """`sizes` are the inputs and outputs of some of the run's networks, of which a stray one may be any."""
-        observer, driven = self.task.observer, self.task.actions.shape[1]
+        observer, driven = self.task.observation_manager, self.task.actions.shape[1]
         total = len(observer.names)
         if not sizes or any(inputs in (None, total) and outputs in (None, driven) for inputs, outputs in sizes):
             return

@@ -27,7 +27,7 @@ from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.kept_device import kept_device
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
-from isaac_eval.tasks.rebuilt.contract import TASK_NAME, is_test_key, test_digest, wiring_digest
+from isaac_eval.tasks.rebuilt.contract import is_test_key, test_digest, wiring_digest
 from isaac_eval.tasks.registry import default_settings, task_class, task_names
 from isaac_eval.tasks.settings import defaults_for, refuse_unread
 from isaac_eval.tasks.variants import with_variant
@@ -171,9 +171,9 @@ class ResolvedRun:
 
     @property
     def task_name(self) -> str:
-        return (
-            (self.rebuilt.saved.preset or self.config.task_name or TASK_NAME) if self.rebuilt else self.config.task_name
-        )
+        if not self.rebuilt:
+            return self.config.task_name
+        return self.rebuilt.saved.preset or self.config.task_name or self.rebuilt.saved.contract.task_name
 
     @property
     def is_auto(self) -> bool:

@@ -11,22 +11,24 @@ from mujoco import MjModel
 from torch import Tensor
 
 from isaac_eval.envs.builtin import BuiltinEnv
+from isaac_eval.envs.protocol import Marked, Steerable
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.physics.protocol import Physics
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Continuous
 from isaac_eval.tasks.rebuilt.contract import parse
-from isaac_eval.tasks.rebuilt.model import build_model
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.mdp.unknown_terms import refuse_unknown_terms
+from isaac_eval.tasks.rebuilt.model.build import build_model
 from isaac_eval.tasks.rebuilt.registry import has_users_terms
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.task import VelocityTask
-from isaac_eval.tasks.rebuilt.velocity_spec import velocity_spec
+from isaac_eval.tasks.rebuilt.task import ContractTask
 from isaac_eval.tasks.robots.robot import load_robot
 
 
 def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
-    """The request's task is a contract, as a tree."""
+    """The env of the contract that the request's `task` holds as a tree."""
     contract = parse(request.task, "task.")
+    refuse_unknown_terms(contract)
     built = build_model(contract, load_robot(contract.robot))
     settings = {
         "robot_model": built,
@@ -36,35 +38,37 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
         "clipObservations": contract.observation_clip,
     }
     return RebuiltEnv.build(
-        VelocityTask, settings, built.model, built.substeps, contract.training_scales, request, warp
+        ContractTask, settings, built.model, built.substeps, contract.training_scales, request, warp
     )
 
 
 class RebuiltEnv(BuiltinEnv):
-    """It is also Steerable, Marked and Instrumented."""
+    """The built-in simulator on a `ContractTask`. It is Instrumented, and Steerable and Marked if its task is."""
 
-    task: VelocityTask
+    task: ContractTask
 
-    def __init__(self, task: VelocityTask, physics: Physics, training: bool = False) -> None:
+    def __init__(self, task: ContractTask, physics: Physics, training: bool = False) -> None:
         super().__init__(task, physics, training)
         contract = task.built.contract
-        self.is_users_code = has_users_terms(contract) or task.drive.has_own_motors
-        self.joint_names = task.built.joints.names
-        self.termination_names = task.terminations.names
+        has_users_family = not type(contract).__module__.startswith("isaac_eval.")
+        self.is_users_code = has_users_family or has_users_terms(contract) or task.actuators.has_functions
+        self.joint_names, self.termination_names = task.built.joints.names, task.termination_manager.names
+        if not task.task_spec.controls:
+            self.lacks = (*self.lacks, Steerable)
+        if not task.task_spec.markers:
+            self.lacks = (*self.lacks, Marked)
         actions = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf)
-        self.spec = dataclasses.replace(
-            self.spec, action_space=actions, can_fall=bool(task.terminations.names), task=velocity_spec(contract)
-        )
+        self.spec = dataclasses.replace(self.spec, action_space=actions, can_fall=bool(self.termination_names))
 
     def simulate(self) -> None:
-        task, drive, ctrl = self.task, self.task.drive, self.physics.state.ctrl
-        is_scheduled = drive.is_delayed or drive.has_own_motors or self._delays.any()
-        schedule = self._delay.schedule(drive.delay() + self._delays_on_device).unbind(1) if is_scheduled else None
+        task, actuators, ctrl = self.task, self.task.actuators, self.physics.state.ctrl
+        is_scheduled = actuators.is_delayed or actuators.has_functions or self._delays.any()
+        schedule = self._delay.schedule(actuators.delay() + self._delays_on_device).unbind(1) if is_scheduled else None
 
         def control(substep: int) -> None:
             task.before_substep(substep)
             if schedule:
-                ctrl.copy_(drive.torques(schedule[substep]))
+                ctrl.copy_(actuators.controls(schedule[substep]))
 
         self.physics.step(self._active, control if schedule or task.watches_substeps else None)
 
@@ -80,24 +84,19 @@ class RebuiltEnv(BuiltinEnv):
         return self.task.configuration()
 
     def steer(self, command: Sequence[float] | None) -> None:
-        self.task.commands.steered = None if command is None else self.task.tensor(command)
+        self.task.command_term.steer(command)
 
     def command_and_actual(self) -> Tensor:
         robot = RobotState(self.task)
-        actual = torch.cat((robot.linear_velocity[:, :2], robot.angular_velocity[:, 2:]), dim=1)
-        return torch.stack((robot.command, actual), dim=1)
+        return torch.stack((robot.command, self.task.command_term.actual(robot)), dim=1)
 
     def markers(self) -> Tensor:
-        arrows, steered = self.command_and_actual(), self.task.commands.steered
-        if steered is not None:
-            arrows[:, 0] = steered
-        arrows[:, :, 2] = 0.0  # the rate of turning has no arrow
-        return arrows
+        return self.task.command_term.markers(RobotState(self.task))
 
     def joint_readings(self) -> Tensor:
         robot = RobotState(self.task)
-        targets = self.task.drive.targets()[:, : len(self.joint_names)]
+        targets = self.task.control()[:, : len(self.joint_names)]
         return torch.stack((targets, robot.joint_position, robot.joint_torque), dim=1)
 
     def terminations(self) -> Tensor:
-        return self.task.terminations.holding
+        return self.task.termination_manager.holding

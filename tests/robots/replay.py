@@ -14,7 +14,7 @@ import torch
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import as_tree
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from tests.robots.building import env_of, read_file
 from tests.robots.peer import SLOPE
 
@@ -52,18 +52,18 @@ def replay(env_file, robot):
         # Their draws, less a turning robot's yaw rate, which is for us to work out.
         drawn, turns = state["command"].clone(), state["turns"].unsqueeze(1)
         drawn[:, 2:] *= 1 - turns
-        task.commands._plan[:] = torch.cat((drawn, state["heading"].unsqueeze(1), turns, 0 * turns), 1).unsqueeze(1)
+        task.command_term._plan[:] = torch.cat((drawn, state["heading"].unsqueeze(1), turns, 0 * turns), 1).unsqueeze(1)
         if step:
             task.on_step()
         else:
-            task.command.copy_(task.commands.now(RobotState(task)))
-            task.observer.start(torch.ones(len(drawn), dtype=torch.bool), RobotState(task))
+            task.command.copy_(task.command_term.now(RobotState(task)))
+            task.observation_manager.start(torch.ones(len(drawn), dtype=torch.bool), RobotState(task))
         values = {
             "observation": task.observe(),
             "command": task.command,
             "target": task.control()[:, [env.joint_names.index(name) for name in names]],
             "torque": torques(task, names),
-            "ended": task.endings.any(1),
+            "ended": task.terminated(None),
         }
         ours.append({key: value.tolist() for key, value in values.items()})
     return {"joint_names": env.joint_names, **{key: [step[key] for step in ours] for key in ours[0]}}
@@ -74,7 +74,7 @@ def read(*pairs):
     for env_file, robot in zip(pairs[::2], pairs[1::2]):
         try:
             rebuilt = read_file(env_file, robot)
-            sizes = len(rebuilt.task.observer.names), rebuilt.task.actions.shape[1]
+            sizes = len(rebuilt.task.observation_manager.names), rebuilt.task.actions.shape[1]
             answers.append({**as_tree(rebuilt.contract), "sizes": sizes, "notes": rebuilt.saved.notes})
         except UsageError as error:
             answers.append({"refused": str(error)})

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.terms import base_height, height_scan
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.mdp.terms import base_height, height_scan
 from tests.robots import runs
 from tests.robots.building import env_of, quadruped_env, read_saved
 from tests.robots.plain_loop import LIMIT, SATURATION, TOP_SPEED, PlainRobot
@@ -161,6 +161,6 @@ def test_commands_keep_their_ranges_shares_and_times(tmp_path):
 
 
 def test_each_episode_draws_one_delay_from_the_whole_range(tmp_path):
-    delays = quadruped_env(tmp_path, {"delay_ms": 5, "delay_spread_ms": 10}, num_envs=60).task.drive.delay()
+    delays = quadruped_env(tmp_path, {"delay_ms": 5, "delay_spread_ms": 10}, num_envs=60).task.actuators.delay()
     assert delays.unique().tolist() == [1, 2, 3]
     assert (delays == delays[:, :1]).all()

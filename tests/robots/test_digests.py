@@ -50,8 +50,16 @@ def test_digests_are_those_of_the_first_task_files(tree, whole, test):
     assert digests(contract(tree=tree))[:2] == (whole, test)
 
 
+def test_a_contact_in_only_the_last_physics_step_keeps_the_digest_under_which_it_was_played_so():
+    def struck(**params):
+        term = {"name": "hit", "term": "contact", "params": {"bodies": ["base"], **params}}
+        return digests(contract({"terminations": [term]}))
+
+    assert struck(substeps=1) == struck() != struck(substeps=2)
+
+
 def test_each_key_is_either_wiring_or_test():
-    assert sorted((*contracts.WIRING_KEYS, *contracts.TEST_KEYS)) == sorted(contracts.Contract.__struct_fields__)
+    assert sorted((*contracts.WIRING_KEYS, *contracts.TEST_KEYS)) == sorted(contract().__struct_fields__)
     assert contracts.is_test_key("reset.height")
     assert contracts.is_test_key("observations.q.noise")
     assert not contracts.is_test_key("stiffness.knee")

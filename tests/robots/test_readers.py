@@ -91,8 +91,8 @@ def test_the_clips_of_rl_games_wrapper_are_the_tasks(tmp_path):
 def test_the_groups_that_the_trainer_names_are_joined(tmp_path):
     more = {"observations.more": {"last_action": runs.observation("base_pos_z")}}
     rebuilt = isaaclab(tmp_path, more, trainer={"observation_groups": ["more", "policy"]})
-    assert rebuilt.task.observer.layout()[0] == ("last_action", 1, 1)
-    assert rebuilt.task.observer.layout()[-1] == ("policy_last_action", 12, 1)
+    assert rebuilt.task.observation_manager.layout()[0] == ("last_action", 1, 1)
+    assert rebuilt.task.observation_manager.layout()[-1] == ("policy_last_action", 12, 1)
 
 
 def test_a_foot_that_is_part_of_the_shin_here_ends_no_episode(tmp_path):
@@ -228,7 +228,7 @@ def test_a_change_keeps_what_it_does_not_name(tmp_path):
     rebuilt = isaaclab(tmp_path, {MOTOR + "joint_names_expr": ["F.*"]}, changes=changes)
     assert rebuilt.task.built.motors.stiffness.tolist() == [5, 16] * 3
     assert (rebuilt.contract.commands.x, rebuilt.contract.commands.y) == ((0, 1), (-0.4, 0.4))
-    assert rebuilt.task.observer.layout()[0][0] == "base_ang_vel"
+    assert rebuilt.task.observation_manager.layout()[0][0] == "base_ang_vel"
 
 
 def places_in(tree):

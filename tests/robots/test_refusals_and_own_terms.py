@@ -7,7 +7,9 @@ import torch
 
 import isaac_eval
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt import contract, rewards, terms
+from isaac_eval.tasks.rebuilt import contract
+from isaac_eval.tasks.rebuilt.mdp import rewards, terms
+from isaac_eval.tasks.rebuilt.velocity.contract import Commands, VelocityContract
 from isaac_eval.trees import merge, nest
 from tests.robots import quadruped, runs
 from tests.robots.building import env_of, read_file, read_saved
@@ -150,7 +152,7 @@ def test_a_mistake_in_a_users_term_is_named(tmp_path, function, message):
 def test_the_documented_task_file_builds_and_the_page_names_every_key_and_term(tmp_path):
     (tmp_path / "task.yaml").write_text(examples("yaml")[0])
     assert read_file(tmp_path / "task.yaml", quadruped.write(tmp_path)).task.observe().shape == (1, 45)
-    groups = contract.Contract, contract.Observation, contract.Commands, contract.Reset, contract.Patch
+    groups = VelocityContract, Commands, contract.Observation, contract.Reset, contract.Patch
     names = [key for group in groups for key in group.__struct_fields__]
     names += [*terms.OBSERVATIONS, *terms.TERMINATIONS, *rewards.REWARDS]
     assert [name for name in names if f"`{name}`" not in PAGE] == []

@@ -53,7 +53,7 @@ def _plain_loop(resolved: ResolvedRun, policy: object) -> None:
         action = policy.act(
             np.concatenate([terms[term.term] for term in built.contract.observations], dtype=np.float32)
         )
-        data.ctrl[: len(pose)] = pose + task.drive.scales * action
+        data.ctrl[: len(pose)] = pose + task.action_manager.scales * action
         mujoco.mj_step(model, data, built.substeps)
     assert data.qpos[2] > built.start_height / 2, "the plain loop's robot fell"
 

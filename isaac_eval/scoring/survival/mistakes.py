@@ -10,8 +10,8 @@ import numpy as np
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree, is_test_key
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.model import RobotModel
-from isaac_eval.tasks.rebuilt.task import VelocityTask
+from isaac_eval.tasks.rebuilt.model.build import RobotModel
+from isaac_eval.tasks.rebuilt.task import ContractTask
 from isaac_eval.tasks.robots.stance import standing_pose
 from isaac_eval.trees import Tree
 
@@ -51,7 +51,7 @@ class Repair(NamedTuple):
     evidence: str = ""  # what speaks for it, besides its episodes
 
 
-def repairs(task: VelocityTask, saved: Contract, sizes: np.ndarray | None) -> list[Repair]:
+def repairs(task: ContractTask, saved: Contract, sizes: np.ndarray | None) -> list[Repair]:
     """The repairs to try, each once. They change the wiring, and never the test.
 
     `saved` is the run's own contract. `sizes` is, for each number of the observation, its root mean square in training
@@ -101,8 +101,8 @@ def _term_differences(own: Contract, saved: Contract) -> Iterator[tuple[str, obj
                 yield f"observations.{there.name}.{field}", getattr(there, field)
 
 
-def _rescaled(task: VelocityTask, sizes: np.ndarray) -> Iterator[Repair]:
-    terms = np.array([term for term, _, _ in task.observer.entries])
+def _rescaled(task: ContractTask, sizes: np.ndarray) -> Iterator[Repair]:
+    terms = np.array([term for term, _, _ in task.observation_manager.entries])
     for index, term in enumerate(task.built.contract.observations):
         trained, seen = sizes[:, terms == index].mean(axis=1)
         if seen > 0 and trained > 0 and not 1 / _FAR < trained / seen < _FAR and np.size(term.scale) == 1:
@@ -176,7 +176,7 @@ def _poses(built: RobotModel) -> Iterator[tuple[str, object]]:
             yield "default_pose", _setting(joints, "default_pose", other)
 
 
-def _observations(task: VelocityTask) -> Iterator[tuple[str, object]]:
+def _observations(task: ContractTask) -> Iterator[tuple[str, object]]:
     contract = task.built.contract
     if any(term.history > 1 for term in contract.observations):
         yield "history_order", "time" if contract.history_order == "term" else "term"
@@ -194,6 +194,6 @@ def _observations(task: VelocityTask) -> Iterator[tuple[str, object]]:
             yield f"{place}.term", _OTHER_TERM[term.term]
         if term.delay:
             yield f"{place}.delay", 0
-    terms, sizes = as_tree(contract)["observations"], task.observer.sizes
+    terms, sizes = as_tree(contract)["observations"], task.observation_manager.sizes
     for index in (index for index in range(len(terms) - 1) if sizes[index] == sizes[index + 1]):
         yield "observations", [*terms[:index], terms[index + 1], terms[index], *terms[index + 2 :]]

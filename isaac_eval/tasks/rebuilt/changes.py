@@ -26,7 +26,7 @@ def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, pre
             raise UsageError(f"{prefix}robot cannot be changed there. Write robot={value}.")
         if isinstance(value, Mapping) and key in _NAMED_LISTS:
             value = _changed_terms(tree[key], value, f"{prefix}{key}.")
-        elif isinstance(value, Mapping) and key in (*PER_JOINT, *MASS_KEYS, "motor"):
+        elif isinstance(value, Mapping) and key in (*PER_JOINT, *MASS_KEYS, "motor", "action"):
             patterns = flatten(value)  # the command line splits a pattern at its dots
             old = Joints(contract, robot).named(key) if isinstance(old, list) else old
             old = old if isinstance(old, dict) else {} if old is None else {".*": old}

@@ -9,14 +9,15 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Dict, List, Literal, Mapping, Optional, Tuple, Union
+from typing import Any, Dict, Iterator, List, Literal, Mapping, Optional, Tuple, Union
 
 import msgspec
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY, family
 from isaac_eval.trees import Tree, fingerprint
 
-TASK_NAME = "Velocity"
+TASK_NAME = "Velocity"  # as train.py's task= names the usual family
 ANYMAL = "Anymal"  # IsaacGymEnvs' task
 PASSIVE = "passive"  # the `motor` of a joint that has none, and is observed all the same
 LONGEST_STEP = 0.005  # s; with longer physics steps, MuJoCo's contacts are too soft for a policy from PhysX
@@ -28,12 +29,12 @@ Axis = Literal["x", "y", "z", "roll", "pitch", "yaw"]
 Source = Literal["read", "preset", "assumed", "set"]
 
 
-class _Settings(msgspec.Struct, forbid_unknown_fields=True):
-    pass
+class Settings(msgspec.Struct, forbid_unknown_fields=True):
+    """A group of a task's keys, which takes no others."""
 
 
-class Observation(_Settings, omit_defaults=True):
-    """Clipped, then scaled."""
+class Observation(Settings, omit_defaults=True):
+    """One term of the policy's input. Its value is clipped, then scaled."""
 
     name: str
     term: str
@@ -45,28 +46,17 @@ class Observation(_Settings, omit_defaults=True):
     noise: float = 0.0  # uniform within this, in training only
 
 
-class Termination(_Settings, omit_defaults=True):
+class Termination(Settings, omit_defaults=True):
+    """One condition that ends an episode as a fall."""
+
     name: str
     term: str
     params: Dict[str, object] = {}
 
 
-class Commands(_Settings):
-    kind: str = "uniform"
-    x: Range = (-1.0, 1.0)  # m/s
-    y: Range = (-0.5, 0.5)
-    yaw: Range = (-1.0, 1.0)  # rad/s
-    seconds: Range = (10.0, 10.0)  # between two commands
-    heading_share: float = 0.0  # of commands that turn toward a heading, in place of a fixed yaw rate
-    heading: Range = (-3.141592653589793, 3.141592653589793)
-    heading_gain: float = 0.5
-    standing_share: float = 0.0
-    forward_share: float = 0.0  # straight ahead, at 0.3 m/s or more
-    world_share: float = 0.0  # x and y are in the world's frame
-    dead_zone: float = 0.0  # m/s; a slower command becomes zero
+class Reset(Settings):
+    """How the robot starts an episode."""
 
-
-class Reset(_Settings):
     height: Optional[float] = None  # of the base; None puts the feet just above the ground
     rotation: Tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)  # wxyz
     pose: Dict[Axis, Range] = {}
@@ -77,7 +67,7 @@ class Reset(_Settings):
     joint_limit_factor: float = 1.0  # joints start within this share of their range, about its middle
 
 
-class Patch(_Settings, omit_defaults=True):
+class Patch(Settings, omit_defaults=True):
     """One kind of ground in training's terrain."""
 
     kind: str
@@ -87,11 +77,15 @@ class Patch(_Settings, omit_defaults=True):
     platform: float = 2.0
 
 
-class Contract(_Settings, kw_only=True):
+class Contract(Settings, kw_only=True):
+    """The keys that the tasks of all families have. Each family is a subclass: see families.py."""
+
+    family: str = USUAL_FAMILY
     robot: str = ""
+    fixed_base: bool = False
     joint_order: Union[Literal["isaaclab", "isaacgym", "file"], List[str]]
     motor_order: List[str] = []  # the joints as the robot's SDK numbers its motors
-    action: str = "position"
+    action: Union[str, Dict[str, str]] = "position"  # a joint that a map leaves out takes positions
     action_joints: List[str] = msgspec.field(default_factory=lambda: [".*"])
     action_scale: PerJoint
     action_offset: PerJoint = None  # None is the default pose
@@ -101,6 +95,7 @@ class Contract(_Settings, kw_only=True):
     default_pose: PerJoint
 
     motor: Union[str, Dict[str, str]] = "implicit"  # a joint that a map leaves out has none
+    motor_params: Dict[str, Dict[str, object]] = {}  # by the name of a registered motor
     stiffness: PerJoint
     damping: PerJoint
     armature: PerJoint = None  # None is the model's own, here and for the two limits
@@ -123,10 +118,9 @@ class Contract(_Settings, kw_only=True):
     control_period: float
     physics_step: float = 0.005
     episode_seconds: float = 20.0
-    commands: Commands = msgspec.field(default_factory=Commands)
+    commands: Any = None  # in the family's own form
     reset: Reset = msgspec.field(default_factory=Reset)
-    terminations: List[Termination] = msgspec.field(default_factory=lambda: usual_terminations())
-    collapse_is_fall: bool = True
+    terminations: List[Termination] = []
 
     friction: float = 1.0
     friction_cone: Literal["elliptic", "pyramidal"] = "elliptic"
@@ -139,13 +133,14 @@ class Contract(_Settings, kw_only=True):
     terrain_height: Optional[float] = None
     saved_terrain: List[Patch] = []
 
-    rewards: Dict[str, float] = msgspec.field(default_factory=lambda: {"tracking": 1.0, "yaw_tracking": 0.5})
+    rewards: Dict[str, float] = {}
     reward_floor: Optional[float] = None
     is_training_reward: bool = False
     training_scales: Dict[str, Range] = {}
 
     @property
     def episode_steps(self) -> int:
+        """The control steps in an episode that nothing ends early."""
         steps = self.episode_seconds / self.control_period if self.control_period else math.nan
         return math.ceil(steps - 1e-6) if math.isfinite(steps) else 0  # which `check_contract` refuses
 
@@ -160,6 +155,28 @@ class Contract(_Settings, kw_only=True):
         """The length of a physics step as it is taken."""
         return self.control_period / self.substeps
 
+    @property
+    def task_name(self) -> str:
+        """What results call a task that has no name of its own."""
+        return self.family.capitalize()
+
+    @property
+    def feels_feet(self) -> bool:
+        """Whether the model needs sensors of the load on the robot's feet."""
+        return False
+
+    def command_term(self, task: Any) -> Any:
+        """The family's `CommandTerm` for this `RobotTask`."""
+        raise NotImplementedError
+
+    def unknown_parts(self) -> Iterator[tuple[str, str, str]]:
+        """Each of the family's keys that names code which is not known here, with its value and the standard one."""
+        return iter(())
+
+    def idle_keys(self) -> Iterator[tuple[str, str]]:
+        """Each of the family's keys that no episode of this task depends on, with the reason."""
+        return iter(())
+
 
 PER_JOINT = [key for key, kind in Contract.__annotations__.items() if kind == "PerJoint"]
 MASS_KEYS = ("body_mass", "body_mass_scale", "added_mass")
@@ -168,13 +185,15 @@ MASS_KEYS = ("body_mass", "body_mass_scale", "added_mass")
 WIRING_KEYS = (
     *("joint_order", "motor_order", "default_pose", "control_period"),
     *("action", "action_joints", "action_scale", "action_offset", "action_clip", "target_low", "target_high"),
-    *("motor", "stiffness", "damping", "armature", "joint_damping", "joint_friction", "delay_ms", "delay_spread_ms"),
+    *("motor", "motor_params", "stiffness", "damping", "armature", "joint_damping", "joint_friction"),
+    *("delay_ms", "delay_spread_ms"),
     *("effort_limit", "velocity_limit", "saturation_effort", "joint_speed_limit"),
     *("observations", "history_order", "newest_first", "observation_clip", "velocity_point"),
 )
-# What the policy is put through, and how it is judged. To make these easier repairs nothing.
+# What the policy is put through, and how it is judged. To make these easier repairs nothing. A key that a family
+# adds, and that is in neither list, is one of these.
 TEST_KEYS = (
-    *("robot", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
+    *("family", "robot", "fixed_base", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
     *("episode_seconds", "commands", "reset", "terminations", "collapse_is_fall", "observation_noise"),
     *("physics_step", "friction", "friction_cone", "gravity", "terrain", "terrain_height", "saved_terrain"),
     *("rewards", "reward_floor", "is_training_reward", "training_scales"),
@@ -182,7 +201,10 @@ TEST_KEYS = (
 # Each key that came after the first task files, with the value that plays as they did. At that value it is in no digest
 # and no file, so stored scores keep their place. Add every new key here, and never change an entry.
 _LATER_KEYS: Tree = {
+    "family": "velocity",
+    "fixed_base": False,
     "motor_order": [],
+    "motor_params": {},
     "joint_speed_limit": None,
     "observation_noise": {},
     "reset.joint_limit_factor": 1.0,
@@ -202,11 +224,7 @@ COMPARED_KEYS = tuple(key for key in TEST_KEYS if key not in _OUTSIDE_TEST_DIGES
 def is_test_key(dotted: str) -> bool:
     """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
     group = dotted.partition(".")[0]
-    return group in TEST_KEYS or (group == "observations" and dotted.split(".")[2:] == ["noise"])
-
-
-def usual_terminations() -> list[Termination]:
-    return [Termination("tilt", "tilt", {"limit": 1.0}), Termination("base_contact", "contact")]
+    return group not in WIRING_KEYS or (group == "observations" and dotted.split(".")[2:] == ["noise"])
 
 
 @dataclass
@@ -232,28 +250,29 @@ def stored_tree(contract: Contract) -> Tree:
     for dotted, frozen in _LATER_KEYS.items():
         group, _, key = dotted.rpartition(".")
         holder = tree[group] if group else tree
-        if holder[key] == frozen:
+        if key in holder and holder[key] == frozen:
             del holder[key]
     return tree
 
 
 def default_tree() -> Tree:
-    """Each key that has a default, at that default."""
-    required = {each.name: None for each in msgspec.structs.fields(Contract) if each.required}
-    tree = as_tree(Contract(**required))  # type: ignore[arg-type]
+    """Each key of the usual family that has a default, at that default."""
+    kind = family(USUAL_FAMILY)
+    required = {each.name: None for each in msgspec.structs.fields(kind) if each.required}
+    tree = as_tree(kind(**required))
     return {key: value for key, value in tree.items() if key not in required}
 
 
 def parse(tree: Mapping[str, object], prefix: str) -> Contract:
     """The contract that this tree describes. `prefix` says where the user wrote it, and is followed by the key."""
+    kind = family(tree.get("family", USUAL_FAMILY))
     try:
-        return msgspec.convert(tree, Contract)
+        return msgspec.convert(tree, kind)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `")
         place = place.rpartition("$")[2].strip("`.")
         if unknown := re.search(r"unknown field `(.*)`", problem):
-            groups = (Observation, Termination, Commands, Reset, Patch) if place else (Contract,)
-            known = [key for group in groups for key in group.__struct_fields__]
+            known = _inner_keys(kind) if place else kind.__struct_fields__  # type: ignore[attr-defined]
             key = f"{place}.{unknown[1]}".lstrip(".")
             raise UsageError(f"{prefix}{key} is no setting of a rebuilt task. {suggest(unknown[1], known)}") from None
         if missing := re.search(r"missing required field `(.*)`", problem):
@@ -262,12 +281,27 @@ def parse(tree: Mapping[str, object], prefix: str) -> Contract:
         raise UsageError(f"{prefix}{place}: {problem}. docs/task-file.md gives the form of each key.") from None
 
 
+def _inner_keys(kind: type) -> list[str]:
+    """The keys of the groups and the terms in a family's contract."""
+    groups = [Observation, Termination, Patch, *(each.type for each in msgspec.structs.fields(kind))]
+    return [key for group in groups for key in getattr(group, "__struct_fields__", ())]
+
+
+def _digested(contract: Contract) -> Tree:
+    """The stored tree, without a contact's `substeps: 1`, since the first task files played so and did not say it."""
+    tree = stored_tree(contract)
+    for term in tree["terminations"]:
+        if term["term"] == "contact" and term.get("params", {}).get("substeps") == 1:
+            del term["params"]["substeps"]
+    return tree
+
+
 def digest(contract: Contract) -> str:
     """Identifies all of a contract that can change an episode.
 
     The order of a map's patterns counts. Where the robot's file lies does not, nor how its SDK numbers the motors.
     """
-    tree = {**stored_tree(contract), "robot": ""}
+    tree = {**_digested(contract), "robot": ""}
     tree.pop("motor_order", None)
     return fingerprint({"contract": json.dumps(tree)})
 
@@ -282,9 +316,9 @@ def wiring_digest(contract: Contract) -> str:
 
 def test_digest(contract: Contract, robot_digest: str) -> str:
     """Identifies what is asked of a policy. Runs with their own gains, observations and starts can share it."""
-    tree = stored_tree(contract)
+    tree = _digested(contract)
     tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
     if contract.terrain != "saved":
         del tree["saved_terrain"]
-    test = {key: value for key, value in tree.items() if key in COMPARED_KEYS}
+    test = {key: value for key, value in tree.items() if is_test_key(key) and key not in _OUTSIDE_TEST_DIGEST}
     return fingerprint({**test, "robot": robot_digest})

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.task import VelocityTask
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.task import ContractTask
 from isaac_eval.trees import Tree
 
 VERSION = 1
@@ -17,11 +17,11 @@ def _finite(values: np.ndarray) -> list[float | None]:
     return [float(value) if abs(value) < 1e9 else None for value in values]
 
 
-def deployment(task: VelocityTask) -> Tree:
+def deployment(task: ContractTask) -> Tree:
     """All that a controller needs besides the network. Each value is fit for strict JSON."""
-    contract, joints, motors, drive = task.built.contract, task.built.joints, task.built.motors, task.drive
+    contract, joints, motors, actions = task.built.contract, task.built.joints, task.built.motors, task.action_manager
     observations, robot = [], RobotState(task)
-    for term, size in zip(contract.observations, task.observer.sizes):
+    for term, size in zip(contract.observations, task.observation_manager.sizes):
         params = dict(term.params)
         if term.term in ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort"):
             params["joints"] = robot.joint_names_matching(params.get("joints"))  # type: ignore[arg-type]
@@ -35,11 +35,15 @@ def deployment(task: VelocityTask) -> Tree:
             }
         )
     per_action = {
-        "action_scale": drive.scales,
-        "action_offset": drive.offsets,
-        "target_low": drive.bounds[0],
-        "target_high": drive.bounds[1],
+        "action_scale": actions.scales,
+        "action_offset": actions.offsets,
+        "target_low": actions.bounds[0],
+        "target_high": actions.bounds[1],
     }
+    # What has no key in the export of a plain task, which a controller for such exports could not play.
+    unusual: Tree = {"motor_params": contract.motor_params} if contract.motor_params else {}
+    if set(joints.actions.values()) != {"position"}:
+        unusual["action"] = [joints.actions[joints.names[index]] for index in joints.driven]
     return {
         "contract_version": VERSION,
         "control_period": contract.control_period,
@@ -56,5 +60,6 @@ def deployment(task: VelocityTask) -> Tree:
         },
         "observations": observations,
         **{key: getattr(contract, key) for key in ("history_order", "newest_first", "velocity_point")},
-        "command_ranges": {key: getattr(contract.commands, key) for key in ("x", "y", "yaw")},
+        **unusual,
+        **task.command_term.deployment(),
     }

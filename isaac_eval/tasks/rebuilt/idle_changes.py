@@ -44,8 +44,9 @@ def _idle_keys(contract: Contract, prefix: str) -> Iterator[tuple[str, str]]:
         yield "saved_terrain", "it is used only with terrain=saved"
     if all(term.history == 1 for term in contract.observations):
         yield from ((key, "no observation has a history") for key in ("history_order", "newest_first"))
-    if not contract.commands.heading_share:
-        yield from ((f"commands.{key}", "commands.heading_share is 0") for key in ("heading", "heading_gain"))
+    if contract.fixed_base:
+        yield from ((key, "the base is fixed") for key in ("terrain", "terrain_height", "reset.pose", "reset.velocity"))
+    yield from contract.idle_keys()
 
 
 def _refuse_idle_joints(key: str, before: Contract, after: Contract, robot: Robot, prefix: str) -> None:

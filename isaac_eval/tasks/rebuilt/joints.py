@@ -30,6 +30,9 @@ class Joints:
         if not self.names:
             raise UsageError(f"No joint of {robot.path.name} has a motor. Check that robot= names this run's robot.")
         self.driven = self.select(contract.action_joints, "action_joints")
+        action = contract.action
+        kinds = self._by_name(action, "action") if isinstance(action, dict) else dict.fromkeys(self.names, action)
+        self.actions = {self.names[index]: kinds.get(self.names[index], "position") for index in self.driven}
 
     def _listed(self, order: Sequence[str]) -> list[str]:
         names = [name for entry in order for name in self._matching(entry, self._robot.joints, "joint_order")]

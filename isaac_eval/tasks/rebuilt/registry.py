@@ -23,7 +23,8 @@ def register_term(kind: Kind, name: str, function: Term) -> None:
     """Teach rebuilt tasks an observation, a termination or a motor. docs/task-file.md has examples.
 
     `name` is the function or class as the run names it, with its module or without. An observation or a termination is
-    called with the robot's state and the term's saved parameters, and a motor with its joints' state.
+    called with the robot's state and the term's saved parameters, and a motor with its joints' state and its
+    `motor_params`.
     """
     if kind not in _registered or not isinstance(name, str) or not callable(function):
         raise UsageError(f"register_term takes one of {', '.join(_registered)}, then a name and a function.")
@@ -31,10 +32,12 @@ def register_term(kind: Kind, name: str, function: Term) -> None:
 
 
 def last_word(name: str) -> str:
+    """The name of a function or a class without its module."""
     return re.split("[.:]", name)[-1]
 
 
 def registered(kind: Kind, name: str) -> Term | None:
+    """The user's function for this name, if there is one."""
     return _registered[kind].get(name) or _registered[kind].get(last_word(name))
 
 
@@ -49,12 +52,11 @@ def find_term(kind: Kind, name: str, term: str, params: Mapping[str, object], st
     function = standard.get(term) or registered(kind, term)
     setting = f"eval.task.{kind}s.{name}"
     if not function:
+        leave_out = f" {setting}=null leaves it out." if kind == "termination" else ""
         raise UsageError(
             f"The {kind} {name} is computed by {term}, which is not known here. Write it in a few lines, with "
             f'isaac_eval.register_term("{kind}", "{last_word(term)}", function) and imports=[your_module]. If it '
-            f"equals one of {', '.join(standard)}, say which: {setting}.term=NAME."
-            + f" {setting}=null leaves it out."
-            * (kind == "termination")
+            f"equals one of {', '.join(standard)}, say which: {setting}.term=NAME.{leave_out}"
         )
     try:
         inspect.signature(function).bind(None, **params)

@@ -23,6 +23,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     linear, angular, seconds = learn["linearVelocityScale"], learn["angularVelocityScale"], learn["episodeLength_s"]
     period, (x, y, z, w) = sim["dt"] * env.get("controlFrequencyInv", 1), start["rot"]
     substep = sim["dt"] / sim["substeps"]
+    touching = draft.touching(["base", ".*THIGH"])  # of which Isaac Gym reports the last physics step
     terms = {
         "base_lin_vel": {"scale": linear},
         "base_ang_vel": {"scale": angular},
@@ -67,9 +68,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         "preset",
         joint_order="isaacgym",
         motor="implicit",
-        terminations=[
-            {"name": "contact", "term": "contact", "params": {"bodies": draft.touching(["base", ".*THIGH"])}}
-        ],
+        terminations=[{"name": "contact", "term": "contact", "params": {"bodies": touching, "substeps": 1}}],
         reward_floor=0.0,
         is_training_reward=True,
     )

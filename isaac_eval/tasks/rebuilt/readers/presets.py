@@ -89,7 +89,8 @@ _FRICTIONS = {**dict.fromkeys(("g1", "h1", "h1_2"), (0.1, 1.25)), "anymal_c_flat
 def read(draft: Draft, saved: Saved) -> Reading:
     name, draft.source = saved.document["name"], "preset"
     preset, joints = PRESETS[name], draft.robot.joints
-    terminations = [{"name": "contact", "term": "contact", "params": {"bodies": draft.touching(preset.touches)}}]
+    struck = {"bodies": draft.touching(preset.touches), "substeps": 1}  # Isaac Gym reports the last physics step
+    terminations = [{"name": "contact", "term": "contact", "params": struck}]
     if name in _OF_UNITREE_RL_GYM:
         terminations.append({"name": "tilt", "term": "roll_or_pitch", "params": {"roll": 0.8, "pitch": 1.0}})
     draft.put(

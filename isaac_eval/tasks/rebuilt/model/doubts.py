@@ -7,7 +7,7 @@ from typing import Iterator
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Termination
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.sensors import bodies_felt_by
+from isaac_eval.tasks.rebuilt.model.sensors import bodies_felt_by
 from isaac_eval.tasks.robots.robot import Robot
 
 _ROUNDING = 1e-3  # rad, by which two files may differ on one limit

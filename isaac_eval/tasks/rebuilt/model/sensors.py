@@ -7,7 +7,7 @@ from typing import NamedTuple, Sequence
 import mujoco
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Termination
-from isaac_eval.tasks.rebuilt.motors import Motors
+from isaac_eval.tasks.rebuilt.model.motors import Motors
 from isaac_eval.tasks.rebuilt.registry import has_users_terms
 from isaac_eval.tasks.robots.robot import Robot
 

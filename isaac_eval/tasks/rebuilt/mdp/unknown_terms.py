@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Contract
-from isaac_eval.tasks.rebuilt.motors import STANDARD_MOTORS
+from isaac_eval.tasks.rebuilt.mdp.terms import OBSERVATIONS, TERMINATIONS
+from isaac_eval.tasks.rebuilt.model.action_terms import ACTIONS
+from isaac_eval.tasks.rebuilt.model.motors import STANDARD_MOTORS
 from isaac_eval.tasks.rebuilt.registry import registered
-from isaac_eval.tasks.rebuilt.terms import OBSERVATIONS, TERMINATIONS
 
 
 def refuse_unknown_terms(contract: Contract) -> None:
@@ -29,10 +30,9 @@ def refuse_unknown_terms(contract: Contract) -> None:
             if kind not in STANDARD_MOTORS and not registered("motor", kind)
         ),
     ]
-    if contract.action != "position":
-        unknown.append(f"the action {contract.action}")
-    if contract.commands.kind != "uniform":
-        unknown.append(f"the command {contract.commands.kind}")
+    actions = contract.action.values() if isinstance(contract.action, dict) else [contract.action]
+    unknown += [f"the action {kind}" for kind in dict.fromkeys(actions) if kind not in ACTIONS]
+    unknown += [f"the command {kind}" for _, kind, _ in contract.unknown_parts()]
     if len(unknown) > 1:
         raise UsageError(
             f"The task has {len(unknown)} parts that are not known here:\n"

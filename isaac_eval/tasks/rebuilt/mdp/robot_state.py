@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Callable, Hashable, Sequence, TypeVar, cast
+from typing import Sequence
 
 import mujoco
 import numpy as np
@@ -12,11 +12,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.tasks.rebuilt.robot_task import RobotTask
-from isaac_eval.tasks.rebuilt.sensors import contact_sensor
+from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.model.sensors import contact_sensor
 from isaac_eval.tasks.robots.source import Frame
-
-Kept = TypeVar("Kept")
 
 
 def _products_to_matrix() -> np.ndarray:
@@ -57,21 +55,11 @@ class RobotState:
         self.joint_names = task.built.joints.names
         self.default_pose = task.default_pose  # (joints,)
         self.last_action = task.actions
-        self.command = task.command  # m/s ahead, m/s to the left, rad/s anticlockwise
-        self.angular_velocity = task.qvel[:, 3:6]  # in the base's frame
-        self.quaternion = task.qpos[:, 3:7]  # wxyz
+        self.command = task.command
+        self.angular_velocity = task.base_velocity[:, 3:]  # in the base's frame
+        self.quaternion = task.base_pose[:, 3:]  # wxyz
         self.joint_torque = task.joint_torque  # in the last physics step
-
-    def keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        """What `make` returned when it was first called under this key, as the task was built."""
-        if key not in self._task.constants:
-            self._task.constants[key] = make()
-        return cast(Kept, self._task.constants[key])
-
-    def constant(self, values: ArrayLike) -> Tensor:
-        """Float32, on the simulator's device."""
-        array = np.asarray(values, float)
-        return self.keep((array.shape, array.tobytes()), lambda: self._task.tensor(array))
+        self.keep, self.constant = task.keep, task.constant
 
     def of_joints(self, values: Tensor, patterns: Sequence[str] | None) -> Tensor:
         """The columns of the joints that match, pattern by pattern. None takes all."""
@@ -95,7 +83,8 @@ class RobotState:
 
     @cached_property
     def position(self) -> Tensor:
-        return self._task.configuration()[:, :3]
+        """(num_envs, 3): the base's place in the world."""
+        return (self._task.configuration() if self._task.built.terrain else self._task.base_pose)[:, :3]
 
     @cached_property
     def rotation(self) -> Tensor:
@@ -114,16 +103,16 @@ class RobotState:
 
     @cached_property
     def linear_velocity(self) -> Tensor:
-        """In the base's frame, of the contract's `velocity_point`."""
+        """The velocity of the contract's `velocity_point`, in the base's frame."""
         is_origin = self._task.built.contract.velocity_point == "origin"
         return self._origin_velocity if is_origin else self.velocity_at(self._task.model.body_ipos[1])
 
     @cached_property
     def _origin_velocity(self) -> Tensor:
-        return (self._task.qvel[:, :3].unsqueeze(2) * self.rotation).sum(1)
+        return (self._task.base_velocity[:, :3].unsqueeze(2) * self.rotation).sum(1)
 
     def velocity_at(self, point: ArrayLike) -> Tensor:
-        """Of a point on the base. Both are in the base's frame."""
+        """The velocity of a point on the base. Both are in the base's frame."""
         return torch.addmm(self._origin_velocity, self.angular_velocity, self.constant(crossing(point)))
 
     @cached_property

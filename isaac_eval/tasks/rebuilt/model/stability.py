@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.motors import Motors
+from isaac_eval.tasks.rebuilt.model.motors import Motors
 
 USUAL_ARMATURE = 0.01  # kg m^2
 

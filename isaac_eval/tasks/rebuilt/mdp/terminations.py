@@ -8,11 +8,11 @@ from typing import Callable, Mapping
 import torch
 from torch import Tensor
 
-from isaac_eval.tasks.rebuilt.observer import first_value
+from isaac_eval.tasks.rebuilt.mdp.observations import first_value
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.mdp.terms import TERMINATIONS
 from isaac_eval.tasks.rebuilt.registry import find_term
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.robot_task import RobotTask
-from isaac_eval.tasks.rebuilt.terms import TERMINATIONS
 
 Ending = Callable[[RobotState], Tensor]
 
@@ -28,12 +28,8 @@ class TerminationManager:
             self._endings.append((term.name, partial(function, **term.params)))
         self._endings += further.items()
         self.names = [name for name, _ in self._endings]
-        self.holding = task.episode_state(len(self.names), dtype=torch.bool)  # in this step
+        self.holding = task.episode_state(len(self.names), dtype=torch.bool)  # which of them hold in this step
 
     def update(self, robot: RobotState) -> None:
         for index, (_, holds) in enumerate(self._endings):
             self.holding[:, index].copy_(holds(robot))
-
-    def any(self) -> Tensor:
-        """(num_envs,) bool: whether one holds in this step."""
-        return self.holding.any(dim=1)

@@ -10,8 +10,9 @@ from isaac_eval.errors import UsageError
 from isaac_eval.settings import MOST_DELAY_MS
 from isaac_eval.tasks.rebuilt.contract import PER_JOINT, Contract, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.unknown_terms import refuse_unknown_terms
-from isaac_eval.trees import flatten
+from isaac_eval.tasks.rebuilt.model.action_terms import ACTIONS
+from isaac_eval.tasks.rebuilt.registry import registered
+from isaac_eval.trees import Tree, flatten
 
 _SIGNED = ("action_scale", "action_offset", "default_pose", "target_low", "target_high")
 _UNBOUNDED = ("target_low", "target_high", "effort_limit", "velocity_limit", "saturation_effort", "joint_speed_limit")
@@ -19,27 +20,48 @@ _UNBOUNDED = ("target_low", "target_high", "effort_limit", "velocity_limit", "sa
 _MOST_HISTORY = 1000  # control steps
 _MOST_SUBSTEPS = 500
 _MOST_PHYSICS_STEPS = 1_000_000  # in an episode: 83 minutes at 200 Hz
-_MOST_COMMANDS = 10_000  # in an episode
 _MOST_TERMS = 200
 _MOST_GAIN = 1e12
+_MOST_NUMBER = 1e30  # which float32 still holds
 _LEAST_PATCH_WIDTH, _MOST_PATCH_HEIGHT = 0.01, 10.0  # m
 
 
-def check_contract(contract: Contract, joints: Joints) -> None:
-    def require(holds: object, key: str, value: object, wanted: str) -> None:
-        if not holds:
-            raise UsageError(f"The task's {key} is {value}. Set it to {wanted}.")
+def require(holds: object, key: str, value: object, wanted: str) -> None:
+    """Raises UsageError unless it holds."""
+    if not holds:
+        raise UsageError(f"The task's {key} is {value}. Set it to {wanted}.")
 
-    refuse_unknown_terms(contract)
-    for key, kind, known in (
-        ("action", contract.action, "position"),
-        ("commands.kind", contract.commands.kind, "uniform"),
-    ):
-        if kind != known:
-            raise UsageError(
-                f"The run's {key} is {kind}, which is not known here. If it does what the standard one does, say so "
-                f"with eval.task.{key}={known}. Otherwise, score the run in its own simulator."
-            )
+
+def require_ranges(groups: Tree) -> None:
+    """Raises UsageError unless all numbers are finite, and each pair of them is in order."""
+    for key, value in flatten(groups).items():
+        is_sound = value is None or isinstance(value, str) or (np.abs(value) <= _MOST_NUMBER).all()
+        require(is_sound, key, value, "finite numbers")
+        require(np.size(value) != 2 or value[0] <= value[1], key, value, "[lowest, highest]")
+
+
+def check_contract(contract: Contract, joints: Joints) -> None:
+    """Checks the keys that all families have. A family's command checks its own."""
+    _check_kinds(contract, joints)
+    _check_joints(contract, joints)
+    _check_time(contract)
+    _check_world(contract)
+    _check_terms(contract)
+
+
+def _check_kinds(contract: Contract, joints: Joints) -> None:
+    actions = [("action", kind, "position") for kind in joints.actions.values() if kind not in ACTIONS]
+    for key, kind, known in (*actions, *contract.unknown_parts()):
+        raise UsageError(
+            f"The run's {key} is {kind}, which is not known here. If it does what the standard one does, say so "
+            f"with eval.task.{key}={known}. Otherwise, score the run in its own simulator."
+        )
+    for kind in contract.motor_params:
+        is_used = kind in joints.motors.values() and registered("motor", kind)
+        require(is_used, "motor_params", f"for {kind}", "a map from the registered motors that it uses")
+
+
+def _check_joints(contract: Contract, joints: Joints) -> None:
     for key in PER_JOINT:
         for name, value in joints.named(key).items():
             is_number = math.isfinite(value) or (key in _UNBOUNDED and not math.isnan(value))
@@ -48,6 +70,9 @@ def check_contract(contract: Contract, joints: Joints) -> None:
             require(key in _UNBOUNDED or abs(value) <= _MOST_GAIN, f"{key} of {name}", value, f"{_MOST_GAIN:g} or less")
     delay = (joints.values("delay_ms", 0) + joints.values("delay_spread_ms", 0)).max()
     require(delay <= MOST_DELAY_MS, "delay_ms, with its spread,", delay, f"{MOST_DELAY_MS:g} or less")
+
+
+def _check_time(contract: Contract) -> None:
     for key in ("control_period", "physics_step", "episode_seconds", "friction"):
         require(1e-4 <= getattr(contract, key) <= 1e5, key, getattr(contract, key), "a number from 0.0001 to 100000")
     require(
@@ -62,33 +87,20 @@ def check_contract(contract: Contract, joints: Joints) -> None:
         contract.episode_seconds,
         f"{_MOST_PHYSICS_STEPS * contract.timestep:g} or less: the limit is {_MOST_PHYSICS_STEPS:,} physics steps",
     )
-    for key in ("action_clip", "observation_clip"):
-        require(getattr(contract, key) is None or getattr(contract, key) > 0, key, getattr(contract, key), "above 0")
+
+
+def _check_world(contract: Contract) -> None:
     height = contract.terrain_height
     require(height is None or 0 <= height <= 2, "terrain_height", height, "from 0 to 2 metres")
     require(height is None or contract.terrain != "saved", "terrain_height", height, "null, since terrain is saved")
     tree = as_tree(contract)
-    for key, value in flatten({group: tree[group] for group in ("commands", "reset", "gravity", "rewards")}).items():
-        require(value is None or isinstance(value, str) or np.isfinite(value).all(), key, value, "finite numbers")
-        require(np.size(value) != 2 or value[0] <= value[1], key, value, "[lowest, highest]")
-    require(
-        contract.commands.seconds[0] >= contract.control_period,
-        "commands.seconds",
-        tree["commands"]["seconds"],
-        "a control period or more",
-    )
-    require(
-        contract.episode_seconds / contract.commands.seconds[0] <= _MOST_COMMANDS,
-        "commands.seconds",
-        tree["commands"]["seconds"],
-        f"times that give an episode at most the limit of {_MOST_COMMANDS:,} commands",
-    )
+    require_ranges({group: tree[group] for group in ("reset", "gravity", "rewards")})
+    if contract.fixed_base:
+        require(contract.terrain == "flat" and height is None, "terrain", "uneven", "flat, since the base is fixed")
+        is_moved = np.any([*contract.reset.pose.values(), *contract.reset.velocity.values()])
+        require(not is_moved, "reset.pose or reset.velocity", "given", "{}, since the base is fixed")
     factor = contract.reset.joint_limit_factor
     require(0 < factor <= 1, "reset.joint_limit_factor", factor, "a share above 0, and 1 at most")
-    for name, noise in contract.observation_noise.items():
-        is_observed = any(term.name == name for term in contract.observations)
-        require(is_observed, "observation_noise", f"for {name}", "a map from the names of its observations")
-        require(0 <= noise < math.inf, f"observations.{name}.noise", noise, "a finite number, 0 or more")
     for key, (low, high) in contract.training_scales.items():
         require(0 < low <= high < math.inf, f"training_scales.{key}", [low, high], "[lowest, highest], above 0")
     for patch in contract.saved_terrain:
@@ -100,6 +112,16 @@ def check_contract(contract: Contract, joints: Joints) -> None:
             require(is_wide, f"width of {place}", patch.width, f"the limit of {_LEAST_PATCH_WIDTH} m, or more")
             require(np.abs(patch.heights).max() <= most, f"height of {place}", patch.heights, f"{most:g} m or less")
     require(any(contract.reset.rotation), "reset.rotation", tree["reset"]["rotation"], "a quaternion, wxyz")
+
+
+def _check_terms(contract: Contract) -> None:
+    for key in ("action_clip", "observation_clip"):
+        clip = getattr(contract, key)
+        require(clip in (None, math.inf) or 0 < clip <= _MOST_NUMBER, key, clip, "a number above 0, or null")
+    for name, noise in contract.observation_noise.items():
+        is_observed = any(term.name == name for term in contract.observations)
+        require(is_observed, "observation_noise", f"for {name}", "a map from the names of its observations")
+        require(0 <= noise < math.inf, f"observations.{name}.noise", noise, "a finite number, 0 or more")
     require(contract.rewards, "rewards", "empty", "a map of terms to weights")
     require(contract.observations, "observations", "empty", "a list of terms")
     for key in ("observations", "terminations"):

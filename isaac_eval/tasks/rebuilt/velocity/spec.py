@@ -6,7 +6,8 @@ import math
 
 from isaac_eval.task_spec import Control, Marker, Metric, TaskSpec
 from isaac_eval.tasks.rebuilt.contract import Contract
-from isaac_eval.tasks.rebuilt.rewards import TRACKING_WIDTH
+
+TRACKING_WIDTH = 0.25  # (m/s)^2, and (rad/s)^2
 
 METRICS = (
     Metric("tracking", "tracking", "", "higher", 0.0, 1.0),
@@ -23,7 +24,6 @@ METRICS = (
         large_error=math.sqrt(TRACKING_WIDTH),
     ),
     Metric("cost_of_transport", "cost of transport", "", "lower", 0.0, is_headline=True),
-    Metric("torque_saturation", "torque saturation", "", "lower", 0.0, 1.0),
 )
 
 

@@ -9,16 +9,17 @@ import mujoco
 import numpy as np
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt.checks import check_contract
 from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract
-from isaac_eval.tasks.rebuilt.doubts import doubts
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.masses import set_masses
-from isaac_eval.tasks.rebuilt.motors import Motors
-from isaac_eval.tasks.rebuilt.sensors import GROUND, Sensors, add_sensors
-from isaac_eval.tasks.rebuilt.stability import keep_stable
-from isaac_eval.tasks.rebuilt.stance import Stance, stance_of
-from isaac_eval.tasks.rebuilt.terrain import Terrain, make_terrain
+from isaac_eval.tasks.rebuilt.model.action_terms import ActionTerm, action_terms
+from isaac_eval.tasks.rebuilt.model.checks import check_contract
+from isaac_eval.tasks.rebuilt.model.doubts import doubts
+from isaac_eval.tasks.rebuilt.model.masses import set_masses
+from isaac_eval.tasks.rebuilt.model.motors import Motors
+from isaac_eval.tasks.rebuilt.model.sensors import GROUND, Sensors, add_sensors
+from isaac_eval.tasks.rebuilt.model.stability import keep_stable
+from isaac_eval.tasks.rebuilt.model.stance import Stance, stance_of
+from isaac_eval.tasks.rebuilt.model.terrain import Terrain, make_terrain
 from isaac_eval.tasks.robots.proportions import check_upright
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE
@@ -36,6 +37,7 @@ class RobotModel(NamedTuple):
     contract: Contract
     robot: Robot
     joints: Joints
+    actions: list[ActionTerm]
     motors: Motors
     model: mujoco.MjModel
     terrain: Terrain | None
@@ -55,23 +57,20 @@ def build_model(contract: Contract, robot: Robot) -> RobotModel:
     """Raises UsageError for all that is wrong with the contract on this robot, but for its terms."""
     joints = Joints(contract, robot)
     check_contract(contract, joints)
-    check_upright(robot.model, joints.named("default_pose"), contract.reset.rotation, robot.path.name)
-    motors, terrain, spec = Motors(joints, robot), make_terrain(contract), robot.source.spec.copy()
-    spec.option.timestep, spec.option.gravity = contract.timestep, contract.gravity
-    # Euler takes an actuator's damping as it stood before the step, like a PD controller that runs outside the physics.
-    integrators = mujoco.mjtIntegrator
-    spec.option.integrator = integrators.mjINT_IMPLICITFAST if motors.is_implicit else integrators.mjINT_EULER
-    _keep_full_solver(spec.option)
-    # A pyramid gives way at 0.7 of the friction between its edges, and under a round cone a foot creeps unless stiff.
-    spec.option.cone = getattr(mujoco.mjtCone, f"mjCONE_{contract.friction_cone.upper()}")
-    spec.option.impratio = 10 if contract.friction_cone == "elliptic" else 1
+    actions = action_terms(joints)
+    motors, terrain, spec = Motors(joints, robot, actions), make_terrain(contract), robot.source.spec.copy()
+    if contract.fixed_base:
+        _fix_base(spec, contract)
+    else:
+        check_upright(robot.model, joints.named("default_pose"), contract.reset.rotation, robot.path.name)
+    _set_options(spec.option, contract, motors)
     set_masses(spec, contract, robot)
     rigid = _set_joints(spec, joints, robot)
     motors.add_to(spec)
     _set_contacts(spec, contract)
     _add_ground(spec, contract.friction, terrain)
     stance = stance_of(contract, robot, joints)
-    sensors = add_sensors(spec, contract, motors, robot, stance.feet)
+    sensors = add_sensors(spec, contract, motors, robot, stance.feet if contract.feels_feet else ())
     model, data = _compiled(spec, joints, robot, rigid, terrain)
     if _exclude_overlaps(spec, model, data):
         model, data = _compiled(spec, joints, robot, rigid, terrain)
@@ -79,15 +78,44 @@ def build_model(contract: Contract, robot: Robot) -> RobotModel:
     notes += [*motors.notes(), *doubts(contract, robot, joints)]
     height = contract.reset.height
     if height is None:
-        height = height_above_lowest_point(model, data) + _CLEARANCE
-    pose = data.qpos.copy()
-    return RobotModel(contract, robot, joints, motors, model, terrain, height, pose, armature, stance, sensors, notes)
+        height = 0.0 if contract.fixed_base else height_above_lowest_point(model, data) + _CLEARANCE
+    return RobotModel(
+        contract,
+        robot,
+        joints,
+        actions,
+        motors,
+        model,
+        terrain,
+        height,
+        data.qpos.copy(),
+        armature,
+        stance,
+        sensors,
+        notes,
+    )
 
 
-def _keep_full_solver(option: mujoco.MjOption) -> None:
-    """Undoes the savings of a model made for MJX, which rely on actuators and a time step that have been replaced."""
+def _fix_base(spec: mujoco.MjSpec, contract: Contract) -> None:
+    base = spec.worldbody.first_body()
+    spec.delete(base.first_joint())
+    base.pos, base.quat = (0, 0, contract.reset.height or 0), contract.reset.rotation
+    base.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    for child in base.bodies:  # MuJoCo keeps a body from colliding with its parent only if that can move
+        spec.add_exclude(bodyname1=base.name, bodyname2=child.name)
+
+
+def _set_options(option: mujoco.MjOption, contract: Contract, motors: Motors) -> None:
+    option.timestep, option.gravity = contract.timestep, contract.gravity
+    # Euler takes an actuator's damping as it stood before the step, like a PD controller that runs outside the physics.
+    integrators = mujoco.mjtIntegrator
+    option.integrator = integrators.mjINT_IMPLICITFAST if motors.is_implicit else integrators.mjINT_EULER
+    # A model made for MJX cuts these short, and relies on actuators and a time step that have been replaced.
     option.iterations, option.ls_iterations = max(option.iterations, 50), max(option.ls_iterations, 20)
     option.disableflags = option.noslip_iterations = 0
+    # A pyramid gives way at 0.7 of the friction between its edges, and under a round cone a foot creeps unless stiff.
+    option.cone = getattr(mujoco.mjtCone, f"mjCONE_{contract.friction_cone.upper()}")
+    option.impratio = 10 if contract.friction_cone == "elliptic" else 1
 
 
 def _set_joints(spec: mujoco.MjSpec, joints: Joints, robot: Robot) -> list[str]:
@@ -152,7 +180,7 @@ def _half_width(terrain: Terrain) -> int:
 def _compiled(
     spec: mujoco.MjSpec, joints: Joints, robot: Robot, rigid: list[str], terrain: Terrain | None
 ) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    """The model, and its data with the robot in its default pose, high above the ground."""
+    """The model, and its data with the robot in its default pose, and high above the ground unless it is fixed."""
     try:
         model = spec.compile()
     except ValueError as error:
@@ -171,7 +199,8 @@ def _compiled(
         model.hfield_data[:] = terrain.ground.window(indices, indices).ravel() / model.hfield_size[0, 2]
     data = mujoco.MjData(model)
     mujoco.mj_setConst(model, data)
-    data.qpos[:7] = 0, 0, 100, 1, 0, 0, 0
+    if model.body_weldid[1]:
+        data.qpos[:7] = 0, 0, 100, 1, 0, 0, 0
     angles = {**dict.fromkeys(joints.names, 0.0), **pose}
     for name in angles.keys() - rigid:
         data.joint(name).qpos = angles[name]
@@ -195,6 +224,7 @@ def _exclude_overlaps(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.M
     MuJoCo collides a mesh by its convex hull, so parts that only nest in each other would be forced apart.
     """
     pairs = sorted({tuple(sorted(model.geom_bodyid[geoms])) for geoms in data.contact.geom})
+    pairs = [pair for pair in pairs if pair[0] > 0]  # a fixed robot may touch the ground
     for first, second in pairs:
         spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
     return bool(pairs)

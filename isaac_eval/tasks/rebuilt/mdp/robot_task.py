@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-from typing import Hashable, Sequence
+from typing import Callable, Hashable, Sequence, TypeVar, cast
 
 import numpy as np
 import torch
+from mujoco import MjModel
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from isaac_eval.tasks.base import Task
-from isaac_eval.tasks.rebuilt.model import RobotModel
+from isaac_eval.tasks.rebuilt.model.build import RobotModel
+
+EARTH_GRAVITY = 9.81  # m/s^2
+
+Kept = TypeVar("Kept")
 
 
 class RobotTask(Task):
-    """Its settings hold the `robot_model`, and whether it `is_training`."""
+    """The robot's side of a rebuilt task. Its settings hold the `robot_model`, and whether it `is_training`."""
+
+    command: Tensor  # (num_envs, n), which the subclass makes
 
     def setup(self) -> None:
         self.built: RobotModel = self.settings["robot_model"]
         joints = self.built.joints
-        self.constants: dict[Hashable, object] = {}
+        self._constants: dict[Hashable, object] = {}
         self.actions = self.qpos.new_zeros(len(self.qpos), len(joints.driven))
         self.default_pose = self.tensor(joints.values("default_pose", 0))
         self.position_columns = self.indices([self.model.joint(name).qposadr[0] for name in joints.names])
         self.velocity_columns = self.indices([self.model.joint(name).dofadr[0] for name in joints.names])
         self.joint_torque = self._state.sensordata[:, : len(joints.names)]
-        self.command = self.episode_state(3)
-        self.mass = self.qpos.new_zeros(len(self.qpos))  # kg, which a scenario may change
+        self.motor_forces = self._state.sensordata[:, : self.built.motors.sensor_count]
+        self.base_pose, self.base_velocity = self.qpos[:, :7], self.qvel[:, :6]  # as a free joint has them
+        if self.built.contract.fixed_base:
+            self.base_pose = self.tensor([*self.model.body_pos[1], *self.model.body_quat[1]]).repeat(len(self.qpos), 1)
+            self.base_velocity = self.qvel.new_zeros(len(self.qpos), 6)
+        self.weight = self.qpos.new_zeros(len(self.qpos))  # newtons on Earth, which a scenario may change
         self._contacts = self.sensors(self.built.sensors.contacts).unflatten(1, (len(self.built.sensors.contacts), 3))
         self._earlier_contacts = self.episode_state(self.built.substeps - 1, *self._contacts.shape[1:])
         self.watches_substeps = False  # whether a term has asked for contacts before the last physics step
@@ -35,7 +47,23 @@ class RobotTask(Task):
             self._heights = self.tensor(self._ground.window(indices, indices))[None, None]
             self._moved_back = self.episode_state(2)  # by whole tiles, since the physics has only one
 
+    def use_model(self, model: MjModel, envs: slice) -> None:
+        """Tells the task that these envs now go by this scaled copy of its model."""
+        self.weight[envs] = float(model.body_mass.sum()) * EARTH_GRAVITY
+
+    def keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """What `make` returned when it was first called under this key, as the task was built."""
+        if key not in self._constants:
+            self._constants[key] = make()
+        return cast(Kept, self._constants[key])
+
+    def constant(self, values: ArrayLike) -> Tensor:
+        """These values as float32 on the simulator's device, made only once."""
+        array = np.asarray(values, float)
+        return self.keep((array.shape, array.tobytes()), lambda: self.tensor(array))
+
     def indices(self, values: Sequence[int]) -> Tensor:
+        """These whole numbers on the simulator's device."""
         return torch.tensor([int(value) for value in values], device=self.qpos.device)
 
     def sensors(self, names: Sequence[str]) -> Tensor:
@@ -57,6 +85,7 @@ class RobotTask(Task):
             self._earlier_contacts[:, index - 1] = self._contacts
 
     def ground_height(self, points: Tensor) -> Tensor:
+        """(num_envs, n, 2) places in the world to (num_envs, n) heights."""
         if not self._ground:
             return torch.zeros_like(points[..., 0])
         within = points % self._ground.period * (2 / self._ground.period) - 1

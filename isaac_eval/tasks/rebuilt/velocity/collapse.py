@@ -8,10 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.robot_task import RobotTask
-
-COLLAPSE = "collapse"  # its name among the terminations
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.mdp.robot_task import EARTH_GRAVITY, RobotTask
 
 # Heights are shares of the trunk's height in the default pose, and loads are shares of the robot's weight on its feet.
 _LOW, _LOW_LOAD = 0.75, 0.5  # below this height, a robot with less load kneels or lies. With more, it crouches.
@@ -29,14 +27,14 @@ _AROUND = [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]  # in trunk heights
 class Collapse:
     """Holds once the robot has been down for a while.
 
-    It is down if its feet do not carry it while it is low or upside down, or if its trunk lies on the ground.
+    It is down if its feet do not carry it while it is low or upside down, or if its legs are folded flat.
     """
 
     def __init__(self, task: RobotTask) -> None:
         self._task, self._stance = task, task.built.stance
         contract, step_time = task.built.contract, task.step_time
         self._foot_forces = task.sensors(task.built.sensors.feet)[:, 2::3]
-        self._gravity = float(np.linalg.norm(contract.gravity))
+        self._gravity = float(np.linalg.norm(contract.gravity)) / EARTH_GRAVITY
         self._smoothing = 1 - math.exp(-step_time / _LOAD_SECONDS)
         self._centre, self._up = task.tensor(self._stance.trunk_centre), task.tensor(self._stance.up)
         self._around = task.tensor(np.multiply(_AROUND, self._stance.trunk_height))
@@ -50,7 +48,7 @@ class Collapse:
         height, above_lowest = self._heights(robot)
         uprightness, full = robot.rotation[:, 2] @ self._up, self._stance.trunk_height
         self._load += (self._foot_forces.abs().sum(1) - self._load) * self._smoothing
-        load, is_low = self._load / (self._task.mass * self._gravity), height < _LOW * full
+        load, is_low = self._load / (self._task.weight * self._gravity), height < _LOW * full
         is_down = (load < _LOW_LOAD) & (is_low | (uprightness < 0.0))
         is_down |= (load < _VERY_LOW_LOAD) & (above_lowest < _VERY_LOW * full)
         is_down |= above_lowest < _FLAT * full

@@ -14,7 +14,7 @@ from isaac_eval.scene.transforms import from_wxyz
 from isaac_eval.tasks.rebuilt.registry import Term
 
 if TYPE_CHECKING:
-    from isaac_eval.tasks.rebuilt.robot_state import RobotState
+    from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 
 MOST_SCAN_POINTS = 50_000  # Isaac Lab's has 187
 

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.base import Task
 from isaac_eval.tasks.rebuilt.contract import Contract, Observation, Termination
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
+from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.mdp.terms import OBSERVATIONS
 from isaac_eval.tasks.rebuilt.registry import Kind, Term, find_term
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.terms import OBSERVATIONS
 
 MOST_OBSERVED = 250_000  # numbers kept for each env
-_AXES = {"command": ("x", "y", "yaw"), "gait_phase": ("sin", "cos")}
+_AXES: dict[str, Sequence[str]] = {"gait_phase": ("sin", "cos")}
 _AXES.update(dict.fromkeys(("base_lin_vel", "base_ang_vel", "projected_gravity"), ("x", "y", "z")))
 
 
@@ -39,10 +39,14 @@ def first_value(kind: Kind, term: Observation | Termination, function: Term, rob
     return value
 
 
-class Observer:
-    """A frame is all terms at one step. An episode's first frame fills its history, as in Isaac Lab."""
+class ObservationManager:
+    """Computes a task's observation terms, and keeps their history.
 
-    def __init__(self, task: Task, contract: Contract, robot: RobotState, driven: Sequence[str]) -> None:
+    A frame is all terms at one step. An episode's first frame fills its history, as in Isaac Lab.
+    """
+
+    def __init__(self, task: RobotTask, robot: RobotState, command_names: Sequence[str]) -> None:
+        contract, joints = task.built.contract, task.built.joints
         self._terms = terms = contract.observations
         self._functions = [find_term("observation", term.name, term.term, term.params, OBSERVATIONS) for term in terms]
         self.sizes = [first_value("observation", *each, robot).shape[1] for each in zip(terms, self._functions)]
@@ -69,8 +73,11 @@ class Observer:
         starts = np.cumsum([0, *self.sizes])
         columns = [(terms[term].delay + age) * starts[-1] + starts[term] + part for term, age, part in entries]
         self._columns = torch.tensor(columns, device=task.qpos.device)
-        labels = [self._labels(term, size, robot, driven) for term, size in zip(terms, self.sizes)]
-        self.names = [labels[term][part] + f" {age} steps ago" * bool(age) for term, age, part in entries]
+        axes = {**_AXES, "command": command_names, "last_action": [joints.names[index] for index in joints.driven]}
+        labels = [self._labels(term, size, robot, axes.get(term.term, ())) for term, size in zip(terms, self.sizes)]
+        self.names = [
+            f"{labels[term][part]} {age} steps ago" if age else labels[term][part] for term, age, part in entries
+        ]
         self.entries = entries
 
     def _spread(self, values: Sequence[float | list[float]]) -> np.ndarray:
@@ -88,8 +95,7 @@ class Observer:
         return sorted(entries, key=lambda entry: sign * entry[1]) if contract.history_order == "time" else entries
 
     @staticmethod
-    def _labels(term: Observation, size: int, robot: RobotState, driven: Sequence[str]) -> list[str]:
-        parts = driven if term.term == "last_action" else _AXES.get(term.term, ())
+    def _labels(term: Observation, size: int, robot: RobotState, parts: Sequence[str]) -> list[str]:
         if term.term.startswith("joint_") and term.term in OBSERVATIONS:
             parts = robot.joint_names_matching(term.params.get("joints"))  # type: ignore[arg-type]
         return [f"{term.name} {part}" for part in parts or range(size)]
@@ -101,13 +107,16 @@ class Observer:
         return ((frame.clamp(*self._bounds) if self._bounds else frame) * self._scale).unsqueeze(1)
 
     def start(self, envs: Tensor, robot: RobotState) -> None:
+        """Fills the history of these envs with their first frame."""
         torch.where(envs.view(-1, 1, 1), self._frame(robot), self._frames, out=self._frames)
 
     def advance(self, robot: RobotState) -> None:
+        """Adds this step's frame to the history."""
         frame = self._frame(robot)
         self._frames.copy_(torch.cat((frame, self._frames[:, :-1]), 1) if self._frames.shape[1] > 1 else frame)
 
     def observation(self) -> Tensor:
+        """(num_envs, names): what the policy gets, before `observation_clip`."""
         return (
             self._frames[:, 0] if self._frames.shape[1] == 1 else self._frames.flatten(1).index_select(1, self._columns)
         )

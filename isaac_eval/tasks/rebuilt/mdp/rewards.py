@@ -1,4 +1,4 @@
-"""The terms that a contract's `rewards` weigh. Each is paid for every second."""
+"""The terms that any contract's `rewards` may weigh, besides its command's own. Each is paid for every second."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ from typing import Callable, NamedTuple
 
 from torch import Tensor
 
-from isaac_eval.tasks.rebuilt.robot_state import RobotState
-
-TRACKING_WIDTH = 0.25  # (m/s)^2, and (rad/s)^2
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 
 
 class Transition(NamedTuple):
+    """The robot after a step, and the action of the step before."""
+
     robot: RobotState
-    tracking: Tensor  # exp(-error^2 / width), against the command that the action was chosen for
-    yaw_tracking: Tensor
-    errors: Tensor  # (num_envs, 2): m/s and rad/s
     previous_action: Tensor
 
 
@@ -24,11 +21,7 @@ def _squares(values: Tensor) -> Tensor:
 
 
 REWARDS: dict[str, Callable[[Transition], Tensor]] = {
-    "tracking": lambda step: step.tracking,
-    "yaw_tracking": lambda step: step.yaw_tracking,
-    "velocity_error": lambda step: step.errors[:, 0],
-    "yaw_rate_error": lambda step: step.errors[:, 1],
-    "alive": lambda step: step.tracking.new_ones(len(step.tracking)),
+    "alive": lambda step: step.previous_action.new_ones(len(step.previous_action)),
     "torque": lambda step: _squares(step.robot.joint_torque),
     "vertical_speed": lambda step: _squares(step.robot.linear_velocity[:, 2:]),
     "rocking": lambda step: _squares(step.robot.angular_velocity[:, :2]),

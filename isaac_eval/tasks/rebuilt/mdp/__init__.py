@@ -1,0 +1,1 @@
+"""What runs in each step of a rebuilt task, as batched torch: actions, motors, commands, observations and ends."""

@@ -1,0 +1,1 @@
+"""From a contract and a robot to a MuJoCo model. It runs once, on the host, and needs no torch."""

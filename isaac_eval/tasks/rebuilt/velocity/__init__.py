@@ -1,0 +1,1 @@
+"""The velocity family: a legged robot follows commands to move and to turn."""
