@@ -3,52 +3,46 @@ defaults:
   - task: Ant
   - train: ${task}PPO
 
-# Training
-experiment: ''  # trains into runs/<experiment>; empty makes runs/<task>_<day-hour-minute-second>
-num_envs: ''  # empty suits the device
-max_iterations: ''
-seed: 42  # -1 draws one
-torch_deterministic: False
-multi_gpu: False
-eval_worker: False  # score every checkpoint beside training
+# The comment on a flag is its text in --help and in docs/settings.md.
+eval_worker: False  # Scores every checkpoint beside training, and shows it.
+evaluation: False  # Makes play go on following the run, until Ctrl-C.
+headless: False  # Serves no viewer.
+experiment: ''  # Trains into runs/<experiment>. Empty makes runs/<task>_<day-hour-minute-second>.
+num_envs: ''  # Envs to train on. Empty suits the device. To play, it is eval.num_envs.
+max_iterations: ''  # Epochs to train for. Empty is the task's own number.
+seed: 42  # Of training, where -1 draws one. To play, it is eval.seed.
+torch_deterministic: False  # Makes torch use deterministic algorithms.
+multi_gpu: False  # Under torchrun, gives each rank a card.
+sim_device: ''  # cpu or cuda:N. Empty is CUDA where there is one. To play, it is eval.device.
+rl_device: ''  # The same, for the network.
+pipeline: gpu  # cpu moves the simulator to the CPU, unless sim_device is given.
+test: False  # Makes train play.
+capture_video_freq: ''  # The same as video.every_steps.
+capture_video_len: ''  # The same as video.steps.
+graphics_device_id: 0  # Accepted from IsaacGymEnvs' commands, and without effect.
+force_render: False  # Accepted likewise.
+wandb_activate: False  # Sends scores and videos to Weights & Biases.
+wandb_project: isaac-eval  # Its project.
+wandb_name: ''  # Its run's name. Empty takes the run folder's.
+wandb_group: ''  # Its group.
+wandb_entity: ''  # Its entity.
+wandb_tags: []  # Its tags.
+wandb_logcode_dir: ''  # A folder of code to upload with the run.
 
-# Devices: cpu or cuda:N. Empty is CUDA where there is one.
-sim_device: ''
-rl_device: ''
-pipeline: gpu  # cpu also moves the simulator to the CPU, unless sim_device is given
-graphics_device_id: 0  # accepted from IsaacGymEnvs' commands; the window opens on sim_device
-
-# Playing
-checkpoint: ''  # train.py resumes from it; player.py scores it
-test: False  # makes train.py play
-sigma: ''  # replaces a fixed log sigma
-dir_to_monitor: ''  # a run folder or its nn/
-evaluation: False  # go on following the folder
-run_config: ''  # empty finds it beside the checkpoints
-robot: ''  # a URDF, an MJCF, or a name in MuJoCo Menagerie: the task is then rebuilt on it in MuJoCo
-task_file: ''  # describes that task, where run_config names the trainer's config
-trainer: auto  # goes by what is in the run
-activation: ''  # of a network whose run saved no config
-trust_code: False  # lets a TorchScript file run
+# isaac_eval/settings.py explains these. They stand here so that a task's YAML can refer to them, and a run saves them.
+checkpoint: ''
+dir_to_monitor: ''
+run_config: ''
+robot: ''
+task_file: ''
+trainer: auto
+activation: ''
+trust_code: False
 simulator: auto
-imports: []  # modules that register your tasks, envs and networks
-
-# Outputs
-headless: False  # True serves no viewer
+imports: []
+sigma: ''
 capture_video: False
-capture_video_freq: ''  # training steps between videos; empty goes by video.minutes
-capture_video_len: ''  # control steps in a video; empty goes by video.seconds
-force_render: False  # accepted from IsaacGymEnvs' commands, and has no effect
 usd: False
-wandb_activate: False
-wandb_project: isaac-eval
-wandb_name: ''  # empty takes the run folder's
-wandb_group: ''
-wandb_entity: ''
-wandb_tags: []
-wandb_logcode_dir: ''
-
-# Filled from the command line; isaac_eval/settings.py has their defaults.
 eval: {}
 viewer: {}
 video: {}

@@ -1,4 +1,4 @@
-"""The source of the last release, for benchmarks that compare with it."""
+"""The source of a release, for the tests and benchmarks that compare with it."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-COMMIT = "ee5f7c8c9df235e7aed563040cb9230885199f9e"
+FIRST = "ee5f7c8c9df235e7aed563040cb9230885199f9e"  # which fixed format version 1
+LAST = "df9830c9007b34d53e3990ba049e47e618aef80d"
 _REPO = Path(__file__).resolve().parents[1]
 
 
-def checkout() -> Path:
-    """Made once, from the repository's history."""
-    folder = _REPO / ".venv" / "releases" / COMMIT[:7]
+def checkout(commit: str = FIRST) -> Path:
+    """A folder with that commit's files. It is made once, from the repository's history."""
+    folder = _REPO / ".venv" / "releases" / commit[:7]
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.run(["git", "archive", COMMIT], cwd=_REPO, check=True, stdout=subprocess.PIPE).stdout
+        archive = subprocess.run(["git", "archive", commit], cwd=_REPO, check=True, stdout=subprocess.PIPE).stdout
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         subprocess.run(["tar", "-x"], cwd=draft, input=archive, check=True)
         draft.rename(folder)

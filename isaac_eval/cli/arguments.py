@@ -11,6 +11,7 @@ from typing import Sequence
 
 import yaml
 
+from isaac_eval.cli.usage import COMMANDS, SHARED
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.run.words import for_hydra
 from isaac_eval.settings import SCHEMA, Limits
@@ -29,20 +30,13 @@ GROUPS = {
     "viewer": "headless=True turns it off.",
     "video": "capture_video=True turns it on.",
 }
-SHARED = (
-    *("checkpoint", "dir_to_monitor", "settings", "eval"),
-    *(key for key, each in SCHEMA.items() if "." not in key and each.meaning and each.role in ("task", "user")),
-)
+_SHARED = ("eval", *(entry.key for entry in SHARED))
 # The settings of the commands that compose no config, besides those. Those of train and play are Hydra's to check.
 _OWN = {
-    "view": ("viewer", "sigma"),
-    "report": ("out",),
-    "export": ("out",),
-    "margins": ("axes",),
-    "diagnose": (),
-    "check": ("min", "max", "baseline", "tolerance"),
+    name: [entry.key.partition(".")[0] for entry in each.own] for name, each in COMMANDS.items() if not each.composes
 }
-_SETTINGS = {command: (*SHARED, *own) for command, own in _OWN.items()}
+_OWN["view"] += ["viewer", "sigma"]
+_SETTINGS = {command: (*_SHARED, *own) for command, own in _OWN.items()}
 _HYDRA_GROUPS = ("task", "train", "hydra", "pbt")
 _ISAACGYMENVS_FLAGS = ("physics_engine", "num_threads", "solver_type", "num_subscenes")
 # Hydra's +key, ~key, group/subgroup=choice and group@package=choice.

@@ -137,10 +137,3 @@ def settings_from(config: Tree, arguments: Arguments) -> Tree:
     settings = {name: each[name] for each in (arguments.verbatim, config) for name in names if name in each}
     pace = {"every_steps": config["capture_video_freq"], "steps": config["capture_video_len"]}
     return {**settings, "video": {**pace, **settings["video"]}}
-
-
-def list_settings() -> str:
-    flags = (CONFIG_FOLDER / "config.yaml").read_text(encoding="utf-8").partition("\n\n")[2].partition("\n# Filled")[0]
-    listed = "\n".join(f"{key}: {'' if value is None else value}" for key, value in _our_defaults().items())
-    tasks = ", ".join([*task_names(), *sorted(choices_in([CONFIG_FOLDER], "legged")), "Gymnasium"])
-    return f"Tasks: {tasks}\n\n{flags}\n{listed}\n\ndocs/settings.md explains each."
