@@ -234,7 +234,8 @@ class Job:
     inline_config: str = ""  # a config given as data; as YAML, since JSON has neither tuples nor keys that are numbers
     training_device: str = ""  # where the trainer's simulator runs, if that is known
     unset: List[str] = field(default_factory=list)  # settings of the task that the user has put back to their default
-    recalled: Optional[List[str]] = None  # those that the run remembered; None until it has been asked
+    # Those that the run remembered; None until it has been asked.
+    recalled: Optional[List[str]] = field(default=None, compare=False)
     withheld: str = ""  # why it cannot be played as the run remembers, unless the user gives more
 
     robot: str = setting(

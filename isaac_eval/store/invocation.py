@@ -100,5 +100,7 @@ def _executable(path: Path) -> str:
 
 
 def shell_path(path: str | Path) -> str:
+    """A path that, as a word of a command, is taken for neither an option nor a setting."""
     short = short_path(path)
-    return os.path.join(os.curdir, short) if short[0] in "-~'\"" else short
+    is_ambiguous = short[0] in "-~'\"" or "=" in short.partition(os.sep)[0]
+    return os.path.join(os.curdir, short) if is_ambiguous else short

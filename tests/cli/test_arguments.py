@@ -76,10 +76,10 @@ def test_a_run_is_played_and_a_checkpoint_exported_and_reported_in_the_other_for
     [
         *[(command, word) for command in FORMS for word in ("lr=3e-4", "./seed=1", "sweep/lr=1", "sweep/to=come")],
         ("report", "seed=1"),
-        ("report", "eval.episodes=16"),
-        ("export", "eval.episodes=16"),
+        ("report", "./eval.episodes=16"),
+        ("export", "./eval.episodes=16"),
         ("view", "seed=1"),
-        ("view", "lr=not_there_yet"),
+        ("view", "./lr=not_there_yet"),
     ],
 )
 def test_a_path_may_hold_an_equals_sign(command, word):
@@ -91,6 +91,7 @@ def test_a_path_may_hold_an_equals_sign(command, word):
     [
         ("play", "eval.episodes=16", {"eval.episodes": 16}),  # though a folder has that name
         ("view", "eval.episodes=16", {"eval.episodes": 16}),
+        ("report", "eval.episodes=16", {"eval.episodes": 16}),
         ("report", "out=page.html", {"out": "page.html"}),
         ("export", "out=a/b,c.onnx", {"out": "a/b,c.onnx"}),
         ("export", "imports=a, b", {"imports": ["a", "b"]}),
