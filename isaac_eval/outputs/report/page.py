@@ -30,6 +30,7 @@ from isaac_eval.outputs.video.store import BEST, current_videos, shown_in
 from isaac_eval.store.failures import Failure, failure_file, how_it_ended, read_failure
 from isaac_eval.store.margins import in_words
 from isaac_eval.store.records import Measurement
+from isaac_eval.store.working import falls_in_words
 from isaac_eval.terminal import number, printable
 
 _VIDEO_BYTES = 40 * 2**20  # in one page
@@ -120,7 +121,7 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         in_a_line=in_a_line,
         listed=listed,
         simulator=title,
-        falls=lambda line: format(line["metrics"]["fall_rate"], ".0%"),
+        falls=lambda line: falls_in_words(line["metrics"]),
         percent="{:.0%}".format,
         change=lambda share: f"{_rounded(share, 2):+.0%}",
         precise=lambda value: f"{value + 0.0:.5g}",

@@ -166,6 +166,12 @@ class ScoredRun:
         metric = self.task_spec.metric(name) or Metric(name, name)
         return -math.inf if metric.low is None else metric.low, math.inf if metric.high is None else metric.high
 
+    @property
+    def differs(self) -> list[str]:
+        """The settings that differ from the run's own files, as KEY=VALUE. Version 0.1 stored only the task's."""
+        changed = flatten(self.winner["settings"]["task_overrides"], "eval.task.")
+        return self.best.get("differs", [f"{key}={value}" for key, value in changed.items()])
+
     @cached_property
     def margins(self) -> BestMargins:
         return self.reader.margins(self.best)

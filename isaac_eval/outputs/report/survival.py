@@ -29,7 +29,7 @@ def left_out(run: ScoredRun) -> list[str]:
     for other in others:
         if other["weights"] != run.best["weights"]:
             cause = f"are those of {other['checkpoint']}, which is not the best"
-        elif other["differs"] and other["differs"] != run.best.get("differs"):
+        elif other["differs"] and other["differs"] != run.differs:
             cause = f"were measured with {' '.join(other['differs'])}, which is not how the best was scored"
         else:
             cause = "were measured under other settings than the best's scores"

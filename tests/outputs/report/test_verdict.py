@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests import toys
-from tests.outputs.report.runs import QUICK, page_of, rows, scored, succeed, verdict_in
+from tests.outputs.report.runs import QUICK, page_of, rows, scored, succeed, verdict_in, words_in
 from tests.robots.runs import isaaclab_env, write_run
 from tests.support import answer_of, run_cli
 
@@ -73,6 +73,11 @@ def test_each_of_tied_runs_keeps_its_own_verdict(sweep):
     assert re.search("A tie.*Best, not checked: epoch 1 of high.*Do not ship epoch 1 of twin", verdict_in(sweep))
 
 
+def test_capped_episodes_are_not_shown_as_free_of_falls(tmp_path):
+    succeed("report", scored(tmp_path / "run", [0.5], "eval.max_steps=2"))
+    assert "falls 0% before the cap" in verdict_in(tmp_path / "run" / "eval")
+
+
 def store_margin(run, value, levels, **about):
     best = json.loads((run / "eval/best.json").read_text())
     margin = {"value": value, "unit": "ms", "interval": [value, value], "setting": "delay_ms"}
@@ -120,6 +125,21 @@ def robot_run(tmp_path_factory):
 def test_what_was_assumed_and_what_was_changed_is_in_the_report(robot_run):
     answer, console = answer_of("report", robot_run)
     assert "elu" in verdict_in(robot_run / "eval")
+    assert "eval.task.delay_ms=5" in verdict_in(robot_run / "eval")
     for sentence in answer["rankings"][0][0]["best"]["assumptions"]:
         for text in (verdict_in(robot_run / "eval"), console, rows(robot_run / "eval/report.csv")[0]["assumptions"]):
             assert sentence in text
+
+
+@pytest.mark.slow
+def test_margins_add_up_and_name_the_settings_beneath_them(tmp_path):
+    run, robot = write_run(tmp_path, isaaclab_env(1.0))
+    succeed("play", run, robot, *QUICK, "eval.task.delay_ms=5")
+    succeed("margins", run, "axes=[delay]", "eval.task.delay_ms=5")
+    succeed("margins", run, "axes=[motor]", "eval.task.delay_ms=5")
+    succeed("margins", run, "axes=[payload]", "eval.task.delay_ms=15")
+    succeed("report", run)
+    assert re.findall(r'aria-label="Survival against (\w+)"', page_of(run / "eval")) == ["delay", "motor"]
+    text = words_in(page_of(run / "eval"))
+    assert "Each comes on top of eval.task.delay_ms=5" in text
+    assert "The margins against payload were measured with eval.task.delay_ms=15" in text
