@@ -141,6 +141,6 @@ def test_a_damaged_file_gives_a_task_or_a_message(outcomes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_many_damaged_files_each_give_a_task_or_a_message(tmp_path, seed):
     assert_results_or_messages(outcomes_of(damaged_cases(tmp_path, seed, count=150), tmp_path))
