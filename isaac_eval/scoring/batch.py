@@ -9,38 +9,25 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import threading
-from typing import Callable, Iterator, NamedTuple, Protocol, Sequence
+from typing import Callable, NamedTuple, Sequence
 
 import torch
 
 from isaac_eval.envs.protocol import Batchable, ability
-from isaac_eval.scoring.gpu_timer import GpuTimer
 from isaac_eval.scoring.isolation import plain_torch
-from isaac_eval.scoring.rollout import Pause, Rollout, step_together
+from isaac_eval.scoring.rollout import Pause, Player, Rollout, step_together
+from isaac_eval.scoring.simulators import Simulators
 from isaac_eval.scoring.stepper import Slot, Stepper
-
-
-class Simulators(Protocol):
-    device: str
-    timer: GpuTimer | None
-    can_batch: bool  # if not, only one rollout can be under way
-
-    def width(self, threads: int) -> int:
-        """How many rollouts can play at once."""
-
-    def slots_for(self, rollout: Rollout, width: int) -> Iterator[Slot]:
-        """All that it could play in, taken or not. A simulator is built when its first slot is asked for."""
-
-    def begin(self, rollout: Rollout, slot: Slot) -> Iterator[bool]:
-        """Its `play_rounds`, waiting for the first step."""
 
 
 class _Place(NamedTuple):
     slot: Slot
-    player: Iterator[bool]
+    player: Player
 
 
 class Batch:
+    """Decides which rollouts have a slot, and steps their simulators."""
+
     def __init__(self, simulators: Simulators) -> None:
         self._simulators = simulators
         self._places: dict[Rollout, _Place] = {}
@@ -53,7 +40,7 @@ class Batch:
         Later ones that have begun keep their slots, as far as the first leave them any, and go on in a later call.
         `pause` and `must_return` are called on the caller's thread.
         """
-        with plain_torch(self._simulators.device):
+        with plain_torch(self._simulators.spec.device):
             players = self._players(rollouts, self._simulators.width(threads))
             on_threads = len(players) > 1 and not any(map(_steps_in_bulk, players))
             turn = threading.Lock() if on_threads else None
@@ -73,24 +60,24 @@ class Batch:
                 raise
 
     def clear(self) -> None:
-        """Rollouts that have begun start over."""
+        """Frees every slot. Rollouts that have begun will start over."""
         self._places = {}
 
-    def _players(self, rollouts: Sequence[Rollout], width: int) -> dict[Stepper, list[Iterator[bool]]]:
+    def _players(self, rollouts: Sequence[Rollout], width: int) -> dict[Stepper, list[Player]]:
         staying = rollouts if self._simulators.can_batch else rollouts[:1]
         self._places = {rollout: self._places[rollout] for rollout in staying if rollout in self._places}
         for rollout in rollouts[:width]:
             if rollout not in self._places:
                 self._place(rollout, rollouts, width)
         first = [self._places[rollout] for rollout in rollouts[:width] if rollout in self._places]
-        players: dict[Stepper, list[Iterator[bool]]] = {place.slot.stepper: [] for place in first}
+        players: dict[Stepper, list[Player]] = {place.slot.stepper: [] for place in first}
         for slot, player in self._places.values():
             if slot.stepper in players:  # its simulator moves, so it has to play along
                 players[slot.stepper].append(player)
         return players
 
     def _place(self, rollout: Rollout, by_priority: Sequence[Rollout], width: int) -> None:
-        """In a free slot, or else in that of the last rollout, if that comes after this one."""
+        """Seats it in a free slot, or else in that of the last rollout, if that comes after this one."""
         holders = {place.slot[:2]: holder for holder, place in self._places.items()}
         taken = []
         for slot in self._simulators.slots_for(rollout, width):
@@ -102,7 +89,7 @@ class Batch:
             if by_priority.index(last) < by_priority.index(rollout):
                 return
             slot = self._places.pop(last).slot
-        self._places[rollout] = _Place(slot, self._simulators.begin(rollout, slot))
+        self._places[rollout] = _Place(slot, self._simulators.seat(rollout, slot))
 
 
 def _steps_in_bulk(stepper: Stepper) -> bool:
@@ -111,7 +98,7 @@ def _steps_in_bulk(stepper: Stepper) -> bool:
 
 
 def _on_threads(
-    players: dict[Stepper, list[Iterator[bool]]], turn: threading.Lock, pause: Pause, must_return: Callable[[], bool]
+    players: dict[Stepper, list[Player]], turn: threading.Lock, pause: Pause, must_return: Callable[[], bool]
 ) -> None:
     """A thread holds `turn` except during physics. Else two would hand the GIL back and forth at each small operation,
     which costs 8% of the rate. It also makes all of them rest when the caller does.

@@ -14,7 +14,7 @@ from isaac_eval.store.checkpoint import Checkpoint, refusing_what_does_not_fit
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.replays import save_replays
-from isaac_eval.store.seen import SeenFiles, Signature, signature_of
+from isaac_eval.store.seen import SeenFiles
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,6 @@ class Copies:
         self._limits = limits
         self._identify = identify
         self._complained = False
-        self._unpacked: Signature | None = None
 
     def available(self, weights: Collection[str]) -> set[str]:
         return {*Kept.everywhere(self._run.out), *self._seen.locate(weights)}
@@ -82,13 +81,10 @@ class Copies:
         except OSError as error:
             self.complain(error)
 
-    def unpack_best(self) -> None:
-        """Put beside the best what its trainer's scripts look for there. Raises OSError."""
-        best = self._run.out.best_checkpoint
-        if (signature := signature_of(best)) != self._unpacked:
-            with contextlib.suppress(InvalidCheckpoint):
-                self._run.format.unpack(best, self._limits)
-            self._unpacked = signature
+    def unpack(self, path: Path) -> None:
+        """Puts beside this checkpoint what its trainer's scripts look for there. Raises OSError."""
+        with contextlib.suppress(InvalidCheckpoint):
+            self._run.format.unpack(path, self._limits)
 
     def complain(self, error: OSError) -> None:
         if not self._complained:

@@ -10,14 +10,12 @@ from __future__ import annotations
 import dataclasses
 import logging
 import os
-from typing import Callable, Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Callable, Collection, Iterator, Mapping
 
-from isaac_eval.scoring.best_keeper import BestKeeper
+from isaac_eval.scoring.best_keeper import BestKeeper, change_of_terms, refuse_foreign_best
 from isaac_eval.scoring.copies import Copies
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.rank_by import ConstantReward, RankBy
-from isaac_eval.scoring.recheck import Recheck
-from isaac_eval.scoring.takeover import change_of_terms, refuse_foreign_best, secure_best, update_old_folder
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.files import remove_drafts
@@ -34,6 +32,9 @@ from isaac_eval.store.seen import SeenFiles, Signature
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.trees import fingerprint
+
+if TYPE_CHECKING:
+    from isaac_eval.scoring.recheck import Recheck
 
 log = logging.getLogger(__name__)
 
@@ -76,24 +77,22 @@ class Ledger:
         self.race.margins = self.margins.by_weights
         if not run.only:
             self._same_run.check(results.furthest, results.ever_scored)
-        update_old_folder(out, results)
 
         found, self._earlier_scenarios = results.best, results.under(settings_id).scenarios
         change = change_of_terms(found, self.conditions, settings.rank_by, self._rule) if found else ""
         redefines = any(self._earlier_scenarios.get(name, own) != own for name, own in self.scenarios.items())
         # One file scored otherwise is no reason to give up the best, and the curves, of many.
         self.owns_folder = not (run.only and found and (change or redefines))
+        self._keeper = BestKeeper(out, self.kept, self.copies, results, self.owns_folder)
         is_lent = found and found["settings_id"] == settings_id and not self.owns_folder
         self._lent = self.kept.weights() if is_lent else None  # the copies, where they are those of another race
         self._found = None if change else found
         self._provenance = provenance or {}
         if run.only and self._found and "scored_with" in self._found:  # the command for the whole run stays
             self._provenance = {**self._provenance, "scored_with": self._found["scored_with"]}
-        self._keeper = BestKeeper(out, self.kept, self.copies, results, self.owns_folder)
         if self.owns_folder:
-            held = self.copies.weights_in(out.best_checkpoint)
-            secure_best(out, found, held, change, bool(found and NOMINAL not in self.missing(found["weights"])))
-            self._incumbents = {held} - {""} | ({found["weights"]} & Kept.everywhere(out).keys() if found else set())
+            is_measured = bool(found and NOMINAL not in self.missing(found["weights"]))
+            self._incumbents = self._keeper.take_over(change, is_measured)
             self._keeper.standing = self._found if self._found and not self._is_blocked() else None
         self._unscored = dict.fromkeys(filter(self.missing, [*sorted(self._incumbents), *Kept.everywhere(out)]))
         self._trim_to_available()
@@ -304,7 +303,7 @@ class Ledger:
 
     def _leader(self) -> Leader | None:
         leader = self.race.best()
-        while leader and not self.kept.holds_best(leader["weights"]) and not self.fetch(leader["weights"]):
+        while leader and not self._keeper.holds(leader["weights"]) and not self.fetch(leader["weights"]):
             leader = self.race.best()
         if not leader:
             return None

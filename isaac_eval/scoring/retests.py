@@ -42,14 +42,10 @@ class Retests:
         self._planned = {**wanted, **dict(list(self._planned.items())[:_REMEMBERED])}
 
     def _rounds(self, retest: Retest) -> list[Rollout]:
-        """Each is a rollout of its own, so that they can play side by side."""
-        weights, seed, size = self._fetch(retest.first["weights"]), self.seed(retest), self._num_envs
-        if not weights:
-            return []
-        return [
-            Rollout(weights, min(size, retest.episodes - played), seed + played, retest.first["scenario"])
-            for played in range(0, retest.episodes, size)
-        ]
+        weights, scenario = self._fetch(retest.first["weights"]), retest.first["scenario"]
+        return (
+            Rollout(weights, retest.episodes, self.seed(retest), scenario).by_round(self._num_envs) if weights else []
+        )
 
     def unfinished(self) -> list[Rollout]:
         """The most urgent first. One that is no longer expected is played on only if it has begun."""

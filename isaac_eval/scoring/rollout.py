@@ -1,4 +1,8 @@
-"""The loop that plays episodes. It is handed its parts, and knows no flag and no file."""
+"""The loop that plays episodes. It is handed its parts, and knows no flag and no file.
+
+`play_rounds` says what one rollout does, and yields whenever it needs a step. `step_together` makes that step, for all
+the rollouts that share a simulator. Every score, retest and trial is played by these two.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,8 @@ from isaac_eval.settings import NOMINAL
 
 # Called while the device is idle, with the GPU seconds that were used since the last call.
 Pause = Callable[[float], None]
+# A rollout that is under way. It gives True for as long as it needs another step.
+Player = Iterator[bool]
 
 
 class RolloutObserver(Protocol):
@@ -36,6 +42,13 @@ class Rollout:
     make_observers: Callable[[], Sequence[RolloutObserver]] = tuple
     has_begun: bool = False
     result: Episodes | None = None
+
+    def by_round(self, size: int) -> list[Rollout]:
+        """The same episodes as a rollout for each round of so many, so that the rounds can play side by side."""
+        return [
+            Rollout(self.weights, min(size, self.episodes - played), self.seed + played, self.scenario)
+            for played in range(0, self.episodes, size)
+        ]
 
 
 def play_round(
@@ -64,7 +77,7 @@ def play_round(
 def play_rounds(
     rollout: Rollout, slot: Slot, max_steps: int, of_first_round: Sequence[RolloutObserver] = ()
 ) -> Generator[bool, None, Episodes]:
-    """Exactly the episodes that it asks for."""
+    """Plays exactly the episodes that the rollout asks for, round by round."""
     observers, rounds = rollout.make_observers(), []
     rollout.has_begun = True
     for played in range(0, rollout.episodes, slot.size):
@@ -73,8 +86,19 @@ def play_rounds(
     return Episodes.joined(rounds)
 
 
-def step_together(stepper: Stepper, players: Sequence[Iterator[bool]], timer: GpuTimer | None, pause: Pause) -> bool:
-    """One step for the `play_rounds` of a simulator, each of which has asked for it. False if one has ended."""
+def begin(rollout: Rollout, rounds: Generator[bool, None, Episodes]) -> Player:
+    """Runs these rounds of the rollout up to their first step. At their end, the rollout gets its result."""
+
+    def play() -> Player:
+        rollout.result = yield from rounds
+
+    player = play()
+    next(player)
+    return player
+
+
+def step_together(stepper: Stepper, players: Sequence[Player], timer: GpuTimer | None, pause: Pause) -> bool:
+    """Steps a simulator once for all of its players. False if one of them has ended."""
     if timer:
         timer.time(stepper.step)
     else:

@@ -6,19 +6,65 @@ import time
 from typing import Iterator
 
 from isaac_eval.policy.policy import StagedWeights
+from isaac_eval.scoring.diagnosis import ObservationCheck
 from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.first_score import FirstScore
 from isaac_eval.scoring.ledger import Ledger
-from isaac_eval.scoring.rollout import Rollout
+from isaac_eval.scoring.recorder import Recorder
+from isaac_eval.scoring.rollout import Rollout, RolloutObserver
 from isaac_eval.settings import NOMINAL, EvalSettings
 from isaac_eval.store.recency import Age
+from isaac_eval.store.records import Identity
 from isaac_eval.store.watcher import Arrival, Watcher
 
+_YIELDING_SHARE = 0.1  # of eval.target_lag
 _HELD_BACK = 3  # checkpoints in memory besides those that play
 
 
+class FirstScore:
+    """A checkpoint's first score under one scenario, from its arrival until it is recorded.
+
+    `is_newest`: it is the nominal score of a checkpoint that was the newest when it arrived.
+    """
+
+    def __init__(
+        self,
+        arrival: Arrival[StagedWeights],
+        scenario: str,
+        is_newest: bool,
+        evaluator: Evaluator,
+        settings: EvalSettings,
+    ) -> None:
+        self.checkpoint = checkpoint = arrival.checkpoint
+        self.weights = arrival.verified.digest
+        self.written = arrival.signature.modified_ns / 1e9
+        self.identity: Identity = {
+            "checkpoint": checkpoint.name,
+            "weights": self.weights,
+            "epoch": checkpoint.epoch,
+            "frame": checkpoint.frame,
+            "written": self.written,
+        }
+        self.is_newest = is_newest
+        self.awaited_since = self.written  # or when the newest before it was written, if it went ahead of that
+        # A newer checkpoint may go ahead of it until then, since little is lost.
+        self.yields_until = time.monotonic() + _YIELDING_SHARE * settings.target_lag
+        self.recorder: Recorder | None = None
+        self.check: ObservationCheck | None = None
+        self.rollout = Rollout(arrival.verified, settings.episodes, settings.seed, scenario)
+        if scenario == NOMINAL:  # a scenario differs from training on purpose
+            self.rollout.make_observers = lambda: self._make_observers(evaluator)
+
+    def _make_observers(self, evaluator: Evaluator) -> list[RolloutObserver]:
+        self.recorder, self.check = evaluator.recorder(), ObservationCheck(self.checkpoint, evaluator.stepper())
+        return [self.recorder, self.check] if self.recorder else [self.check]
+
+    def release(self) -> None:
+        """Frees the file and the poses now. It and its rollout refer to each other, and would wait for a collection."""
+        self.rollout.make_observers = tuple
+
+
 class ScoreQueue:
-    """`width` is how many rollouts can play at once."""
+    """The first scores in the order in which they play. `width` is always how many rollouts can play at once."""
 
     def __init__(
         self,
@@ -60,7 +106,7 @@ class ScoreQueue:
         if spare <= 0 or len(self.unfinished()) < width:
             return spare > 0
         may_pass = not self.urgent or (time.monotonic() < self.urgent.yields_until and spare > 1)
-        return may_pass and self._evaluator.can_batch and self._newer_waiting() is not None
+        return may_pass and self._evaluator.simulators.can_batch and self._newer_waiting() is not None
 
     def add(self, arrival: Arrival[StagedWeights], width: int) -> None:
         """Each scenario in which it has no score."""

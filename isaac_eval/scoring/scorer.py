@@ -10,7 +10,6 @@ from typing import Callable, Literal
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.scoring.diagnosis import CollapseWatch
 from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.first_score import FirstScore
 from isaac_eval.scoring.isolation import generators_restored
 from isaac_eval.scoring.lag import LagWatch
 from isaac_eval.scoring.leaders import Leaders
@@ -21,7 +20,7 @@ from isaac_eval.scoring.result_lines import ResultLines
 from isaac_eval.scoring.retests import Retests
 from isaac_eval.scoring.rollout import Rollout
 from isaac_eval.scoring.scenarios import note_no_effect
-from isaac_eval.scoring.score_queue import ScoreQueue
+from isaac_eval.scoring.score_queue import FirstScore, ScoreQueue
 from isaac_eval.scoring.status import StatusUpdates
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.layout import RunFolder
@@ -191,7 +190,7 @@ class Scorer:
 
     @property
     def _width(self) -> int:
-        return self._evaluator.width(self._pace.threads)
+        return self._evaluator.simulators.width(self._pace.threads)
 
     def _has_room(self) -> bool:
         return not self._ledger.writer.is_overflowing and self._scores.has_room(self._width)
@@ -203,7 +202,9 @@ class Scorer:
         for _ in range(self._width):
             if not self._has_room():
                 break
-            job = self._take_copy(only_the_best=True) or self._watcher.pull(fair=not self._evaluator.can_batch)
+            job = self._take_copy(only_the_best=True) or self._watcher.pull(
+                fair=not self._evaluator.simulators.can_batch
+            )
             self._check_current()
             job = job or self._take_copy(only_the_best=False)
             if not job:

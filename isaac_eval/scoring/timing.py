@@ -31,7 +31,7 @@ def seconds_per_score(evaluator: Evaluator, episodes: int, threads: int) -> floa
     gpu_seconds, readings = [0.0], []
 
     def has_enough() -> bool:
-        readings.append(sum(gpu_seconds) if evaluator.timer else time.perf_counter())
+        readings.append(sum(gpu_seconds) if evaluator.simulators.timer else time.perf_counter())
         return len(readings) >= _WARM_UP_STEPS + _TIMED_STEPS
 
     with generators_restored(spec.device):

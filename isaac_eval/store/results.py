@@ -12,11 +12,11 @@ from isaac_eval.store import caveats
 from isaac_eval.store.checks import is_unfinished, last_check
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import JsonLines, is_plain_name, read_json
-from isaac_eval.store.invocation import diagnose_command, inferred_invocation, play_command
+from isaac_eval.store.invocation import diagnose_command, play_command
 from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
 from isaac_eval.store.margins import BestMargins, margins_of
-from isaac_eval.store.older import current_figures, current_result
+from isaac_eval.store.older import current_figures, current_result, inferred_invocation
 from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.gpu
 @pytest.mark.parametrize("task", ["Ant", "Cartpole"])
 def test_checkpoints_and_scenarios_in_one_simulator_equal_one_at_a_time(task, tmp_path):
     evaluator = check_one_simulator_equals_one_at_a_time(tmp_path, task, DEVICE, 1e-2)
-    assert all(stepper.uses_graphs for steppers in evaluator._batch_steppers.values() for stepper in steppers)
+    assert all(stepper.uses_graphs for steppers in evaluator.simulators.further.values() for stepper in steppers)
 
 
 @cuda_only

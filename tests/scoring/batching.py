@@ -38,7 +38,7 @@ def check_one_simulator_equals_one_at_a_time(folder, task, device, tolerance):
     names = [*evaluator.scenarios, "nominal", "sampled"]
     rollouts = [Rollout(weights[at % 3], 1 + at % 4, at, name) for at, name in enumerate(names)]
     evaluator.play_all(rollouts, threads=1)
-    assert evaluator.width(threads=1) == 3
+    assert evaluator.simulators.width(threads=1) == 3
     for rollout in rollouts:
         expected = plainly(evaluator, rollout)
         assert rollout.result.lengths.tolist() == expected.lengths.tolist()
