@@ -201,7 +201,7 @@ def _follow(
     stepper = evaluator.stepper()
     plays_on = games < math.inf or player.render_env or getattr(player.env, "viewer", None) is not None
     kept, is_playing = Kept(resolved.run.out, resolved.settings_id), False
-    with open_scorer(resolved, evaluator, Reporters([table, count]), Pace()) as (scorer, reporter):
+    with open_scorer(resolved, evaluator, Reporters([table, count]), Pace(), sees_task=False) as (scorer, reporter):
         while count.games < games:
             if scorer.step():
                 is_playing = False

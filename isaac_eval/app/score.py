@@ -39,7 +39,8 @@ from isaac_eval.trees import Tree, fingerprint
 
 if TYPE_CHECKING:
     from isaac_eval.envs.protocol import Env
-    from isaac_eval.scoring.evaluator import EnvMaker, Evaluator
+    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.scoring.scenarios import EnvMaker
     from isaac_eval.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
@@ -221,10 +222,19 @@ def score(
 
 @contextlib.contextmanager
 def open_scorer(
-    resolved: ResolvedRun, evaluator: Evaluator, front: Reporter, pace: Pace, polling: bool = False
+    resolved: ResolvedRun,
+    evaluator: Evaluator,
+    front: Reporter,
+    pace: Pace,
+    polling: bool = False,
+    sees_task: bool = True,
 ) -> Iterator[tuple[Scorer, Reporter]]:
-    """Holds the output folder while the block runs. `polling` is for a caller that gives it turns."""
+    """Holds the output folder while the block runs. `polling` is for a caller that gives it turns.
+
+    `sees_task` is False where the user has built the env, so that its settings may have changed unseen.
+    """
     from isaac_eval.scoring.ledger import Ledger
+    from isaac_eval.scoring.recheck import Recheck
     from isaac_eval.scoring.scorer import Scorer
 
     job, run = resolved.job, resolved.run
@@ -240,6 +250,7 @@ def open_scorer(
                 evaluator.scenarios,
                 lambda one: evaluator.verify(one).digest,
                 _provenance(resolved, evaluator.spec, settings),
+                Recheck(evaluator, pace.pause, always=not sees_task),
             )
         except OSError as error:
             raise cannot_use(error, run.out.root) from None

@@ -20,6 +20,7 @@ from isaac_eval.processes.ranks import is_first_rank, rank
 from isaac_eval.run.request import on_its_task
 from isaac_eval.settings import MOST_ENVS, Job
 from isaac_eval.store.guard import refuse_unsafe
+from isaac_eval.task_spec import TaskSpec
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
@@ -129,16 +130,23 @@ def _rebuild(settings: TrainSettings) -> RebuiltTask | None:
     return rebuilt
 
 
+def _task_spec(resolved: ResolvedRun) -> TaskSpec:
+    if resolved.simulator != "mujoco":  # no other has metrics of its own, and some allow a process only one env
+        return TaskSpec()
+    with contextlib.closing(resolved.make_env({})) as env:
+        return env.spec.task
+
+
 def _check(settings: TrainSettings, config: RlGamesConfig) -> None:
     """A mistake in what the worker is to do shows now, and in this process."""
     job = settings.job
     if config.num_envs > 4 * MOST_ENVS:
         raise UsageError(f"{config.num_envs} envs are over the limit of {4 * MOST_ENVS}. Lower num_envs.")
     if settings.eval_worker:
-        from isaac_eval.scoring.race import check_rank_by
+        from isaac_eval.scoring.rank_by import check_rank_by
 
-        ResolvedRun.of(job, config)
-        check_rank_by(job.eval.rank_by)
+        resolved = ResolvedRun.of(job, config)
+        check_rank_by(job.eval.rank_by, lambda: _task_spec(resolved))
     elif job.capture_video or job.usd:
         raise UsageError("Videos and USD are made by the worker, so that training is not slowed. Add eval_worker=True.")
     if job.viewer.stay and (settings.headless or not settings.eval_worker) and is_first_rank():

@@ -13,7 +13,6 @@ from dataclasses import replace
 from typing import Collection, Mapping, NamedTuple
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.scoring import rank_by as ranking
 from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.statistics import Pool
@@ -37,11 +36,6 @@ class Retest(NamedTuple):
     purpose: Purpose
     episodes: int
     played: int  # episodes that it has had so far; with the purpose, this decides the seed
-
-
-def check_rank_by(rank_by: str) -> None:
-    """For a caller that has no env yet."""
-    ranking.check_rank_by(rank_by, TaskSpec)
 
 
 class Race:
