@@ -100,3 +100,24 @@ def test_a_motor_gets_its_parameters(tmp_path):
     assert env.task.joint_torque.tolist() == [[1.5, -0.5]]
     with pytest.raises(UsageError, match=r"motor Table does not fit.*torques"):
         _ = arm(tmp_path, motor="Table").task
+
+
+@pytest.mark.slow
+def test_the_toy_family_goes_through_every_command(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    folder, words = reach.write_run(tmp_path, {1: reach.actor()})
+
+    def said(command, *more):
+        status, output = run_cli(command, folder, reach.IMPORTS, *more)
+        assert status == 0, output
+        assert "velocity" not in output.lower()
+        return output
+
+    said("play", words[0], *runs.QUICK, "eval.episodes=8")
+    assert "motor" in said("margins", "axes=[motor,terrain,push]")
+    assert "action_scale" in said("diagnose", "eval.task.action_scale=0.25")
+    assert "passes" in said("check", "eval.task.action_scale=1.0", "max.goal_error=0.3")
+    said("report")
+    assert "goal error" in (folder / "eval" / "report.html").read_text()
+    said("export")
+    assert "goal_range" in str(onnx.load(folder / "eval" / "best.onnx").metadata_props)

@@ -7,7 +7,7 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from isaac_eval.envs.protocol import Env, Steerable, Visible, ability
+from isaac_eval.envs.protocol import Env, Pushable, Steerable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.scenarios import apply_scenario
@@ -63,6 +63,8 @@ def _terrain_obstacle(env: Env, base: Scenario) -> str:
     visible = ability(env, Visible)
     if not visible or not ability(env, Steerable):
         return "only a task that is rebuilt with robot= has terrain"
+    if not ability(env, Pushable):
+        return "the robot's base is fixed"
     if visible.scene().ground or base.task.keys() & {"terrain", "terrain_height"}:
         return "a margin starts from flat ground, and this ground is not flat"
     return ""
