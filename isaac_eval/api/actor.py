@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.api.jobs import Weights, as_checkpoint
-from isaac_eval.envs.conversion import policy_view, to_input, to_tensor
+from isaac_eval.envs.common.conversion import policy_view, to_input, to_tensor
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.network import SlottedNetwork
 from isaac_eval.policy.weights import ActorWeights

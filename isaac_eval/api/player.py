@@ -20,10 +20,10 @@ from rl_games.torch_runner import Runner
 from isaac_eval.api.jobs import as_checkpoint, make_job
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import open_scorer, wait_for_folder
+from isaac_eval.envs.common.serial import SerialEnvs
+from isaac_eval.envs.common.vec_task import VecTaskClock
+from isaac_eval.envs.common.vectorised import VectorisedEnv, batch_size
 from isaac_eval.envs.protocol import Env
-from isaac_eval.envs.serial import SerialEnvs
-from isaac_eval.envs.vec_task import VecTaskClock
-from isaac_eval.envs.vectorised import VectorisedEnv, batch_size
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.scoring.evaluator import Evaluator

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.app.replay_source import ReplaySource
 from isaac_eval.app.resolved_run import ResolvedRun, check_usd
+from isaac_eval.envs.gym.whole_games import has_training_aids
 from isaac_eval.envs.protocol import Pixels, Visible, ability
-from isaac_eval.envs.whole_games import has_training_aids
 from isaac_eval.trainers.registry import trainer_of
 from isaac_eval.trees import fingerprint
 

@@ -26,14 +26,14 @@ from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trainers.rl_games.config import RlGamesConfig
 from isaac_eval.trainers.rl_games.config_files import config_from, stamped
-from isaac_eval.trainers.rl_games.new_run import claimed, scratch_folder
+from isaac_eval.trainers.rl_games.training.new_run import claimed, scratch_folder
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
     from isaac_eval.app.worker import Worker
     from isaac_eval.scoring.reporter import Reporter
-    from isaac_eval.trainers.rl_games.interruption import Interruption
-    from isaac_eval.trainers.rl_games.training import TrainerCallback
+    from isaac_eval.trainers.rl_games.training.interruption import Interruption
+    from isaac_eval.trainers.rl_games.training.runner import TrainerCallback
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
     resumed = Path(settings.checkpoint) if settings.checkpoint else None
     callbacks: list[TrainerCallback] = []
     if resumed:
-        from isaac_eval.trainers.rl_games.resume import Resumption
+        from isaac_eval.trainers.rl_games.training.resume import Resumption
 
         callbacks.append(Resumption(resumed, config.params, job.eval.limits))
     _check(settings, config)
@@ -163,14 +163,14 @@ def _start_worker(job: Job, terminal: Terminal, viewer: bool, reporters: Sequenc
 
 
 def _interruption(job: Job) -> Interruption:
-    from isaac_eval.trainers.rl_games.interruption import Interruption
+    from isaac_eval.trainers.rl_games.training.interruption import Interruption
 
     return Interruption(run_folder(job), job.eval.limits)
 
 
 def _observers(job: Job, terminal: Terminal, worker: Worker | None) -> list[TrainerCallback]:
-    from isaac_eval.trainers.rl_games.snapshots import Snapshots
-    from isaac_eval.trainers.rl_games.training import Progress
+    from isaac_eval.trainers.rl_games.training.runner import Progress
+    from isaac_eval.trainers.rl_games.training.snapshots import Snapshots
 
     if not worker:
         return [Progress(terminal)]
@@ -186,8 +186,8 @@ def _run_trainer(
 ) -> None:
     import torch
 
-    from isaac_eval.trainers.rl_games import training
-    from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+    from isaac_eval.trainers.rl_games.training import runner
+    from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 
     job, seed = settings.job, settings.seed + rank()
     torch.manual_seed(seed)  # rl_games takes a seed of 0 for none
@@ -209,4 +209,4 @@ def _run_trainer(
         env = simulator.make_training_env(request, settings.rl_device)
     else:
         env = TrainingEnv(simulator.make_env(request), settings.rl_device, seed * request.num_envs)
-    training.train(config.params, env, terminal, callbacks, settings.checkpoint, job.sigma)
+    runner.train(config.params, env, terminal, callbacks, settings.checkpoint, job.sigma)

@@ -18,7 +18,7 @@ from isaac_eval.trainers.protocol import NoConfig
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trainers.rl_games.config import RlGamesConfig
 from isaac_eval.trainers.rl_games.config_files import load_config
-from isaac_eval.trainers.rl_games.resumed_config import differences, inherit
+from isaac_eval.trainers.rl_games.training.resumed_config import differences, inherit
 from isaac_eval.trees import Tree, flatten, lookup
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from hydra.core.config_store import ConfigStore
 
 from isaac_eval.cli.arguments import Arguments, default_flags
 from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, compose_config, compose_from
-from isaac_eval.envs import isaacgym_imports, registry
+from isaac_eval.envs import registry
+from isaac_eval.envs.isaacgym import imports as isaacgym_imports
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import task_names

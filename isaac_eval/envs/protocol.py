@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Step(NamedTuple):
+    """What one step gives for each row."""
+
     observation: Observation
     reward: Tensor  # (rows,) float32
     terminated: Tensor  # (rows,) bool: the task ended the episode, as by a fall
@@ -37,6 +39,8 @@ class Step(NamedTuple):
 
 
 class Env(Protocol):
+    """A batch of envs. All that a simulator can do besides is a protocol of its own, below."""
+
     @property
     def spec(self) -> EnvSpec: ...
 
@@ -67,6 +71,8 @@ class Staged(Protocol):
 
 @runtime_checkable
 class Skippable(Protocol):
+    """An env that can leave out the work for episodes that have ended."""
+
     def step_only(self, active: Tensor | None) -> None:
         """From now on, spend no work on auto-resets, nor, where possible, on envs whose entry in `active` is False.
 
@@ -89,12 +95,16 @@ class Preallocated(Protocol):
 
 @runtime_checkable
 class Masked(Protocol):
+    """An env that allows only some of its discrete actions at a time."""
+
     def action_mask(self) -> Tensor:
         """(rows, all choices) bool: the actions allowed now."""
 
 
 @runtime_checkable
 class Visible(Protocol):
+    """An env that can be drawn in 3D."""
+
     def scene(self) -> Scene: ...
 
     def poses(self) -> Tensor:
@@ -114,12 +124,16 @@ class Jointed(Protocol):
 
 @runtime_checkable
 class Pixels(Protocol):
+    """An env that gives pictures of its own."""
+
     def pixels(self, index: int) -> np.ndarray:
         """(height, width, 3) uint8: a picture of one env."""
 
 
 @runtime_checkable
 class Stateful(Protocol):
+    """An env whose state can be saved and put back."""
+
     def get_state(self) -> dict[str, Tensor]:
         """A copy of all that decides what comes next, each tensor with one row for each env."""
 
@@ -128,18 +142,24 @@ class Stateful(Protocol):
 
 @runtime_checkable
 class Pushable(Protocol):
+    """An env whose robots can be pushed."""
+
     def push(self, velocity: Tensor) -> None:
         """Add (num_envs, 3) metres a second, in the world frame, to each robot's base."""
 
 
 @runtime_checkable
 class Tunable(Protocol):
+    """An env whose physics can be changed."""
+
     def scale_physics(self, friction: float = 1.0, mass: float = 1.0, motor: float = 1.0) -> None:
         """Set these to multiples of their nominal values."""
 
 
 @runtime_checkable
 class Levelled(Protocol):
+    """An env with a curriculum, which can be held at one level."""
+
     def hold_env_state(self, changes: Tree) -> dict[str, object]:
         """Start every episode at the env's own curriculum level, with these changes. Returns it, by dotted names."""
 

@@ -13,7 +13,7 @@ import sys
 from types import ModuleType
 from typing import Callable, NamedTuple
 
-from isaac_eval.envs.whole_games import has_training_aids
+from isaac_eval.envs.gym.whole_games import has_training_aids
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import task_names
 from isaac_eval.trees import Tree, lookup
@@ -27,23 +27,25 @@ class _Simulator(NamedTuple):
 
 _SIMULATORS = {
     "mujoco": _Simulator("builtin", "mjbatch", "It comes with isaac-eval on Python 3.10 or later."),
-    "gymnasium": _Simulator("gymnasium", "gymnasium", "Install it: pip install 'gymnasium[classic-control]'."),
+    "gymnasium": _Simulator("gym.gymnasium", "gymnasium", "Install it: pip install 'gymnasium[classic-control]'."),
     "isaacgym": _Simulator(
-        "isaacgym",
+        "isaacgym.env",
         "isaacgym",
         "On Python 3.8, install Isaac Gym from https://developer.nvidia.com/isaac-gym, and then "
         "https://github.com/isaac-sim/IsaacGymEnvs.",
     ),
     "isaaclab": _Simulator(
-        "isaaclab",
+        "isaaclab.env",
         "isaaclab",
         "Install isaac-eval into the Python environment of Isaac Lab: https://isaac-sim.github.io/IsaacLab.",
     ),
     "mjlab": _Simulator(
-        "mjlab", "mjlab", "Install isaac-eval into the Python environment of mjlab: https://github.com/mujocolab/mjlab."
+        "isaaclab.mjlab",
+        "mjlab",
+        "Install isaac-eval into the Python environment of mjlab: https://github.com/mujocolab/mjlab.",
     ),
-    "rl_games": _Simulator("rl_games", "rl_games", "Install it: pip install rl-games."),
-    "rsl_rl": _Simulator("rsl_rl", "torch", ""),  # its VecEnv is only an interface
+    "rl_games": _Simulator("gym.rl_games", "rl_games", "Install it: pip install rl-games."),
+    "rsl_rl": _Simulator("rsl_rl.env", "torch", ""),  # its VecEnv is only an interface
 }
 _TITLES = {
     "isaacgym": "Isaac Gym",
@@ -78,11 +80,11 @@ def import_early(
     """
     name = own if requested == "auto" else requested
     if name == "isaaclab" and is_installed(name):
-        from isaac_eval.envs.isaaclab_app import start_version_2
+        from isaac_eval.envs.isaaclab.app import start_version_2
 
         start_version_2(device, native_viewer)
     if name == "isaacgym" and is_installed(name):
-        from isaac_eval.envs.isaacgym_imports import import_isaacgym
+        from isaac_eval.envs.isaacgym.imports import import_isaacgym
 
         import_isaacgym()
     if name == "rsl_rl" and "torch" not in sys.modules and is_installed("isaacgym"):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 from typing import Iterator, Sequence
 
-from isaac_eval.envs import env_state
+from isaac_eval.envs.common import env_state
 from isaac_eval.envs.protocol import Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.policy import StagedWeights

@@ -9,7 +9,7 @@ from typing import Callable
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.conversion import seed_globals
+from isaac_eval.envs.common.conversion import seed_globals
 from isaac_eval.envs.protocol import Batchable, Env, Levelled, Masked, Pushable, Staged, Step, Tunable, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.policy import Policy

@@ -8,8 +8,8 @@ import logging
 from typing import Callable, Iterator
 
 from isaac_eval.capture.cuda_graph import Capture, cuda_capture
-from isaac_eval.envs import env_state
-from isaac_eval.envs.conversion import seed_globals
+from isaac_eval.envs.common import env_state
+from isaac_eval.envs.common.conversion import seed_globals
 from isaac_eval.envs.protocol import Batchable, Env, Staged, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.network import SlottedNetwork

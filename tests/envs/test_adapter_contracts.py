@@ -7,8 +7,8 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from rl_games.common import env_configurations, vecenv
 
+from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.envs.protocol import Pixels, Skippable, Visible, ability
-from isaac_eval.envs.vectorised import VectorisedEnv
 from tests.envs.building import gymnasium_env, rl_games_env
 from tests.envs.contract import EnvContract
 from tests.envs.toys import Countdown

@@ -11,8 +11,8 @@ from rl_games.common import vecenv
 
 import isaac_eval
 from isaac_eval.app import resolved_run
-from isaac_eval.envs import isaaclab_app
-from isaac_eval.envs.vectorised import VectorisedEnv
+from isaac_eval.envs.common.vectorised import VectorisedEnv
+from isaac_eval.envs.isaaclab import app as isaaclab_app
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.trees import fingerprint, flatten
 from tests import toys

@@ -7,7 +7,7 @@ from isaac_eval.scoring.tally import Tally
 from isaac_eval.settings import EvalSettings
 from isaac_eval.trainers.rl_games.config_files import find_config
 from isaac_eval.trainers.rl_games.policy import build_policy
-from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 from tests.physics.on_meta import StandInPhysics
 from tests.support import make_run
 from tests.tasks.building import TASKS, build

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import isaac_eval
-from isaac_eval.envs.serial import SerialEnvs
-from isaac_eval.envs.vectorised import VectorisedEnv
+from isaac_eval.envs.common.serial import SerialEnvs
+from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.trees import merge
 from tests import toys
 from tests.envs.toys import Countdown

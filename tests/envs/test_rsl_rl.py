@@ -4,7 +4,7 @@ import torch
 import tests.envs.stand_in_legged_gym  # noqa: F401  # registers its task
 from isaac_eval import UsageError
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.rsl_rl import RslRlEnv, make_env
+from isaac_eval.envs.rsl_rl.env import RslRlEnv, make_env
 from tests.envs.contract import EnvContract
 from tests.trainers.rsl_rl import point_env
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from isaac_eval.envs.saved_settings import apply_saved
+from isaac_eval.envs.isaaclab.saved_settings import apply_saved
 from isaac_eval.trees import merge, nest
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from isaac_eval.tasks.cartpole import Cartpole
-from isaac_eval.trainers.rl_games.graphed_env import GraphedEnv
-from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+from isaac_eval.trainers.rl_games.training.graphed_env import GraphedEnv
+from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 from tests.gpu.device import CAPTURE, DEVICE, REHEARSAL, cuda_only
 from tests.tasks.building import TASKS, build
 from tests.trainers.rl_games.graph_checks import check_training_steps_equal_eager

@@ -22,7 +22,7 @@ def forget_the_simulator():
     """Leaves things as a new process would find them."""
     from isaacgymenvs.tasks.base import vec_task
 
-    from isaac_eval.envs import isaacgym
+    from isaac_eval.envs.isaacgym import env as isaacgym
 
     vec_task.EXISTING_SIM, isaacgym._simulator_exists, isaacgym._scoring = None, False, None
 

@@ -36,7 +36,7 @@ TASKS = {
 def make_env(*words):
     from isaac_eval.cli.arguments import sort_arguments
     from isaac_eval.cli.simulators import compose_for
-    from isaac_eval.envs import isaacgym
+    from isaac_eval.envs.isaacgym import env as isaacgym
     from isaac_eval.trainers.rl_games.config_files import config_from, stamped
 
     forget_the_simulator()

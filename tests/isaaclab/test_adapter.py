@@ -10,7 +10,7 @@ import torch
 from isaaclab.utils.io import dump_yaml
 from isaaclab_tasks.utils import parse_env_cfg
 
-from isaac_eval.envs import isaaclab
+from isaac_eval.envs.isaaclab import env as isaaclab
 from isaac_eval.envs.protocol import Visible
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError

@@ -12,7 +12,8 @@ from isaacgym import gymapi, stubs
 
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.simulators import compose_for, simulator_of
-from isaac_eval.envs import isaacgym, isaacgym_scene
+from isaac_eval.envs.isaacgym import env as isaacgym
+from isaac_eval.envs.isaacgym import scene as isaacgym_scene
 from isaac_eval.envs.protocol import Visible
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError

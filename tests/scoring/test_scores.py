@@ -10,7 +10,7 @@ from scipy import stats
 import isaac_eval
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
-from isaac_eval.envs.vectorised import VectorisedEnv
+from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.scoring.statistics import Pool
 from isaac_eval.settings import EvalSettings, Job
 from tests import toys

@@ -5,7 +5,7 @@ import torch
 from rl_games.common import vecenv
 
 import isaac_eval
-from isaac_eval.envs.vectorised import VectorisedEnv
+from isaac_eval.envs.common.vectorised import VectorisedEnv
 from tests import toys
 
 

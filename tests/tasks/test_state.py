@@ -15,7 +15,7 @@ from isaac_eval.scoring.rollout import Rollout
 from isaac_eval.scoring.statistics import figures
 from isaac_eval.tasks import registry
 from isaac_eval.tasks.cartpole import Cartpole
-from isaac_eval.trainers.rl_games.graphed_env import GraphedEnv, with_graphs
+from isaac_eval.trainers.rl_games.training.graphed_env import GraphedEnv, with_graphs
 from tests import support
 from tests.envs.builtin_contract import BuiltinContract
 from tests.envs.contract import play, random_actions

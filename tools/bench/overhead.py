@@ -17,7 +17,8 @@ import numpy as np
 import psutil
 
 from isaac_eval.cli.main import main as isaac_eval
-from isaac_eval.trainers.rl_games import snapshots, training
+from isaac_eval.trainers.rl_games.training import runner as training
+from isaac_eval.trainers.rl_games.training import snapshots
 from tests.support import Program, scores, wait_until
 from tools.bench.setup import BenchSetup, report
 

@@ -17,7 +17,7 @@ from rl_games.torch_runner import Runner
 
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.settings import EvalSettings, Job
-from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 
 
 def stock_player(resolved: ResolvedRun, **options: Any) -> Any:

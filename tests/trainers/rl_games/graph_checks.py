@@ -2,8 +2,8 @@
 
 import torch
 
-from isaac_eval.trainers.rl_games.graphed_env import GraphedEnv
-from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+from isaac_eval.trainers.rl_games.training.graphed_env import GraphedEnv
+from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 from tests.envs.contract import random_actions
 
 

@@ -7,7 +7,7 @@ import torch
 
 from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.tasks.cartpole import Cartpole
-from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 from tests.tasks.building import TASKS, build
 from tests.trainers.rl_games.graph_checks import check_training_steps_equal_eager
 

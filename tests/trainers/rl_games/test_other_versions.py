@@ -58,7 +58,7 @@ def test_actions_are_sampled_with_the_sigma_of_rl_games_2(keys, sigma, way):
 
 
 def test_training_samples_as_scoring_does(tmp_path, monkeypatch):
-    from isaac_eval.trainers.rl_games.vec_env import TrainingEnv
+    from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 
     monkeypatch.chdir(tmp_path)
     taken, step = [], TrainingEnv.step

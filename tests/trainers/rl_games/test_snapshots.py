@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import torch
 
 from isaac_eval.settings import EvalSettings
-from isaac_eval.trainers.rl_games import snapshots
+from isaac_eval.trainers.rl_games.training import snapshots
 
 
 def test_a_snapshot_that_cannot_be_made_is_told_once_and_stops_nothing(tmp_path, monkeypatch):

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from isaac_eval.envs import isaaclab_app
-from isaac_eval.envs.conversion import CURRICULUM_IS_OFF, add_assumption
-from isaac_eval.envs.isaaclab_wrapper import ActorView
+from isaac_eval.envs.common.conversion import CURRICULUM_IS_OFF, add_assumption
+from isaac_eval.envs.common.vectorised import VectorisedEnv
+from isaac_eval.envs.isaaclab import app
+from isaac_eval.envs.isaaclab.saved_settings import apply_saved, listed
+from isaac_eval.envs.isaaclab.wrapper import ActorView
 from isaac_eval.envs.protocol import Env, Step, Visible
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.saved_settings import apply_saved, listed
-from isaac_eval.envs.vectorised import VectorisedEnv
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.trees import Tree
@@ -34,7 +34,7 @@ class IsaacLabEnv(VectorisedEnv):
         self._core = core
         self._assets = {**core.scene.articulations, **core.scene.rigid_objects}
         self._scene: Scene | None = None
-        order = [0, 1, 2, 3] if isaaclab_app.is_version_2() else [3, 0, 1, 2]  # from 3.0 on, quaternions are xyzw
+        order = [0, 1, 2, 3] if app.is_version_2() else [3, 0, 1, 2]  # from 3.0 on, quaternions are xyzw
         self._wxyz = torch.tensor(order, device=core.device)
         if not self._assets:
             self.lacks += (Visible,)
@@ -48,7 +48,7 @@ class IsaacLabEnv(VectorisedEnv):
         return step._replace(terminated=terminated, truncated=step.first & ~terminated)
 
     def scene(self) -> Scene:
-        from isaac_eval.envs.usd_scene import read_scene
+        from isaac_eval.envs.isaaclab.usd_scene import read_scene
 
         if self._scene is None:
             first_env = self._core.scene.env_prim_paths[0]
@@ -78,9 +78,9 @@ def make_env(request: EnvRequest) -> Env:
     name, printed = request.task_name.rpartition(":")[2], io.StringIO()  # before the colon is a module, never imported
     try:
         with contextlib.redirect_stdout(printed):
-            isaaclab_app.start_version_2(lambda: request.device, request.native_viewer)
+            app.start_version_2(lambda: request.device, request.native_viewer)
             settings = _settings(name, request)
-            isaaclab_app.start(settings, request.device, request.native_viewer)
+            app.start(settings, request.device, request.native_viewer)
             env = _build(name, request, settings)
     finally:
         log.debug("Isaac Lab printed:\n%s", printed.getvalue())
@@ -129,7 +129,7 @@ def _closest(name: str, saved: Tree) -> tuple[Any, list[str]]:
 
     chosen: list[str] = []
     best = attempt(chosen)
-    if not best[1] or isaaclab_app.is_version_2():
+    if not best[1] or app.is_version_2():
         return best
     from isaaclab_tasks.utils.hydra import collect_presets
 

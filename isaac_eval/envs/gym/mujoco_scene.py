@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.serial import SerialEnvs
+from isaac_eval.envs.common.serial import SerialEnvs
 from isaac_eval.scene.shapes import Scene
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs import conversion, pictures
-from isaac_eval.envs.conversion import TIMEOUT_KEYS, from_info, layers_of, outcomes_of, per_row, to_observation
-from isaac_eval.envs.env_state import HeldEnvState
-from isaac_eval.envs.episode_clock import lab_clock_at_zero
+from isaac_eval.envs.common import conversion, pictures
+from isaac_eval.envs.common.conversion import TIMEOUT_KEYS, from_info, layers_of, outcomes_of, per_row, to_observation
+from isaac_eval.envs.common.env_state import HeldEnvState
+from isaac_eval.envs.common.episode_clock import lab_clock_at_zero
+from isaac_eval.envs.common.vec_task import VecTaskClock
 from isaac_eval.envs.protocol import Masked, Pixels, Step
-from isaac_eval.envs.vec_task import VecTaskClock
 from isaac_eval.errors import UsageError
 from isaac_eval.spaces import EnvSpec, Observation, ObservationShape, action_space_of, observation_shape_of
 from isaac_eval.trees import Tree

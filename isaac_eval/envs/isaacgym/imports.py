@@ -36,6 +36,6 @@ def import_isaacgym() -> None:
         for name in RESOLVERS:  # it registers the same ones, and fails if they exist
             OmegaConf.clear_resolver(name)
         importlib.import_module("isaacgymenvs")
-    from isaac_eval.envs.rl_games import offer_amp  # it loads torch
+    from isaac_eval.envs.gym.rl_games import offer_amp  # it loads torch
 
     offer_amp()

@@ -9,7 +9,7 @@ from typing import Callable, Iterator
 
 from torch import Tensor
 
-from isaac_eval.envs.conversion import layers_of
+from isaac_eval.envs.common.conversion import layers_of
 
 log = logging.getLogger(__name__)
 

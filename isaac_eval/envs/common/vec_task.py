@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.conversion import layers_of
-from isaac_eval.envs.episode_clock import after_each_call, rewind
-from isaac_eval.envs.task_snapshot import TaskSnapshot, attributes_of
+from isaac_eval.envs.common.conversion import layers_of
+from isaac_eval.envs.common.episode_clock import after_each_call, rewind
+from isaac_eval.envs.common.task_snapshot import TaskSnapshot, attributes_of
 from isaac_eval.errors import UsageError
 from isaac_eval.spaces import EnvSpec
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.settings import Limits
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.trainers.rl_games.snapshots import save_agent
-from isaac_eval.trainers.rl_games.training import Agent, TrainerCallback
+from isaac_eval.trainers.rl_games.training.runner import Agent, TrainerCallback
+from isaac_eval.trainers.rl_games.training.snapshots import save_agent
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from typing import Any, Iterator
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.conversion import CURRICULUM_IS_OFF, add_assumption
-from isaac_eval.envs.observation_groups import ObservationGroups
+from isaac_eval.envs.common.conversion import CURRICULUM_IS_OFF, add_assumption
+from isaac_eval.envs.common.observation_groups import ObservationGroups
+from isaac_eval.envs.isaaclab.saved_settings import MODEL_SUFFIXES, apply_saved, listed
 from isaac_eval.envs.protocol import Env, Step
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.saved_settings import MODEL_SUFFIXES, apply_saved, listed
 from isaac_eval.errors import UsageError
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Continuous, EnvSpec

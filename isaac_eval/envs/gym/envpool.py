@@ -7,10 +7,10 @@ from typing import Any, Callable
 
 import numpy as np
 
-from isaac_eval.envs.conversion import is_pool, layers_of, without_info
+from isaac_eval.envs.common.conversion import is_pool, layers_of, without_info
+from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.envs.protocol import Env, Pixels
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.vectorised import VectorisedEnv
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.trees import Tree
 

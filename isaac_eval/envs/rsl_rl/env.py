@@ -9,13 +9,14 @@ from typing import Any, Mapping
 import torch
 from torch import Tensor
 
-from isaac_eval.envs import conversion, legged_gym
-from isaac_eval.envs.conversion import layers_of, per_row
-from isaac_eval.envs.episode_clock import rewind
-from isaac_eval.envs.observation_groups import ObservationGroups
+from isaac_eval.envs.common import conversion
+from isaac_eval.envs.common.conversion import layers_of, per_row
+from isaac_eval.envs.common.episode_clock import rewind
+from isaac_eval.envs.common.observation_groups import ObservationGroups
+from isaac_eval.envs.common.task_snapshot import TaskSnapshot
 from isaac_eval.envs.protocol import Env, Step
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.task_snapshot import TaskSnapshot
+from isaac_eval.envs.rsl_rl import legged_gym
 from isaac_eval.errors import UsageError
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.trees import Tree

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from isaac_eval.envs.conversion import CURRICULUM_IS_OFF
+from isaac_eval.envs.common.conversion import CURRICULUM_IS_OFF
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
 

@@ -15,14 +15,14 @@ from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from torch import Tensor
 
-from isaac_eval.envs.conversion import CURRICULUM_IS_OFF, add_assumption, seed_globals
-from isaac_eval.envs.isaacgym_imports import config_folder, import_isaacgym
-from isaac_eval.envs.isaacgym_scene import AssetLog, logging_assets
-from isaac_eval.envs.named_code import refuse_named_code
+from isaac_eval.envs.common.conversion import CURRICULUM_IS_OFF, add_assumption, seed_globals
+from isaac_eval.envs.common.named_code import refuse_named_code
+from isaac_eval.envs.common.vectorised import VectorisedEnv
+from isaac_eval.envs.gym.rl_games import isaacgym_vec_env
+from isaac_eval.envs.isaacgym.imports import config_folder, import_isaacgym
+from isaac_eval.envs.isaacgym.scene import AssetLog, logging_assets
 from isaac_eval.envs.protocol import Env, Visible
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.rl_games import isaacgym_vec_env
-from isaac_eval.envs.vectorised import VectorisedEnv
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Observation

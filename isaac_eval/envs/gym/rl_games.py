@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Callable
 
 from rl_games.common import env_configurations, vecenv
 
-from isaac_eval.envs.conversion import layers_of
-from isaac_eval.envs.envpool import PoolEnv
-from isaac_eval.envs.mujoco_scene import in_series
-from isaac_eval.envs.named_code import refuse_named_code
+from isaac_eval.envs.common.conversion import layers_of
+from isaac_eval.envs.common.named_code import refuse_named_code
+from isaac_eval.envs.common.serial import SerialEnvs
+from isaac_eval.envs.common.vectorised import VectorisedEnv
+from isaac_eval.envs.gym.envpool import PoolEnv
+from isaac_eval.envs.gym.mujoco_scene import in_series
+from isaac_eval.envs.gym.whole_games import as_whole_games, without_training_aids
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.serial import SerialEnvs
-from isaac_eval.envs.vectorised import VectorisedEnv
-from isaac_eval.envs.whole_games import as_whole_games, without_training_aids
 from isaac_eval.errors import UsageError
 from isaac_eval.trees import Tree
 

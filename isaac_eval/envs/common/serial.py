@@ -7,8 +7,8 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from isaac_eval.envs import conversion, pictures
-from isaac_eval.envs.conversion import TIMEOUT_KEYS, outcomes_of, to_observation, to_tensor
+from isaac_eval.envs.common import conversion, pictures
+from isaac_eval.envs.common.conversion import TIMEOUT_KEYS, outcomes_of, to_observation, to_tensor
 from isaac_eval.envs.protocol import Masked, Pixels, Step
 from isaac_eval.spaces import Continuous, Discrete, EnvSpec, Observation, action_space_of, observation_shape_of
 

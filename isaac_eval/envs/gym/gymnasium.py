@@ -10,14 +10,14 @@ import gymnasium
 import numpy as np
 from PIL import Image
 
-from isaac_eval.envs import pictures
-from isaac_eval.envs.conversion import layers_of
-from isaac_eval.envs.envpool import make_pool
-from isaac_eval.envs.mujoco_scene import in_series
-from isaac_eval.envs.named_code import refuse_named_code
+from isaac_eval.envs.common import pictures
+from isaac_eval.envs.common.conversion import layers_of
+from isaac_eval.envs.common.named_code import refuse_named_code
+from isaac_eval.envs.gym.envpool import make_pool
+from isaac_eval.envs.gym.mujoco_scene import in_series
+from isaac_eval.envs.gym.whole_games import as_whole_games, without_training_aids
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.envs.whole_games import as_whole_games, without_training_aids
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.settings import from_plain, within
 from isaac_eval.trees import Tree
@@ -42,7 +42,7 @@ class _Settings:
 def make_env(request: EnvRequest) -> Env:
     """Builds the env that `task.env` describes."""
     if request.origin == "rl_games":  # a bare run names its env to rl_games, with that library's wrappers
-        from isaac_eval.envs import rl_games
+        from isaac_eval.envs.gym import rl_games
 
         return rl_games.make_env(request)
     if request.task_name != "Gymnasium":

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from torch import Tensor
 
-from isaac_eval.envs.observation_groups import ObservationGroups
+from isaac_eval.envs.common.observation_groups import ObservationGroups
 from isaac_eval.trees import Tree
 
 

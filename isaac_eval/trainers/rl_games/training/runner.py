@@ -19,7 +19,7 @@ from rl_games.torch_runner import Runner
 
 from isaac_eval.errors import UsageError
 from isaac_eval.terminal import Terminal, duration, number
-from isaac_eval.trainers.rl_games.full_disk import let_events_fail, refuse_full_disk
+from isaac_eval.trainers.rl_games.training.full_disk import let_events_fail, refuse_full_disk
 from isaac_eval.trainers.rl_games.version_2 import honour_sigma_keys
 from isaac_eval.trees import Tree, lookup
 

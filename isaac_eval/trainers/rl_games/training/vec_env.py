@@ -10,7 +10,7 @@ from torch import Tensor
 from isaac_eval.capture.cuda_graph import Capture, cuda_capture
 from isaac_eval.envs.protocol import Env
 from isaac_eval.spaces import ActionSpace, Continuous, Discrete, Observation
-from isaac_eval.trainers.rl_games.graphed_env import with_graphs
+from isaac_eval.trainers.rl_games.training.graphed_env import with_graphs
 
 
 class TrainingEnv(IVecEnv):

@@ -1,0 +1,1 @@
+"""Envs in the style of Gym, as Gymnasium, EnvPool and rl_games register them."""

@@ -1,0 +1,1 @@
+"""Tasks of IsaacGymEnvs, in Isaac Gym."""

@@ -1,0 +1,1 @@
+"""Envs with the interface of rsl_rl's VecEnv, such as legged_gym's."""

@@ -1,0 +1,1 @@
+"""Training with rl_games: a run's folder, its env, snapshots, and resuming."""
