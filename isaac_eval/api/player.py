@@ -20,9 +20,11 @@ from rl_games.torch_runner import Runner
 from isaac_eval.api.jobs import as_checkpoint, make_job
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import open_scorer, wait_for_folder
+from isaac_eval.envs.common.conversion import layers_of
 from isaac_eval.envs.common.serial import SerialEnvs
 from isaac_eval.envs.common.vec_task import VecTaskClock
 from isaac_eval.envs.common.vectorised import VectorisedEnv, batch_size
+from isaac_eval.envs.gym.whole_games import as_whole_games
 from isaac_eval.envs.protocol import Env
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable
@@ -164,7 +166,7 @@ class _Player(BasePlayer):
                 first[0] if isinstance(first, tuple) else first, observation_shape_of(self.observation_space)
             )
             if rows is None or (rows == self.num_agents and registered.get("vecenv_type") == "RAY"):
-                return SerialEnvs([self.env], device)
+                return SerialEnvs([as_whole_games(self.env, layers_of(self.env))], device)
         return VectorisedEnv(self.env, self.env_info, device)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import re
 from typing import Any, Callable, Iterable
@@ -61,7 +62,7 @@ class _WholeGames:
         self._points: list[float] | None = None  # of this step, before the clip
         if clip is not None:
             self._points = []
-            clip.reward = _recording(clip.reward, self._points)
+            clip.reward = _recording(functools.partial(type(clip).reward, clip), self._points)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.env, name)
