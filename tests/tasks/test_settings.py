@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.registry import default_settings, task_names
 from isaac_eval.tasks.settings import resolve_settings
 from tests.envs.contract import flat, play
+from tests.support import make_run, run_cli, save_untrained
 from tests.tasks.building import TASKS, build
 
 
@@ -134,3 +136,15 @@ def test_an_unknown_task_gets_a_suggestion():
 def test_a_control_step_that_would_hang_or_fill_the_memory_is_refused(path, value):
     with pytest.raises(UsageError, match=path):
         build("Cartpole", **{"sim": {"dt": value}} if path == "sim.dt" else {"controlFrequencyInv": value})
+
+
+def test_a_scenarios_key_that_the_built_in_task_never_reads_is_refused(tmp_path):
+    run = make_run(tmp_path)
+    saved = yaml.safe_load((run / "config.yaml").read_text())
+    saved["task"]["task"] = {"randomize": False}
+    (run / "config.yaml").write_text(yaml.dump(saved))
+    save_untrained(run, 1)
+    words = "headless=True", "eval.episodes=2", "eval.retest_episodes=0", "eval.scenarios.a.task.task.randomize=True"
+    status, output = run_cli("play", run, *words)
+    assert status == 2, output
+    assert "eval.scenarios.a.task.task.randomize would change nothing" in output
