@@ -72,7 +72,7 @@ def test_a_key_that_acts_through_another_change_is_taken_and_can_be_undone(tmp_p
     ("changes", "message"),
     [
         ({"observations.scan": SCAN}, "points. The limit is 50,000"),
-        ({"observations.scan": {**SCAN, "params": {"size": [1e9, 0]}}}, "points. The limit is 50,000"),
+        ({"observations.scan": {**SCAN, "params": {"size": [1e4, 0]}}}, "points. The limit is 50,000"),
         ({"observations.scan": {**SCAN, "params": {"resolution": 0.01}, "history": 50}}, "The limit is 250,000"),
         ({"control_period": 10, "physics_step": 0.0001}, "physics_step .* limit of 500"),
         ({"episode_seconds": 1e5}, "episode_seconds .* limit is 1,000,000"),

@@ -13,12 +13,12 @@ WITHOUT_BOX = re.sub(r"<collision>.*\n", "", quadruped.urdf(), count=1)  # the b
 
 
 def first_ending(env, action=0.0):
-    """The step that ends the first env's episode, and the terminations that hold in it."""
+    """The step that ends the first env's episode."""
     env.step_only(torch.ones(env.spec.num_envs, dtype=torch.bool))
     while True:
         step = env.step(torch.full_like(env.task.actions, action))
         if step.terminated[0] or step.truncated[0]:
-            return step, [name for name, holds in zip(env.termination_names, env.terminations()[0]) if holds]
+            return step
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,8 @@ def first_ending(env, action=0.0):
 )
 def test_a_robot_that_is_down_has_fallen_though_the_task_has_no_termination(tmp_path, changes):
     env = quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1)
-    step, ended_by = first_ending(env)
-    assert (step.terminated.item(), ended_by, env.spec.can_fall) == (True, ["collapse"], True)
+    assert first_ending(env).terminated
+    assert (env.termination_names, env.spec.can_fall) == (["collapse"], True)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_robot_that_is_down_has_fallen_though_the_task_has_no_termination(tmp_
     ids=["crouching", "from the air", "over a step", "switched off"],
 )
 def test_a_robot_that_its_feet_carry_has_not_fallen(tmp_path, changes):
-    assert first_ending(quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1))[0].truncated
+    assert first_ending(quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1)).truncated
 
 
 def test_a_robot_that_starts_on_its_back_has_time_to_get_up(tmp_path):
@@ -61,7 +61,7 @@ def test_a_robot_that_starts_on_its_back_has_time_to_get_up(tmp_path):
 
 def test_a_base_with_no_collision_shape_still_falls_and_its_termination_is_named(tmp_path):
     rebuilt = read_saved(tmp_path, changes={"stiffness": 0.5}, robot=quadruped.write(tmp_path, WITHOUT_BOX))
-    assert first_ending(env_of(rebuilt.contract, 1))[0].terminated
+    assert first_ending(env_of(rebuilt.contract, 1)).terminated
     assert "base_contact can never end an episode" in " ".join(rebuilt.task.built.notes)
 
 
@@ -98,7 +98,7 @@ def test_idle_tracking_is_what_standing_still_earns_in_the_whole_episode(tmp_pat
         commands.append(still.task.command[0, :2].clone())
         still.step(torch.zeros(1, 12))
     tilt = {"terminations.tilt": {"term": "tilt", "params": {"limit": 0.0 if falls else 1.0}}}
-    step, _ = first_ending(quadruped_env(tmp_path, {**changes, **tilt}, num_envs=1), action=0.1)
+    step = first_ending(quadruped_env(tmp_path, {**changes, **tilt}, num_envs=1), action=0.1)
     assert step.terminated.item() == falls
     expected = (-torch.stack(commands).square().sum(1) / 0.25).exp().mean()
     assert step.metrics["idle_tracking"].item() == pytest.approx(expected.item(), abs=1e-6)
