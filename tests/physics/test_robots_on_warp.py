@@ -1,17 +1,20 @@
 """The tests' quadruped on MuJoCo Warp's CPU device. Terrain and self-collisions are slow to compile."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
-from tests.envs.contract import play
-from tests.robots import quadruped
-from tests.robots.building import env_of, quadruped_env, read_saved
+from tests.physics.robot_checks import (
+    STAIRS,
+    check_contacts_with_stairs_match_the_cpu,
+    check_margins_with_self_collisions_match_the_cpu,
+)
+from tests.robots.building import quadruped_env
 
 mujoco = pytest.importorskip("mujoco")
 pytest.importorskip("mujoco_warp")
 pytestmark = pytest.mark.slow
-
-STAIRS = {"terrain": "stairs"}
 
 
 def test_the_start_up_check_does_not_bury_the_robot_in_the_stairs(tmp_path, monkeypatch):
@@ -45,9 +48,9 @@ def test_terrain_takes_little_scratch_memory(tmp_path):
 
 def test_a_trunk_that_lies_across_stairs_is_held_as_on_the_cpu(tmp_path):
     """On its back and askew, it is over more triangles than Warp looks at, and touches only the edges of steps."""
-    flat_on_its_back, heights = {**STAIRS, "terminations": None}, []
+    heights = []
     for warp in (False, True):
-        env = quadruped_env(tmp_path, flat_on_its_back, num_envs=8, warp=warp)
+        env = quadruped_env(tmp_path, STAIRS, num_envs=8, warp=warp)
         qpos = env.task.qpos
         qpos[:, 0], qpos[:, 1] = 0.0, torch.linspace(-2.5, -2.2, 8)
         qpos[:, 2] = env.task.ground_height(qpos[:, None, :2] + torch.tensor([0.0, 0.15]))[:, 0] + 0.06
@@ -69,23 +72,24 @@ def test_it_stands_on_stairs_as_on_the_cpu(tmp_path):
     torch.testing.assert_close(*ends, atol=0.03, rtol=0)
 
 
-def with_margins(folder):
-    """The quadruped as an MJCF whose shapes have a margin of 1 mm, as Menagerie's Go2 has."""
-    spec = mujoco.MjSpec.from_string(
-        quadruped.urdf().replace("<link", '<mujoco><compiler fusestatic="false"/></mujoco><link', 1)
-    )
-    spec.body("base").add_freejoint()
-    for geom in spec.geoms:
-        geom.margin = 0.001
-    path = folder / "quadruped.xml"
-    path.write_text(spec.to_xml())
-    return path
+def test_tumbling_robots_touch_the_stairs_as_deeply_as_on_the_cpu(tmp_path):
+    check_contacts_with_stairs_match_the_cpu(tmp_path, "cpu")
 
 
 def test_a_model_with_margins_and_self_collisions_runs_as_on_the_cpu(tmp_path):
-    contract = read_saved(tmp_path, changes={"self_collisions": True}, robot=with_margins(tmp_path)).contract
-    on_cpu, on_warp = env_of(contract), env_of(contract, warp=True)
-    assert on_cpu.task.model.geom_margin.max() == 0.001
-    torch.testing.assert_close(play(on_warp, 10), play(on_cpu, 10), atol=5e-3, rtol=5e-3)
-    assert "collision margins" in on_warp.spec.assumptions[0]
-    assert on_cpu.spec.assumptions == ()
+    check_margins_with_self_collisions_match_the_cpu(tmp_path, "cpu")
+
+
+def test_the_repaired_terrain_kernel_compiles_for_a_gpu(tmp_path):
+    import warp as wp
+    from mujoco_warp._src.collision_convex import ccd_hfield_kernel_builder
+
+    from isaac_eval.physics.warp_collisions import collisions_repaired
+
+    wp.init()
+    kinds = int(mujoco.mjtGeom.mjGEOM_HFIELD), int(mujoco.mjtGeom.mjGEOM_BOX)
+    with collisions_repaired(35):
+        kernel = ccd_hfield_kernel_builder(*kinds, 35, 35, 0, 0)
+        (code,) = wp.compile_aot_module(kernel.module, arch=89, module_dir=tmp_path, use_ptx=True)
+    assert ".target sm_89" in Path(code).read_text()
+    assert "_touch_prism" in next(tmp_path.glob("*.cu")).read_text()
