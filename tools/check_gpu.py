@@ -1,7 +1,8 @@
-"""python -m tools.check_gpu [--rehearse] [--budget SECONDS] [STEP ...]
+"""python -m tools.check_gpu [--further] [--rehearse] [--budget SECONDS] [STEP ...]
 
-Checks and benchmarks the CUDA path, most important first. Each step is a process with a time limit of its own, so one
-that fails or hangs loses no other. The exit status is 0 only if every step ran and passed.
+Checks the CUDA path, most important first; --further runs the benchmarks and the remaining tests. Each step is a
+process with a time limit, so one that fails or hangs loses no other.
+The exit status is 0 only if every step ran and passed.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ PASSED = "passed"
 _BUDGET_SECONDS = 580
 _GRACE_SECONDS = 5  # for a step that is interrupted, in which pytest prints the failures so far
 _SHORTEST_STEP_SECONDS = 10
+_SECOND_RANK = "Humanoid or self_collisions or TestQuadruped"  # tests that have kernels of their own to compile
 _PACKAGES = ("torch", "warp-lang", "mujoco", "mujoco-warp", "rl-games")
 _TEST_PACKAGES = {"pytest": "pytest", "pytest_timeout": "pytest-timeout", "hypothesis": "hypothesis"}
 
@@ -37,28 +39,33 @@ class Step(NamedTuple):
     arguments: Sequence[str]  # to Python
 
 
-def steps(rehearse: bool) -> list[Step]:
-    def tests(files: str, chosen: str = "") -> list[str]:
-        options = ["-m", "gpu", "-v", "-rs", "--tb=short", "--no-header", "-p", "no:cacheprovider"]
-        return ["-m", "pytest", *options, *(f"tests/gpu/{file}" for file in files.split()), "-k", chosen]
+def _tests(files: str, chosen: str) -> list[str]:
+    options = ["-m", "gpu", "-v", "-rs", "--tb=short", "--no-header", "-p", "no:cacheprovider"]
+    return ["-m", "pytest", *options, *(f"tests/gpu/{file}" for file in files.split()), "-k", chosen]
 
-    bench = ["-m", "tools.bench", *(["--rehearse"] if rehearse else ["--device", "cuda:0"])]
-    # Humanoid has kernels of its own to compile, and learning takes a minute, so those wait for the benchmarks.
-    late = "Humanoid or ant_learns"
-    early = {
-        "physics": (210, "test_warp_physics.py"),  # with the first compilation
-        "scoring": (90, "test_training_on_warp.py test_policy_graphs.py test_batch.py"),
-        "training": (45, "test_training_graphs.py"),
-    }
-    covered = " or ".join(file for _, files in early.values() for file in files.split())
+
+def steps(rehearse: bool) -> list[Step]:
+    """The checks that results are right. Their limits, with the time to stop each, fit the budget."""
+    usual = f"not ({_SECOND_RANK} or ant_learns)"
     return [
-        Step("machine", 45, ["-c", f"from tools.check_gpu import describe_machine; describe_machine({rehearse})"]),
-        *(Step(name, seconds, tests(files, f"not ({late})")) for name, (seconds, files) in early.items()),
-        Step("batch", 90, [*bench, "batch"]),
-        Step("first-score", 120, [*bench, "first-score"]),
-        Step("overhead", 150, [*bench, "overhead", "--load", "worker", "--rounds", "40"]),
-        Step("gpu-memory", 60, [*bench, "gpu-memory"]),
-        Step("other-tests", 240, tests(".", f"{late} or not ({covered})")),
+        Step("machine", 25, ["-c", f"from tools.check_gpu import describe_machine; describe_machine({rehearse})"]),
+        Step("physics", 150, _tests("test_warp_physics.py", usual)),  # with the first compilation
+        Step("robots", 200, _tests("test_rebuilt_task.py", usual)),  # with that of the terrain's kernels
+        Step("scoring", 60, _tests("test_training_on_warp.py test_policy_graphs.py test_batch.py", usual)),
+        Step("training", 30, _tests("test_training_graphs.py", usual)),
+        Step("learning", 85, _tests("test_training_on_warp.py", "ant_learns")),
+    ]
+
+
+def further_steps(rehearse: bool) -> list[Step]:
+    """The benchmarks and the remaining tests, which take a budget of their own."""
+    bench = ["-m", "tools.bench", *(["--rehearse"] if rehearse else ["--device", "cuda:0"])]
+    return [
+        Step("batch", 60, [*bench, "batch"]),
+        Step("first-score", 100, [*bench, "first-score"]),
+        Step("overhead", 130, [*bench, "overhead", "--load", "worker", "--rounds", "40"]),
+        Step("gpu-memory", 50, [*bench, "gpu-memory"]),
+        Step("other-tests", 185, _tests(".", _SECOND_RANK)),
     ]
 
 
@@ -106,6 +113,17 @@ def run_steps(planned: Sequence[Step], budget: float, environment: Mapping[str, 
     return verdicts
 
 
+def run_sharing(planned: Sequence[Step], budget: float, environment: Mapping[str, str]) -> dict[str, str]:
+    """As `run_steps`, but a step may take all the time that the limits of those after it leave."""
+    deadline, verdicts = time.monotonic() + budget, {}
+    for index, step in enumerate(planned):
+        left = deadline - time.monotonic()
+        reserved = sum(later.seconds + _GRACE_SECONDS for later in planned[index + 1 :])
+        longest = max(step.seconds, left - reserved - _GRACE_SECONDS)
+        verdicts.update(run_steps([step._replace(seconds=longest)], left, environment))
+    return verdicts
+
+
 def _run(arguments: Sequence[str], seconds: float, environment: Mapping[str, str]) -> str:
     process = psutil.Popen([sys.executable, *arguments], cwd=REPO, env=environment, stdin=subprocess.DEVNULL)
     try:
@@ -132,9 +150,10 @@ def _stop(process: psutil.Process) -> None:
 
 
 def main() -> int:
-    names = [step.name for step in steps(False)]
+    names = [step.name for step in (*steps(False), *further_steps(False))]
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("steps", nargs="*", help=f"of {', '.join(names)}; by default all")
+    parser.add_argument("steps", nargs="*", help=f"of {', '.join(names)}")
+    parser.add_argument("--further", action="store_true", help="run the benchmarks and the remaining tests")
     parser.add_argument("--rehearse", action="store_true", help="run the same code on Warp's CPU device")
     parser.add_argument("--budget", type=float, default=_BUDGET_SECONDS, help="seconds for all steps together")
     options = parser.parse_args()
@@ -153,12 +172,14 @@ def main() -> int:
         "ISAAC_EVAL_REHEARSE": str(int(options.rehearse)),
     }
     started = time.monotonic()
-    machine, *others = steps(options.rehearse)
+    (machine, *checks), further = steps(options.rehearse), further_steps(options.rehearse)
     verdicts = run_steps([machine], options.budget, environment)
     if verdicts[machine.name].startswith("FAILED"):  # the tests would only skip, and seem to pass
         return 1
-    chosen = [step for step in others if step.name in (options.steps or names)]
-    verdicts.update(run_steps(chosen, options.budget - (time.monotonic() - started), environment))
+    chosen = further if options.further else checks
+    if options.steps:
+        chosen = [step for step in (*checks, *further) if step.name in options.steps]
+    verdicts.update(run_sharing(chosen, options.budget - (time.monotonic() - started), environment))
     print("\n| Step | Result |\n|---|---|")
     for name, verdict in verdicts.items():
         print(f"| {name} | {verdict} |")
@@ -166,6 +187,8 @@ def main() -> int:
     if again:
         flags = ["--rehearse"] if options.rehearse else []
         print("\nTo repeat only those that did not pass: python -m tools.check_gpu", *flags, *again)
+    elif not (options.further or options.steps):
+        print("\nThe benchmarks and the remaining tests: python -m tools.check_gpu --further")
     return 1 if again else 0
 
 

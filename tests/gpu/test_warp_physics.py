@@ -80,6 +80,37 @@ def test_envs_with_different_physics_equal_separate_simulators():
     check_side_by_side_equals_separate("Ant", DEVICE, tolerance=2e-2, steps=15)
 
 
+@pytest.mark.parametrize("how", ["scoring", "training"])
+def test_buffers_that_overflow_grow_and_then_lose_nothing(how, monkeypatch, caplog):
+    from isaac_eval.physics import warp
+
+    roomy, full_capacity = build("Ant", device=DEVICE), warp.capacity
+    monkeypatch.setattr(warp, "capacity", lambda model: (1, full_capacity(model)[1]))
+    cramped = build("Ant", device=DEVICE)
+    if how == "scoring":
+        cramped.step_only(torch.ones(3, dtype=torch.bool, device=DEVICE))
+    for _ in range(8):
+        cramped.reset(0)
+        play(cramped, 32)
+        if how == "scoring":
+            cramped.recover_from_overflow(slice(None))
+    assert "MuJoCo Warp lost contacts" in caplog.text
+    assert cramped.physics.stepping.graph is not None
+    for env in (roomy, cramped):
+        env.step_only(None)
+        env.reset(0)
+    torch.testing.assert_close(play(cramped, 15), play(roomy, 15), atol=2e-2, rtol=2e-2)
+    assert not cramped.recover_from_overflow(slice(None))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_the_second_gpu_steps_as_the_first_and_never_stays_current():
+    expected = play(build("Cartpole", device="cuda:0"), 5)
+    env = build("Cartpole", device="cuda:1")
+    torch.testing.assert_close(play(env, 5), expected, **CLOSE)
+    assert torch.cuda.current_device() == 0
+
+
 @cuda_only
 def test_the_cards_memory_comes_back_with_the_last_reference():
     wp = pytest.importorskip("warp")

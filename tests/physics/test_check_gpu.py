@@ -37,6 +37,24 @@ def test_nothing_starts_once_the_budget_is_spent():
     assert run_steps([Step("late", 100, ["-c", "pass"])], 0, os.environ) == {"late": "not run: no time was left"}
 
 
+def test_the_steps_fit_the_budget_and_robots_come_before_any_benchmark():
+    planned = check_gpu.steps(False)
+    assert sum(step.seconds + check_gpu._GRACE_SECONDS for step in planned) <= check_gpu._BUDGET_SECONDS
+    assert "tests/gpu/test_rebuilt_task.py" in planned[2].arguments
+
+
+def test_the_further_steps_fit_a_budget_too():
+    planned = [check_gpu.steps(False)[0], *check_gpu.further_steps(False)]
+    assert sum(step.seconds + check_gpu._GRACE_SECONDS for step in planned) <= check_gpu._BUDGET_SECONDS
+
+
+def test_a_step_may_take_the_time_that_later_ones_do_not_need(monkeypatch):
+    limits = []
+    monkeypatch.setattr(check_gpu, "_run", lambda arguments, seconds, environment: limits.append(seconds))
+    check_gpu.run_sharing([Step("first", 100, []), Step("second", 200, [])], 500, {})
+    assert limits == pytest.approx([290, 495], abs=4)
+
+
 def test_the_test_files_that_steps_name_exist():
     named = [word for step in check_gpu.steps(False) for word in step.arguments if word.startswith("tests/")]
     assert len(named) > 3
