@@ -5,11 +5,12 @@ import torch
 import yaml
 
 from isaac_eval.errors import UsageError
+from isaac_eval.tasks.rebuilt.task_file import encode
 from isaac_eval.trees import merge, nest
 from tests.robots import files, quadruped, runs
-from tests.robots.building import env_of, read_saved
+from tests.robots.building import env_of, read_file, read_saved
 from tests.robots.test_models import with_arm
-from tests.support import run_cli
+from tests.support import REPO, run_cli, run_program
 
 SPAWN, MOTOR, ROBOT = "scene.robot.spawn.", "scene.robot.actuators.legs.", "scene.entities.robot."
 
@@ -383,3 +384,16 @@ def test_dropped_joints_and_an_assumed_imu_are_among_the_notes(tmp_path):
     assert "no such joint: thumb_joint" in notes(rebuilt)
     assert "no sensor imu_lin_vel" in notes(rebuilt)
     assert rebuilt.saved.sources["observations"] == "assumed"
+
+
+def test_a_copy_of_the_task_file_does_not_turn_an_assumption_into_a_reading(tmp_path):
+    first = mjlab(tmp_path, {})
+    (tmp_path / "task.yaml").write_bytes(encode(first.reading))
+    again = read_file(tmp_path / "task.yaml", first.robot.path)
+    assert [again.saved.sources[key] for key in ("joint_order", "stiffness")] == ["assumed", "read"]
+    assert "joint_order" in notes(again)
+
+
+def test_recognising_a_file_loads_no_simulator():
+    program = "import sys, isaac_eval.app.task_sources; print({'torch', 'mujoco'} & set(sys.modules))"
+    assert run_program("-c", program, cwd=REPO).strip() == "set()"
