@@ -82,6 +82,8 @@ def oversized_cases(folder):
     for index, pattern in enumerate(PATTERNS):
         changed = {**task, "action_joints": [pattern], "default_pose": 0.0}
         cases[pattern] = write(folder / f"pattern{index}.yaml", yaml.dump(changed)), named
+    digits = "1" * 200_000 + "x\n"
+    cases["digits"] = write(folder / "digits.yaml", yaml.dump({**task, "friction": "X"}).replace("X\n", digits)), named
     return cases
 
 
@@ -130,6 +132,10 @@ def test_a_pattern_that_would_never_end_is_refused(outcomes):
     assert not {
         pattern: outcomes[pattern] for pattern, cause in PATTERNS.items() if not is_refusal(outcomes[pattern], cause)
     }
+
+
+def test_a_long_row_of_digits_is_refused(outcomes):
+    assert is_refusal(outcomes["digits"], "friction")
 
 
 def is_refusal(outcome, cause):

@@ -137,6 +137,8 @@ REFUSED_MJCFS = {
     "a tiny memory": (inside(MJCF, '<size memory="1K"/>'), "<size memory> of 1024 bytes is too little"),
     "a memory that loses contacts": (inside(MJCF, '<size memory="30K"/>'), "<size memory>"),
     "endless iterations": (MJCF.replace('iterations="1"', 'iterations="2000000000"'), "<option>, and the limit"),
+    "NaN": (MJCF.replace('pos="0.01 0 0"', 'pos="0.01 0 nan"'), "ipos of the body trunk is not a number"),
+    "a mass far away": (MJCF.replace('pos="0 0 -0.098"', 'pos="0 0 1e9"', 1), "not a number|units cannot be"),
     "many keys": (inside(MJCF, '<size nkey="2000"/>'), "nkey of <size>, and the limit is 1,000"),
 }
 

@@ -1,4 +1,4 @@
-"""Refuses a robot whose file is in other units than metres, or has another axis than z up."""
+"""Refuses a robot that cannot be: with a value that is no number, in other units than metres, or with y up."""
 
 from __future__ import annotations
 
@@ -15,6 +15,16 @@ _LARGE = 5.0  # m
 _LEAST_DENSITY, _MOST_DENSITY = 0.01, 1e6
 _CLEARLY = 4  # times as lopsided along y as along what is up
 _LEAST_LOPSIDED = 0.1  # of the robot's size
+
+
+def check_numbers(model: mujoco.MjModel) -> None:
+    """Raises ValueError for a NaN, which MuJoCo takes from a file, and derives from masses that it cannot invert."""
+    fields = [name for name in dir(model) if name.startswith(("body_", "jnt_", "geom_"))]
+    for field in sorted(fields, key=lambda name: name.endswith("invweight0")):  # a cause goes before its effect
+        if len(rows := np.argwhere(np.isnan(getattr(model, field)))):
+            kind, _, value = field.replace("jnt_", "joint_").partition("_")
+            name = getattr(model, kind)(rows[0, 0]).name or f"number {rows[0, 0]}"
+            raise ValueError(f"MuJoCo finds that the {value} of the {kind} {name} is not a number")
 
 
 def check_units(model: mujoco.MjModel) -> None:
@@ -73,8 +83,8 @@ def _tips(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
 
 
 def _size(model: mujoco.MjModel, data: mujoco.MjData) -> float:
-    """The longest side of a box around the robot's joints and shapes."""
+    """The longest side of a box around the robot's joints, masses and shapes."""
     own = model.geom_bodyid > 0
     centres, radii = data.geom_xpos[own], model.geom_rbound[own, None]
-    points = np.concatenate([data.xanchor[1:], centres - radii, centres + radii])
+    points = np.concatenate([data.xanchor[1:], data.xipos[model.body_mass > 0], centres - radii, centres + radii])
     return float(np.ptp(points, axis=0).max())

@@ -20,7 +20,7 @@ from isaac_eval.tasks.robots.digests import full_digest, short_digest
 from isaac_eval.tasks.robots.mjcf import read_mjcf
 from isaac_eval.tasks.robots.names import robot_file
 from isaac_eval.tasks.robots.patterns import is_match
-from isaac_eval.tasks.robots.proportions import check_units
+from isaac_eval.tasks.robots.proportions import check_numbers, check_units
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE, add_simple_shapes
 from isaac_eval.tasks.robots.source import Frame, RobotSource
 from isaac_eval.tasks.robots.urdf import read_urdf
@@ -151,6 +151,7 @@ def _load(path: Path) -> Robot:
         model = source.spec.compile()
         if not model.ngeom:
             raise ValueError("it has no collision shape, so it cannot stand")
+        check_numbers(model)
         check_units(model)
         digests = short_digest(source, model), full_digest(source, model)
     except UnicodeDecodeError:  # from MuJoCo, which reads included files itself

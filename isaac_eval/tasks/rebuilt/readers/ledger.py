@@ -12,7 +12,7 @@ from isaac_eval.trees import Tree
 
 KeyPath = Tuple[Any, ...]
 
-_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _HOLDS_TEXT = re.compile("name|path|pattern|expr|exclude")
 _MOST_SHOWN = 6  # keys in one sentence
 
