@@ -37,7 +37,7 @@ def encode(reading: Reading) -> bytes:
 
 
 def robot_in(document: Tree, path: Path) -> str:
-    """A relative path starts at the file."""
+    """The robot that a task file names. A relative path starts at the file."""
     robot = str(document.get("robot") or "")
     beside = path.parent / os.path.expanduser(robot)
     return absolute_robot(str(beside) if robot and beside.is_file() else robot)

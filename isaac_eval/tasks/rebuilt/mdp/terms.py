@@ -23,7 +23,7 @@ Numbers = Sequence[float]
 
 
 def _in_frame(robot: RobotState, vector: Tensor, frame: str, rotation: Numbers | None) -> Tensor:
-    """`vector` is in the base's frame. `rotation` is that of a sensor on the base, wxyz."""
+    """A vector of the base's frame in the world's, or in that of a sensor with this `rotation` (wxyz) on the base."""
     if frame == "world":
         return (robot.rotation * vector.unsqueeze(1)).sum(2)
     if frame != "base":
@@ -44,7 +44,7 @@ def base_ang_vel(robot: RobotState, frame: str = "base", rotation: Numbers | Non
 
 
 def projected_gravity(robot: RobotState, frame: str = "base", rotation: Numbers | None = None) -> Tensor:
-    """With the frame `inverse` it is turned the wrong way, as IsaacGymEnvs' Anymal does."""
+    """The unit vector that points down. The frame `inverse` turns it the wrong way, as IsaacGymEnvs' Anymal does."""
     return -robot.rotation[:, :, 2] if frame == "inverse" else _in_frame(robot, robot.gravity, frame, rotation)
 
 

@@ -35,7 +35,7 @@ def _outside_limits(robot: Robot, joints: Joints) -> Iterator[str]:
 
 
 def _why_never(term: Termination, robot: Robot) -> str:
-    """Empty for one that can hold. A parameter that is no number is refused when the term is first called."""
+    """Why a termination can never hold, or empty. A parameter that is no number is refused when it is first used."""
     numbers = {key: value for key, value in term.params.items() if isinstance(value, (int, float))}
     if term.term == "contact":
         bodies = bodies_felt_by(term, robot)

@@ -14,7 +14,7 @@ _MOST_MASS = 1e6  # kg
 
 
 def set_masses(spec: mujoco.MjSpec, contract: Contract, robot: Robot) -> None:
-    """A body's inertia scales with its mass. A link that is fused into one moves its centre of mass too."""
+    """Applies the contract's masses. A body's inertia scales along, and a fused link moves its centre of mass."""
     fixed, factors, added = (_by_link(contract, key, robot) for key in MASS_KEYS)
     for link in {**fixed, **factors, **added}:
         frame = robot.source.fused_links.get(link)
@@ -30,7 +30,7 @@ def set_masses(spec: mujoco.MjSpec, contract: Contract, robot: Robot) -> None:
 
 
 def _by_link(contract: Contract, key: str, robot: Robot) -> dict[str, float]:
-    """A pattern names bodies, each with all that is fused into it, or else fused links. The last match counts."""
+    """This key's value for each link. A pattern names whole bodies, or else fused links. The last match counts."""
     values: dict[str, float] = {}
     bodies, fused = robot.scene.bodies, robot.source.fused_links
     for pattern, value in getattr(contract, key).items():

@@ -16,7 +16,7 @@ _FOOT_HEIGHT = 0.15  # of the trunk's height: a shape that reaches this near the
 
 
 class Stance(NamedTuple):
-    """The trunk is the base with all that is fixed to it."""
+    """A robot's feet, and the place of its trunk, which is the base with all that is fixed to it."""
 
     feet: list[int]  # geoms of the robot's own model
     trunk_centre: np.ndarray  # its centre of mass, in the base's frame

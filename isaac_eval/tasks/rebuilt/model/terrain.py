@@ -23,12 +23,14 @@ _KINDS = ("flat", "rough", "slope", "stairs", "boxes", "waves")
 
 
 class Terrain(NamedTuple):
+    """One tile of uneven ground, and the places on it where robots start."""
+
     ground: Ground
     starts: np.ndarray  # (n, 2): x and y
 
 
 def make_terrain(contract: Contract) -> Terrain | None:
-    """None for flat ground."""
+    """The ground that the contract asks for, or None where that is flat."""
     kind, height, random = contract.terrain, contract.terrain_height, np.random.default_rng(0)
     if kind == "saved":
         return _saved(contract.saved_terrain, random) if contract.saved_terrain else None
@@ -42,7 +44,7 @@ def make_terrain(contract: Contract) -> Terrain | None:
 
 
 def _saved(patches: list[Patch], random: np.random.Generator) -> Terrain:
-    """Each kind in its share, at difficulties that are spread evenly over its range."""
+    """Training's terrain: each kind in its share, at difficulties that are spread evenly over its range."""
     for patch in patches:
         if patch.kind not in _KINDS:
             raise UsageError(
