@@ -6,23 +6,11 @@ import json
 from pathlib import Path
 from typing import Mapping
 
-from isaac_eval.store.checks import is_unfinished, last_check
 from isaac_eval.store.files import write_bytes
-from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, Verdict
-from isaac_eval.store.verdict import verdict_of_check
+from isaac_eval.store.records import Verdict
 
 _PREFIX = "isaac_eval."  # of a key of ours whose name another tool has taken
 _THEIRS = f"{_PREFIX}kept"
-
-
-def verdict_on_export(
-    out: OutFolder, weights: str, wiring: str, best: BestRecord | None, is_wired_as_best: bool
-) -> Verdict:
-    """The verdict on these weights with this wiring. `best` is given if they are its weights."""
-    if best and (is_wired_as_best or set(best["caveats"]) - {"incomplete"}):
-        return best["verdict"]
-    return verdict_of_check(last_check(out, weights, wiring), is_unfinished(out))
 
 
 def is_our_export(path: Path) -> bool:

@@ -7,9 +7,11 @@ from typing import Collection, Mapping, NamedTuple, Sequence
 
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.axes import AXES
+from isaac_eval.store.checks import is_unfinished, last_check
+from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.margins import in_words, narrowest
 from isaac_eval.store.older import is_blind_check
-from isaac_eval.store.records import Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
+from isaac_eval.store.records import BestRecord, Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.working import percent
 from isaac_eval.terminal import number
@@ -52,7 +54,16 @@ def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
     return {**checked, "kind": kind, "title": TITLES[kind], "reasons": list(filter(None, reasons))}
 
 
-def verdict_of_check(check: CheckRecord | None, is_unfinished: bool) -> Verdict:
+def verdict_on_export(
+    out: OutFolder, weights: str, wiring: str, best: BestRecord | None, is_wired_as_best: bool
+) -> Verdict:
+    """The verdict on these weights with this wiring. `best` is given if they are its weights."""
+    if best and (is_wired_as_best or set(best["caveats"]) - {"incomplete"}):
+        return best["verdict"]
+    return verdict_of_check(last_check(out, weights, wiring), is_unfinished(out))
+
+
+def verdict_of_check(check: CheckRecord | None, is_superseded: bool) -> Verdict:
     """The verdict on weights of which nothing is known but their last check."""
     if not check:
         return {"kind": "not_checked", "title": "Not checked", "reasons": [], "requirements": []}
@@ -68,7 +79,7 @@ def verdict_of_check(check: CheckRecord | None, is_unfinished: bool) -> Verdict:
             "reasons": [*notes, f"It failed its check{under}: {limits}."],
             "requirements": requirements,
         }
-    if is_unfinished:
+    if is_superseded:
         return {**verdict_of_check(None, False), "reasons": [_UNFINISHED]}
     reason = f"It passed its check{under}: {', '.join(map(_required, requirements))}."
     return {"kind": "ship", "title": TITLES["ship"], "reasons": [reason], "requirements": requirements}

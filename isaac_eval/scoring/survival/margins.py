@@ -7,7 +7,7 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from isaac_eval.envs.protocol import Env, Pushable, Steerable, Visible, ability
+from isaac_eval.envs.protocol import Env, Instrumented, Pushable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.scoring.evaluator import Evaluator
 from isaac_eval.scoring.scenarios import apply_scenario
@@ -61,7 +61,7 @@ def obstacle(axis: Axis, evaluator: Evaluator, base: Scenario = _NOMINAL) -> str
 
 def _terrain_obstacle(env: Env, base: Scenario) -> str:
     visible = ability(env, Visible)
-    if not visible or not ability(env, Steerable):
+    if not visible or not ability(env, Instrumented):
         return "only a task that is rebuilt with robot= has terrain"
     if not ability(env, Pushable):
         return "the robot's base is fixed"
