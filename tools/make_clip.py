@@ -20,12 +20,12 @@ from isaac_eval.errors import UsageError
 from isaac_eval.outputs.video.frames import PoseFrames
 from isaac_eval.outputs.video.thinning import spread
 from isaac_eval.outputs.video.timelapse import Timelapse
+from isaac_eval.results.reader import RunResults
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import EvalSettings, Job, VideoSettings
 from isaac_eval.store.presence import ScorerLock
 from isaac_eval.store.records import is_nominal_score
-from isaac_eval.store.results import RunResults
 
 MAX_BYTES = 2_000_000
 CHECKPOINTS = 3

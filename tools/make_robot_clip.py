@@ -15,11 +15,11 @@ from PIL import Image
 
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.video.renderer import Renderer
+from isaac_eval.results.kept import Kept
+from isaac_eval.results.reader import RunResults
 from isaac_eval.scene.shapes import Replays
 from isaac_eval.settings import Job
-from isaac_eval.store.kept import Kept
 from isaac_eval.store.replays import load_replays
-from isaac_eval.store.results import RunResults
 from isaac_eval.trainers.registry import run_folder
 from tools.make_clip import save_webp
 

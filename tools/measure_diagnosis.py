@@ -12,8 +12,8 @@ import torch
 
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.envs.protocol import Staged
-from isaac_eval.scoring.diagnosis import ObservationCheck
-from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.robustness.diagnosis import ObservationCheck
+from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.trainers.rl_games.checkpoints import read_checkpoint
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import isaac_eval
-from isaac_eval.store.axes import AXES
+from isaac_eval.results.axes import AXES
 from isaac_eval.trees import nest
 
 

@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.scoring.survival.requirements import Requirement, difference, interval_of, looks
+from isaac_eval.robustness.requirements import Requirement, difference, interval_of, looks
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
 
 COUNTS = looks(64, 1024)
 FALL_RATES = (0.005, 0.01, 0.02, 0.05, 0.2, 0.5)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isaac_eval.scoring.statistics import describe
+from isaac_eval.rollout.statistics import describe
 from tools.simulate_race import FULL, returns_and_falls, true_mean
 
 FALL_RATES = (0, 0.01, 0.02, 0.05, 0.2, 0.5, 0.8, 0.98)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.scoring.survival.margin_search import LOSS
-from isaac_eval.scoring.survival.margins import Margins, lost
-from isaac_eval.store.axes import AXES
+from isaac_eval.results.axes import AXES
+from isaac_eval.robustness.margin_search import LOSS
+from isaac_eval.robustness.margins import Margins, lost
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
 from isaac_eval.task_spec import TaskSpec
 
 TASK = TaskSpec(quality="quality", idle_quality="idle")

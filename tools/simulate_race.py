@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from isaac_eval.scoring.race import Race
-from isaac_eval.scoring.statistics import describe
 from isaac_eval.settings import NOMINAL, EvalSettings
 
 SETTINGS = EvalSettings()
@@ -132,7 +131,8 @@ class Trial:
             index = retest.first["epoch"]
             random = np.random.default_rng([*self._seed, index, retest.played + 1])
             returns = self._skills[index] * episodes(random, self._rates[index], retest.episodes)
-            self._record(index, retest.episodes, describe(returns), kind="retest", purpose=retest.purpose)
+            figures = {"mean": float(returns.mean()), "std": float(returns.std(ddof=1)) if len(returns) > 1 else 0.0}
+            self._record(index, retest.episodes, figures, kind="retest", purpose=retest.purpose)
             spent += retest.episodes if retest.purpose == "race" else 0
         return spent
 

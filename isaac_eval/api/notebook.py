@@ -69,7 +69,7 @@ def evaluate(
     finally:
         evaluator.close()
 
-    from isaac_eval.scoring.scenarios import mean_and_high, note_no_effect
+    from isaac_eval.rollout.scenarios import mean_and_high, note_no_effect
 
     for name, under in played.items():
         note_no_effect(name, under, *mean_and_high(played[NOMINAL]))
@@ -113,7 +113,7 @@ def load_policy(
 
     from isaac_eval.api.actor import Actor
     from isaac_eval.app.devices import resolve_device
-    from isaac_eval.scoring.isolation import isolated
+    from isaac_eval.rollout.isolation import isolated
     from isaac_eval.spaces import EnvSpec, action_space_of, observation_shape_of
 
     config.check_buildable()

@@ -28,15 +28,15 @@ from isaac_eval.envs.gym.whole_games import as_whole_games
 from isaac_eval.envs.protocol import Env
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable
-from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.results.kept import Kept
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.stepper import Slot
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.scoring.scorer import Superseded
-from isaac_eval.scoring.stepper import Slot
 from isaac_eval.settings import NOMINAL, EvalSettings, Limits
 from isaac_eval.spaces import observation_shape_of
 from isaac_eval.store.checkpoint import Checkpoint
-from isaac_eval.store.kept import Kept
 from isaac_eval.store.records import Result, ScorerStatus, Statistics, is_first_score
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.rl_games.config import RlGamesConfig

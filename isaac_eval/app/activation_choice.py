@@ -161,7 +161,7 @@ def _play_each(
     config: RslRlConfig, checkpoint: Checkpoint, env: Env, steps: int, alive: Callable[[], None]
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The returns of each usual activation, and those of doing nothing."""
-    from isaac_eval.scoring.isolation import isolated
+    from isaac_eval.rollout.isolation import isolated
 
     weights, returns = config.actor_weights(checkpoint), {}
     with isolated(env.spec.device):

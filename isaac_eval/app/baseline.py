@@ -10,9 +10,9 @@ from pathlib import Path
 from isaac_eval.app.score import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, score_if_needed
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.results.reader import RunResults
 from isaac_eval.run.request import on_its_task
 from isaac_eval.settings import Job, with_settings
-from isaac_eval.store.results import RunResults
 from isaac_eval.tasks.rebuilt.contract import is_test_key
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import load_config, run_folder

@@ -13,22 +13,22 @@ from isaac_eval.app.subject import Subject, open_subject, score_if_needed, wirin
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats, show_standing, show_verdict
 from isaac_eval.outputs.survival import named_with_differences, show_judgements
+from isaac_eval.results.axes import AXES
+from isaac_eval.results.checks import begin_check, record_check
+from isaac_eval.results.reader import RunResults
+from isaac_eval.results.verdict import verdict_of_check
+from isaac_eval.robustness.requirements import Requirement, difference, looks
+from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.run.words import as_words
-from isaac_eval.scoring.statistics import Episodes
-from isaac_eval.scoring.survival.requirements import Requirement, difference, looks
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
-from isaac_eval.store.axes import AXES
-from isaac_eval.store.checks import begin_check, record_check
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import CheckRecord, Judgement
-from isaac_eval.store.results import RunResults
-from isaac_eval.store.verdict import verdict_of_check
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trees import fingerprint
 
 if TYPE_CHECKING:
-    from isaac_eval.scoring.survival.trials import Trials
+    from isaac_eval.robustness.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ def _scored_scenarios(job: Job) -> dict[str, Scenario]:
 
 
 def _refuse_idle_scenario(subject: Subject, name: str, scenario: Scenario) -> None:
-    from isaac_eval.scoring.survival.margins import missed_push
+    from isaac_eval.robustness.margins import missed_push
 
     subject.evaluator.check_trial(name, scenario)
     if cause := missed_push(scenario, subject.evaluator):
@@ -184,7 +184,7 @@ def _judge_regression(
 def _judge_margin(
     requirement: Requirement, subject: Subject, base: Scenario, counts: Sequence[int], terminal: Terminal
 ) -> Judgement:
-    from isaac_eval.scoring.survival.margins import Margins, obstacle
+    from isaac_eval.robustness.margins import Margins, obstacle
 
     axis, trials = AXES[requirement.axis], subject.trials(f"check {requirement.name}")
     if cause := obstacle(axis, subject.evaluator, base):
@@ -212,7 +212,7 @@ def _judge_margin(
 
 def _not_working(subject: Subject, nominal: Episodes) -> list[Judgement]:
     """A policy that does not work fails every check, whatever limits it meets."""
-    from isaac_eval.scoring.working import why_not_working
+    from isaac_eval.robustness.working import why_not_working
 
     if subject.best and "not_working" in subject.best["caveats"]:  # which fails it already
         return []

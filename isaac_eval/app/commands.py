@@ -6,10 +6,10 @@ import shlex
 from pathlib import Path
 from typing import Mapping, Sequence
 
+from isaac_eval.results.invocation import program, shell_path
 from isaac_eval.run.memory import settings_to_repeat
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import SCHEMA, Job
-from isaac_eval.store.invocation import program, shell_path
 from isaac_eval.store.layout import RunFolder
 
 # Besides the task, these decide what the viewer plays, and which scores it shows.

@@ -9,8 +9,8 @@ from typing import Callable
 from isaac_eval.app.resolved_run import Reason, ResolvedRun
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
+from isaac_eval.results.kept_device import keep_device
 from isaac_eval.settings import EvalSettings
-from isaac_eval.store.kept_device import keep_device
 
 
 def choose_device(resolved: ResolvedRun, seconds_per_score: Callable[[ResolvedRun], float]) -> ResolvedRun:

@@ -25,7 +25,7 @@ from isaac_eval.terminal import Terminal
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
-    from isaac_eval.scoring.survival.causes import Figures
+    from isaac_eval.robustness.causes import Figures
 
 _FIRST_LOOK = 48  # episodes
 _USUAL_EPISODE = 20.0  # seconds
@@ -76,8 +76,8 @@ def _diagnose(subject: Subject, terminal: Terminal) -> Diagnosis:
             "in MuJoCo. Add robot=FILE. For other tasks, isaac-eval report compares the observations with training's."
         )
 
-    from isaac_eval.scoring.survival.causes import find_causes, play
-    from isaac_eval.scoring.survival.mistakes import repairs
+    from isaac_eval.robustness.causes import find_causes, play
+    from isaac_eval.robustness.mistakes import repairs
 
     terminal.progress(f"Playing {subject.about['checkpoint']} as it is")
     seconds = rebuilt.contract.episode_seconds
@@ -127,7 +127,7 @@ def _as_saved(resolved: ResolvedRun, rebuilt: RebuiltTask) -> Contract:
 
 def _against_normaliser(subject: Subject) -> tuple[np.ndarray | None, list[FarObservation]]:
     """Each observation's size in training and here, and those that are far off."""
-    from isaac_eval.scoring.diagnosis import ObservationCheck, far_off
+    from isaac_eval.robustness.diagnosis import ObservationCheck, far_off
 
     normaliser, evaluator = subject.checkpoint.normaliser, subject.evaluator
     if not normaliser:

@@ -17,14 +17,14 @@ from isaac_eval.app.resolved_run import ResolvedRun, import_simulator
 from isaac_eval.app.subject import score_if_needed, wiring_of_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.outputs.export_metadata import beside, read_metadata
+from isaac_eval.results.reader import RunResults
+from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, ScoreSettings, Verdict
-from isaac_eval.store.results import RunResults
-from isaac_eval.store.verdict import verdict_on_export
 from isaac_eval.terminal import Terminal, printable
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder

@@ -13,11 +13,11 @@ from isaac_eval.outputs.video.captions import Caption
 from isaac_eval.outputs.video.encoding import mp4
 from isaac_eval.outputs.video.errors import FailureLog
 from isaac_eval.outputs.video.renderer import Renderer
+from isaac_eval.results.failures import Failure, failure_file, how_it_ended, read_failure
+from isaac_eval.robustness.worst_episode import WorstEpisode
 from isaac_eval.scene.shapes import Episode, Scene
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.scoring.worst_episode import WorstEpisode
 from isaac_eval.settings import Job
-from isaac_eval.store.failures import Failure, failure_file, how_it_ended, read_failure
 from isaac_eval.store.files import write_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, ScorerSummary
@@ -25,7 +25,7 @@ from isaac_eval.terminal import short_path
 
 if TYPE_CHECKING:
     from isaac_eval.policy.policy import StagedWeights
-    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.rollout.evaluator import Evaluator
     from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.pacing import Pace
 

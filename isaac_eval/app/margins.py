@@ -11,9 +11,9 @@ from isaac_eval.app.subject import open_subject, score_if_needed
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats
 from isaac_eval.outputs.survival import show_margins
+from isaac_eval.results.axes import AXES, axis_named
+from isaac_eval.results.margins import add_margins, trial_id
 from isaac_eval.settings import Job
-from isaac_eval.store.axes import AXES, axis_named
-from isaac_eval.store.margins import add_margins, trial_id
 from isaac_eval.store.records import MarginsRecord
 from isaac_eval.terminal import Terminal
 
@@ -22,7 +22,7 @@ def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord
     axes = [axis_named(name, "axes") for name in dict.fromkeys(names or AXES)]
     score_if_needed(job, terminal)
     with contextlib.closing(Evaluators(scores=False)) as evaluators, open_subject(job, evaluators) as subject:
-        from isaac_eval.scoring.survival.margins import Margins, obstacle
+        from isaac_eval.robustness.margins import Margins, obstacle
 
         trials, about = subject.trials("margins"), subject.about
         left_out = {axis.name: cause for axis in axes if (cause := obstacle(axis, subject.evaluator))}

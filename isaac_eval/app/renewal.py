@@ -10,10 +10,10 @@ from isaac_eval.errors import UsageError
 from isaac_eval.outputs.export_metadata import read_metadata, replace_verdict
 from isaac_eval.outputs.outdated import our_exports, set_aside
 from isaac_eval.outputs.report.files import is_ours
+from isaac_eval.results.reader import RunResults
+from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.results import RunResults
-from isaac_eval.store.verdict import verdict_on_export
 from isaac_eval.trainers.registry import run_folder
 
 log = logging.getLogger(__name__)

@@ -14,12 +14,12 @@ from isaac_eval.settings import EvalSettings
 from isaac_eval.store.replays import load_replays
 
 if TYPE_CHECKING:
-    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.rollout.evaluator import Evaluator
+    from isaac_eval.rollout.loop import RolloutObserver
+    from isaac_eval.rollout.statistics import Episodes
+    from isaac_eval.rollout.stepper import Slot
     from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.pacing import Pace
-    from isaac_eval.scoring.rollout import RolloutObserver
-    from isaac_eval.scoring.statistics import Episodes
-    from isaac_eval.scoring.stepper import Slot
 
 _MAX_FILMED_EPISODES = 10
 

@@ -15,10 +15,10 @@ from isaac_eval.outputs.report import page, tables
 from isaac_eval.outputs.report.comparison import Ranking, rank
 from isaac_eval.outputs.report.files import write_report
 from isaac_eval.outputs.report.runs import ScoredRun
+from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import Job
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import BestRecord
-from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.registry import run_folder, with_export_named
 

@@ -13,7 +13,7 @@ from isaac_eval.trainers.registry import trainer_of
 from isaac_eval.trees import fingerprint
 
 if TYPE_CHECKING:
-    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.rollout.evaluator import Evaluator
     from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.pacing import Pace
     from isaac_eval.scoring.reporter import Reporter

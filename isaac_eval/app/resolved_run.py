@@ -18,13 +18,13 @@ from isaac_eval.cores import physics_threads
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.results.kept_device import kept_device
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import EPISODE_LIMIT, Job, changed_settings
 from isaac_eval.spaces import head_width
 from isaac_eval.store.assumed_code import NO_CODE, is_assumed, is_first_robot, keep_assumption, keep_robot
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
-from isaac_eval.store.kept_device import kept_device
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
 from isaac_eval.tasks.rebuilt.contract import is_test_key, test_digest, wiring_digest

@@ -39,8 +39,8 @@ from isaac_eval.trees import Tree, fingerprint
 
 if TYPE_CHECKING:
     from isaac_eval.envs.protocol import Env
-    from isaac_eval.scoring.evaluator import Evaluator
-    from isaac_eval.scoring.scenarios import EnvMaker
+    from isaac_eval.rollout.evaluator import Evaluator
+    from isaac_eval.rollout.scenarios import EnvMaker
     from isaac_eval.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def wait_for_folder(run: RunFolder, pace: Pace) -> None:
 
 
 def make_evaluator(resolved: ResolvedRun, make_env: EnvMaker | None = None) -> Evaluator:
-    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.rollout.evaluator import Evaluator
 
     def make_batch_env(task_changes: Mapping[str, object], slots: int) -> Env:
         return resolved.make_env(task_changes, slots=slots, threads=1)

@@ -18,22 +18,22 @@ from isaac_eval.cores import physics_threads
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.outputs.differences import settings_apart
+from isaac_eval.results.reader import RunResults
+from isaac_eval.robustness.trials import Trials
 from isaac_eval.run.memory import as_scored
 from isaac_eval.scoring.pacing import Pace
-from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import Job
 from isaac_eval.store.assumed_code import NO_CODE
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import About, BestRecord, ScoreSettings
-from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
 
 if TYPE_CHECKING:
     from isaac_eval.policy.policy import StagedWeights
-    from isaac_eval.scoring.evaluator import Evaluator
+    from isaac_eval.rollout.evaluator import Evaluator
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Sequence
 
 from isaac_eval.outputs.survival import interval_in_words
+from isaac_eval.results.margins import in_words
+from isaac_eval.results.reader import RunResults
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.margins import in_words
 from isaac_eval.store.records import (
     BestRecord,
     Result,
@@ -21,7 +22,6 @@ from isaac_eval.store.records import (
     Verdict,
     is_first_score,
 )
-from isaac_eval.store.results import RunResults
 from isaac_eval.store.working import falls_in_words
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, duration, number, short_path

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Mapping, Sequence
 
-from isaac_eval.store.axes import AXES
-from isaac_eval.store.margins import in_words
+from isaac_eval.results.axes import AXES
+from isaac_eval.results.margins import in_words
 from isaac_eval.store.records import About, Judgement, Margin, MarginsRecord
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, number
 
 if TYPE_CHECKING:
-    from isaac_eval.scoring.survival.causes import Figures
+    from isaac_eval.robustness.causes import Figures
 
 _STYLES = {"passed": "green", "failed": "red", "undecided": "yellow"}
 

@@ -18,12 +18,12 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from isaac_eval.outputs.event_files import replace_events
+from isaac_eval.results.reader import RunResults
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.files import read_json, remove_drafts, write_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import Result, ScoreLine, is_first_score, spread_columns, trainer_step
-from isaac_eval.store.results import RunResults
 from isaac_eval.trees import fingerprint
 
 _SUFFIX = ".scores"

@@ -6,8 +6,8 @@ import os
 import re
 from typing import Mapping
 
+from isaac_eval.results.invocation import shell_path
 from isaac_eval.settings import setting_of
-from isaac_eval.store.invocation import shell_path
 from isaac_eval.trees import flatten, lookup
 
 _KEYWORDS = ("true", "false", "null", "inf", "nan")

@@ -1,1 +1,1 @@
-"""Episodes, their statistics, and the choice of the best."""
+"""Decides what to score next, and which checkpoint is the best: the queue, the race, retests and pacing."""

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from isaac_eval.scoring.statistics import Pool, separation_needed
+from isaac_eval.rollout.statistics import Pool, separation_needed
 from isaac_eval.store.records import Reported
 
 # In standard errors. tools/simulate_race.py shows what a change does.

@@ -6,7 +6,7 @@ import logging
 import math
 from typing import Callable
 
-from isaac_eval.scoring.statistics import Durations
+from isaac_eval.rollout.statistics import Durations
 
 log = logging.getLogger(__name__)
 

@@ -6,16 +6,16 @@ import contextlib
 from typing import Callable
 
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.idle import needs_idle_score
+from isaac_eval.results.axes import AXES
+from isaac_eval.robustness.margins import Margins, obstacle
+from isaac_eval.robustness.trials import Trials
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.idle import needs_idle_score
+from isaac_eval.rollout.loop import Pause
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.rank_by import RankBy, check_rank_by
-from isaac_eval.scoring.rollout import Pause
-from isaac_eval.scoring.survival.margins import Margins, obstacle
-from isaac_eval.scoring.survival.trials import Trials
 from isaac_eval.settings import EvalSettings
-from isaac_eval.store.axes import AXES
 
 
 class _MoreUrgent(Exception):

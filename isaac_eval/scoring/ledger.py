@@ -12,20 +12,20 @@ import logging
 import os
 from typing import TYPE_CHECKING, Callable, Collection, Iterator, Mapping
 
-from isaac_eval.scoring.best_keeper import BestKeeper, change_of_terms, refuse_foreign_best
-from isaac_eval.scoring.copies import Copies
+from isaac_eval.results.best_keeper import BestKeeper, change_of_terms, refuse_foreign_best
+from isaac_eval.results.copies import Copies
+from isaac_eval.results.idle_scores import add_idle, read_idle
+from isaac_eval.results.kept import Kept
+from isaac_eval.results.margins import LeadersMargins
+from isaac_eval.results.reader import Conditions, RunResults, file_version, with_scenarios
+from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.rank_by import ConstantReward, RankBy
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.files import remove_drafts
-from isaac_eval.store.idle_scores import add_idle, read_idle
-from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.margins import LeadersMargins
 from isaac_eval.store.records import BestRecord, Idle, Leader, Provenance, Result, ScoreLine, is_nominal_score
-from isaac_eval.store.results import Conditions, RunResults, file_version, with_scenarios
-from isaac_eval.store.results_writer import ResultsWriter
 from isaac_eval.store.same_run import SameRunCheck
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import SeenFiles, Signature

@@ -13,11 +13,11 @@ from dataclasses import replace
 from typing import Collection, Mapping, NamedTuple
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.results.axes import AXES
+from isaac_eval.rollout.statistics import Pool
 from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine
 from isaac_eval.scoring.rank_by import RankBy
-from isaac_eval.scoring.statistics import Pool
 from isaac_eval.settings import NOMINAL, EvalSettings
-from isaac_eval.store.axes import AXES
 from isaac_eval.store.records import Contender, Idle, Leader, Margin, Measurement, Purpose, means, reported
 from isaac_eval.store.working import diverges, why_not_working
 from isaac_eval.task_spec import TaskSpec

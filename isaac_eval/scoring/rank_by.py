@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Callable, Literal, NamedTuple
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.scoring.statistics import RATES
-from isaac_eval.store.axes import PREFIX, axis_named
+from isaac_eval.results.axes import PREFIX, axis_named
+from isaac_eval.rollout.statistics import RATES
 from isaac_eval.store.records import Statistics
 from isaac_eval.task_spec import TaskSpec
 

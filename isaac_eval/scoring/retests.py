@@ -10,9 +10,9 @@ import hashlib
 from typing import Callable
 
 from isaac_eval.policy.policy import StagedWeights
+from isaac_eval.rollout.loop import Rollout
+from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.scoring.race import Retest
-from isaac_eval.scoring.rollout import Rollout
-from isaac_eval.scoring.statistics import Episodes
 
 _REMEMBERED = 32  # retests that were played and not yet asked for
 

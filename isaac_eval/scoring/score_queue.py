@@ -6,11 +6,11 @@ import time
 from typing import Iterator
 
 from isaac_eval.policy.policy import StagedWeights
-from isaac_eval.scoring.diagnosis import ObservationCheck
-from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.robustness.diagnosis import ObservationCheck
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.loop import Rollout, RolloutObserver
+from isaac_eval.rollout.recorder import Recorder
 from isaac_eval.scoring.ledger import Ledger
-from isaac_eval.scoring.recorder import Recorder
-from isaac_eval.scoring.rollout import Rollout, RolloutObserver
 from isaac_eval.settings import NOMINAL, EvalSettings
 from isaac_eval.store.recency import Age
 from isaac_eval.store.records import Identity

@@ -8,9 +8,11 @@ import time
 from typing import Callable, Literal
 
 from isaac_eval.policy.policy import StagedWeights
-from isaac_eval.scoring.diagnosis import CollapseWatch
-from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.isolation import generators_restored
+from isaac_eval.robustness.diagnosis import CollapseWatch
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.isolation import generators_restored
+from isaac_eval.rollout.loop import Rollout
+from isaac_eval.rollout.scenarios import note_no_effect
 from isaac_eval.scoring.lag import LagWatch
 from isaac_eval.scoring.leaders import Leaders
 from isaac_eval.scoring.ledger import Ledger
@@ -18,8 +20,6 @@ from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.scoring.result_lines import ResultLines
 from isaac_eval.scoring.retests import Retests
-from isaac_eval.scoring.rollout import Rollout
-from isaac_eval.scoring.scenarios import note_no_effect
 from isaac_eval.scoring.score_queue import FirstScore, ScoreQueue
 from isaac_eval.scoring.status import StatusUpdates
 from isaac_eval.settings import NOMINAL, Job

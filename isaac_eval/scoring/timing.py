@@ -8,9 +8,9 @@ import time
 import numpy as np
 
 from isaac_eval.policy.weights import ActorWeights
-from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.isolation import generators_restored
-from isaac_eval.scoring.rollout import Rollout
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.isolation import generators_restored
+from isaac_eval.rollout.loop import Rollout
 
 _WARM_UP_STEPS, _TIMED_STEPS = 32, 64  # whole bursts of a GPU
 _USUAL_LENGTH = 1000  # steps, for a task that does not state its limit

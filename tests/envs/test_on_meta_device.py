@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from isaac_eval.scoring.tally import Tally
+from isaac_eval.rollout.tally import Tally
 from isaac_eval.settings import EvalSettings
 from isaac_eval.trainers.rl_games.config_files import find_config
 from isaac_eval.trainers.rl_games.policy import build_policy

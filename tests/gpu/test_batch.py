@@ -1,6 +1,6 @@
 import pytest
 
-from isaac_eval.scoring.rollout import Rollout
+from isaac_eval.rollout.loop import Rollout
 from isaac_eval.scoring.timing import seconds_per_score
 from tests.gpu.device import DEVICE, cuda_only
 from tests.scoring.batching import check_one_simulator_equals_one_at_a_time, evaluator_and_weights

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from isaac_eval.envs import builtin
-from isaac_eval.scoring.rollout import Rollout
+from isaac_eval.rollout.loop import Rollout
 from tests.envs.contract import play, random_actions
 from tests.scoring.batching import evaluator_and_weights
 from tests.support import answer_of, make_run, results, run_cli, run_program, save_untrained, scores

@@ -113,7 +113,7 @@ class History:
     """Does at random what a user might, and notes what each check really played, from inside the simulator."""
 
     def __init__(self, folder, seed, monkeypatch):
-        from isaac_eval.scoring.survival.trials import Trials
+        from isaac_eval.robustness.trials import Trials
 
         self.run, _ = scored_run(folder)
         self.folder, self.random, self.monkeypatch = folder, random.Random(seed), monkeypatch

@@ -4,7 +4,7 @@ import pytest
 
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
-from isaac_eval.scoring.rollout import Rollout
+from isaac_eval.rollout.loop import Rollout
 from isaac_eval.settings import EvalSettings, Job, Scenario
 from tests.scoring.scripted import staged
 from tests.support import make_run, untrained_state

@@ -3,7 +3,7 @@
 import torch
 
 from isaac_eval.envs.protocol import Step
-from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.settings import EvalSettings, Limits
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.trainers.rl_games.checkpoints import parse_checkpoint

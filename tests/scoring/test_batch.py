@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from isaac_eval.envs import builtin
 from isaac_eval.policy.weights import ActorWeights
-from isaac_eval.scoring.rollout import Rollout
-from isaac_eval.scoring.slot_stepper import SlotStepper
-from isaac_eval.scoring.statistics import figures
+from isaac_eval.rollout.loop import Rollout
+from isaac_eval.rollout.slot_stepper import SlotStepper
+from isaac_eval.rollout.statistics import figures
 from isaac_eval.scoring.timing import seconds_per_score
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.tasks.cartpole import Cartpole

@@ -14,12 +14,12 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from isaac_eval.results import caveats
+from isaac_eval.results.kept import Kept
+from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import NOMINAL, Job
-from isaac_eval.store import caveats
 from isaac_eval.store.files import read_json
-from isaac_eval.store.kept import Kept
 from isaac_eval.store.records import as_stored
-from isaac_eval.store.results import RunResults
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.trainers.registry import run_folder
 from tests import toys

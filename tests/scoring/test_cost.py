@@ -8,9 +8,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from isaac_eval.outputs.console import ScoreTable
+from isaac_eval.rollout.statistics import Durations
 from isaac_eval.scoring import scorer
 from isaac_eval.scoring.pacing import Pace
-from isaac_eval.scoring.statistics import Durations
 from isaac_eval.terminal import Terminal
 from tests import toys
 from tests.scoring.following import following

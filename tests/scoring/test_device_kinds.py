@@ -8,10 +8,10 @@ from unittest import mock
 import pytest
 
 from isaac_eval.app.view import build_setup
+from isaac_eval.results.kept import Kept
+from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.files import read_json
-from isaac_eval.store.kept import Kept
-from isaac_eval.store.results import RunResults
 from isaac_eval.trainers.rl_games import TRAINER
 from isaac_eval.trees import fingerprint
 from isaac_eval.viewer.run_status import RunStatusReader

@@ -10,7 +10,7 @@ from rl_games.common import vecenv
 import isaac_eval
 from isaac_eval.envs.common import env_state
 from isaac_eval.envs.common.vectorised import VectorisedEnv
-from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.settings import EvalSettings
 from isaac_eval.trainers.rl_games.config_files import config_from
 from tests import toys

@@ -6,7 +6,7 @@ import torch
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.capture.cpu_graph import cpu_capture
-from isaac_eval.scoring.statistics import figures
+from isaac_eval.rollout.statistics import figures
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.tasks.cartpole import Cartpole
 from tests.scoring.graph_checks import built_in, check_graphs_match_eager, foreign

@@ -6,7 +6,7 @@ from scipy import stats
 
 import isaac_eval
 from isaac_eval.outputs.console import with_interval
-from isaac_eval.scoring.statistics import Episodes, describe, figures
+from isaac_eval.rollout.statistics import Episodes, describe, figures
 from tools.simulate_intervals import coverage
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import isaac_eval
+from isaac_eval.results.reader import RunResults
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.results import RunResults
 from tests import toys
 from tests.robots.runs import QUICK, isaaclab_env, walker, write_run
 from tests.support import answer_of, make_run, results, run_cli, scores, untrained_state

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from isaac_eval import cores
+from isaac_eval.rollout.gpu_timer import GpuTimer
 from isaac_eval.scoring import pacing
-from isaac_eval.scoring.gpu_timer import GpuTimer
 from tests.support import run_program
 
 _CORES = """

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from isaac_eval.errors import UsageError
+from isaac_eval.rollout.statistics import Episodes, figures
 from isaac_eval.scoring.race import Race
-from isaac_eval.scoring.statistics import Episodes, figures
 from isaac_eval.settings import NOMINAL, EvalSettings
 from tests import toys
 from tests.support import results, run_cli, scores

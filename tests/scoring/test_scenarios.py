@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import isaac_eval
-from isaac_eval.scoring.scenarios import apply_scenario
+from isaac_eval.rollout.scenarios import apply_scenario
 from isaac_eval.settings import STRESS, Scenario
 from tests import toys
 from tests.scoring.scripted import Scripted, score

@@ -11,7 +11,7 @@ import isaac_eval
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.envs.common.vectorised import VectorisedEnv
-from isaac_eval.scoring.statistics import Pool
+from isaac_eval.rollout.statistics import Pool
 from isaac_eval.settings import EvalSettings, Job
 from tests import toys
 from tests.scoring.scripted import Scripted, score, staged

@@ -10,10 +10,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from isaac_eval.outputs.report.page import with_interval
+from isaac_eval.results.reader import RunResults
 from isaac_eval.store.files import read_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.presence import announce_trainer
-from isaac_eval.store.results import RunResults
 from isaac_eval.terminal import number
 from isaac_eval.viewer.checkpoint_loader import BEST, MAIN
 from isaac_eval.viewer.page.header import header

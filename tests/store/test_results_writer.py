@@ -5,8 +5,8 @@ import itertools
 import json
 import sys
 
+from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.results_writer import ResultsWriter
 
 
 def interrupted_at_line(count, work):

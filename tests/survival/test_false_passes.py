@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.scoring.survival.requirements import Requirement, interval_of
+from isaac_eval.robustness.requirements import Requirement, interval_of
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
 from tests.robots.runs import QUICK, isaaclab_env, walker, write_run
 from tests.support import answer_of, make_run, run_cli, save_untrained, scores
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.statistics import Episodes, clopper_pearson
-from isaac_eval.scoring.survival.margin_search import MarginSearch
-from isaac_eval.scoring.survival.requirements import Requirement, interval_of, looks
-from isaac_eval.store.axes import AXES
+from isaac_eval.results.axes import AXES
+from isaac_eval.robustness.margin_search import MarginSearch
+from isaac_eval.robustness.requirements import Requirement, interval_of, looks
+from isaac_eval.rollout.statistics import Episodes, clopper_pearson
 from isaac_eval.task_spec import Metric, TaskSpec
 from tools.simulate_check import pass_rate
 
@@ -47,7 +47,7 @@ def test_robots_that_give_up_their_task_are_lost_one_by_one(tmp_path):
 
     from isaac_eval.app.resolved_run import ResolvedRun
     from isaac_eval.app.score import make_evaluator
-    from isaac_eval.scoring.survival.margins import Margins
+    from isaac_eval.robustness.margins import Margins
     from isaac_eval.settings import EvalSettings, Job
     from tests.robots.runs import isaaclab_env, write_run
 

@@ -11,8 +11,8 @@ from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.envs import builtin
 from isaac_eval.errors import UsageError
 from isaac_eval.physics.model import scaled
-from isaac_eval.scoring.rollout import Rollout
-from isaac_eval.scoring.statistics import figures
+from isaac_eval.rollout.loop import Rollout
+from isaac_eval.rollout.statistics import figures
 from isaac_eval.tasks import registry
 from isaac_eval.tasks.cartpole import Cartpole
 from isaac_eval.trainers.rl_games.training.graphed_env import GraphedEnv, with_graphs

@@ -10,7 +10,7 @@ from isaac_eval.app.score import make_evaluator
 from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.play import configure
-from isaac_eval.scoring.rollout import Rollout
+from isaac_eval.rollout.loop import Rollout
 from isaac_eval.settings import Limits
 
 

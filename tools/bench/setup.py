@@ -13,7 +13,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 
 from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.scoring.statistics import describe
+from isaac_eval.rollout.statistics import describe
 from isaac_eval.settings import EvalSettings, Job, Limits
 from isaac_eval.trainers.rl_games.checkpoints import peek_progress
 from tests.support import REPO, Program

@@ -16,11 +16,11 @@ import torch
 from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.cores import physics_threads
-from isaac_eval.scoring.diagnosis import ObservationCheck
-from isaac_eval.scoring.evaluator import Evaluator
+from isaac_eval.robustness.diagnosis import ObservationCheck
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.loop import Rollout, RolloutObserver
+from isaac_eval.rollout.stepper import Slot
 from isaac_eval.scoring.pacing import Pace
-from isaac_eval.scoring.rollout import Rollout, RolloutObserver
-from isaac_eval.scoring.stepper import Slot
 from isaac_eval.settings import Limits
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.rl_games.checkpoints import read_checkpoint

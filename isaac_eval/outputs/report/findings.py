@@ -11,7 +11,7 @@ from isaac_eval.envs.registry import title
 from isaac_eval.outputs.differences import scenario_apart, settings_apart
 from isaac_eval.outputs.report.grouping import listed
 from isaac_eval.outputs.report.runs import ScoredRun
-from isaac_eval.scoring.diagnosis import COLLAPSE, collapses
+from isaac_eval.robustness.diagnosis import COLLAPSE, collapses
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.records import Measurement, ScoreLine, is_first_score
 from isaac_eval.terminal import number

@@ -27,8 +27,8 @@ from isaac_eval.outputs.report.seeds import MIN_RUNS
 from isaac_eval.outputs.report.side_by_side import conditions
 from isaac_eval.outputs.survival import interval_in_words, undisturbed
 from isaac_eval.outputs.video.store import BEST, current_videos, shown_in
-from isaac_eval.store.failures import Failure, failure_file, how_it_ended, read_failure
-from isaac_eval.store.margins import in_words
+from isaac_eval.results.failures import Failure, failure_file, how_it_ended, read_failure
+from isaac_eval.results.margins import in_words
 from isaac_eval.store.records import Measurement
 from isaac_eval.store.working import falls_in_words
 from isaac_eval.terminal import number, printable

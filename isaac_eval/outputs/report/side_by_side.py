@@ -8,7 +8,7 @@ from typing import Mapping, NamedTuple, Sequence
 from isaac_eval.outputs.differences import assignments
 from isaac_eval.outputs.report.grouping import grouped, listed
 from isaac_eval.outputs.report.runs import Measure, ScoredRun
-from isaac_eval.scoring.statistics import clopper_pearson, separation_needed
+from isaac_eval.rollout.statistics import clopper_pearson, separation_needed
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.records import Measurement
 from isaac_eval.terminal import number

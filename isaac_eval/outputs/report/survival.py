@@ -9,10 +9,10 @@ import numpy as np
 
 from isaac_eval.outputs.chart import Chart, series_style
 from isaac_eval.outputs.report.runs import ScoredRun
-from isaac_eval.scoring.statistics import clopper_pearson
-from isaac_eval.scoring.survival.margin_search import LOSS
-from isaac_eval.store.axes import AXES
-from isaac_eval.store.failures import Traces
+from isaac_eval.results.axes import AXES
+from isaac_eval.results.failures import Traces
+from isaac_eval.robustness.margin_search import LOSS
+from isaac_eval.rollout.statistics import clopper_pearson
 from isaac_eval.store.records import Margin
 
 _JOINTS_IN_A_CHART = 4

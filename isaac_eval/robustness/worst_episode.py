@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Instrumented, Jointed, Visible, ability
+from isaac_eval.results.failures import Traces
+from isaac_eval.rollout.last_terminations import LastTerminations
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
+from isaac_eval.rollout.stepper import Slot
 from isaac_eval.scene.shapes import Episode
-from isaac_eval.scoring.last_terminations import LastTerminations
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.scoring.stepper import Slot
 from isaac_eval.spaces import EnvSpec
-from isaac_eval.store.failures import Traces
 
 _FRAME_TIME = 1 / 30
 _SECONDS = 3.0

@@ -10,8 +10,8 @@ from isaac_eval.envs.protocol import Env
 
 if TYPE_CHECKING:
     from isaac_eval.policy.policy import StagedWeights
-    from isaac_eval.scoring.evaluator import Evaluator
-    from isaac_eval.scoring.statistics import Episodes
+    from isaac_eval.rollout.evaluator import Evaluator
+    from isaac_eval.rollout.statistics import Episodes
     from isaac_eval.settings import Scenario
 
 

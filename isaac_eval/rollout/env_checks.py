@@ -11,9 +11,9 @@ import torch
 from scipy import special
 
 from isaac_eval.policy.policy import StagedWeights
-from isaac_eval.scoring.rollout import Rollout, play_round, play_rounds
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.scoring.stepper import GPU_TOLERANCE, PROBE_STEPS, Slot, Stepper
+from isaac_eval.rollout.loop import Rollout, play_round, play_rounds
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
+from isaac_eval.rollout.stepper import GPU_TOLERANCE, PROBE_STEPS, Slot, Stepper
 
 _OPENING = 16  # steps
 _BETWEEN_OPENINGS = 25 * _OPENING  # steps of scoring at least, so that the check adds 4% at most

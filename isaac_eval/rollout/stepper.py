@@ -11,9 +11,9 @@ from torch import Tensor
 from isaac_eval.capture.cuda_graph import Capture, Work
 from isaac_eval.envs.protocol import Env, Staged, Step, ability
 from isaac_eval.policy.policy import Policy, StagedWeights
-from isaac_eval.scoring.environment_loop import EnvironmentLoop
-from isaac_eval.scoring.statistics import Episodes
-from isaac_eval.scoring.tally import Tally
+from isaac_eval.rollout.environment_loop import EnvironmentLoop
+from isaac_eval.rollout.statistics import Episodes
+from isaac_eval.rollout.tally import Tally
 from isaac_eval.settings import Scenario
 from isaac_eval.spaces import Observation
 

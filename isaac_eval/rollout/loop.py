@@ -11,9 +11,9 @@ from typing import Callable, Generator, Iterator, Protocol, Sequence
 
 from isaac_eval.envs.protocol import Preallocated, ability
 from isaac_eval.policy.policy import StagedWeights
-from isaac_eval.scoring.gpu_timer import GpuTimer
-from isaac_eval.scoring.statistics import Episodes
-from isaac_eval.scoring.stepper import Slot, Stepper
+from isaac_eval.rollout.gpu_timer import GpuTimer
+from isaac_eval.rollout.statistics import Episodes
+from isaac_eval.rollout.stepper import Slot, Stepper
 from isaac_eval.settings import NOMINAL
 
 # Called while the device is idle, with the GPU seconds that were used since the last call.

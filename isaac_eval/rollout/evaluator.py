@@ -1,6 +1,6 @@
 """Plays weights under scenarios, and gives their figures. It touches no file.
 
-The evaluator owns a batch and the simulators. The batch is handed the simulators, and both use the loop in rollout.py.
+The evaluator owns a batch and the simulators. The batch is handed the simulators, and both use the loop in loop.py.
 """
 
 from __future__ import annotations
@@ -12,16 +12,16 @@ from isaac_eval.envs.common import env_state
 from isaac_eval.envs.protocol import Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.policy import StagedWeights
-from isaac_eval.scoring.batch import Batch
-from isaac_eval.scoring.env_checks import cut_short
-from isaac_eval.scoring.idle import NO_WEIGHTS, as_idle, idle_policy
-from isaac_eval.scoring.isolation import generators_restored, isolated
-from isaac_eval.scoring.recorder import Recorder
-from isaac_eval.scoring.rollout import Pause, Player, Rollout, RolloutObserver, begin, play_rounds, step_together
-from isaac_eval.scoring.scenarios import EnvMaker, apply_scenario
-from isaac_eval.scoring.simulators import BatchEnvMaker, Simulators
-from isaac_eval.scoring.statistics import DEFAULT_CAP, Episodes, figures
-from isaac_eval.scoring.stepper import Stepper
+from isaac_eval.rollout.batch import Batch
+from isaac_eval.rollout.env_checks import cut_short
+from isaac_eval.rollout.idle import NO_WEIGHTS, as_idle, idle_policy
+from isaac_eval.rollout.isolation import generators_restored, isolated
+from isaac_eval.rollout.loop import Pause, Player, Rollout, RolloutObserver, begin, play_rounds, step_together
+from isaac_eval.rollout.recorder import Recorder
+from isaac_eval.rollout.scenarios import EnvMaker, apply_scenario
+from isaac_eval.rollout.simulators import BatchEnvMaker, Simulators
+from isaac_eval.rollout.statistics import DEFAULT_CAP, Episodes, figures
+from isaac_eval.rollout.stepper import Stepper
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
 from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.records import Idle, Statistics

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import stats
 
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.statistics import Episodes, figures
-from isaac_eval.scoring.survival.mistakes import Repair
-from isaac_eval.scoring.survival.trials import Trials
+from isaac_eval.robustness.mistakes import Repair
+from isaac_eval.robustness.trials import Trials
+from isaac_eval.rollout.statistics import Episodes, figures
 from isaac_eval.settings import Scenario
 from isaac_eval.store.working import means_of, why_not_working
 from isaac_eval.trees import Tree, nest

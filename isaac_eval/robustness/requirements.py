@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.scoring.statistics import DEFAULT_CAP, RATES, Episodes, clopper_pearson
+from isaac_eval.results.axes import PREFIX, axis_named
+from isaac_eval.rollout.statistics import DEFAULT_CAP, RATES, Episodes, clopper_pearson
 from isaac_eval.settings import NOMINAL
-from isaac_eval.store.axes import PREFIX, axis_named
 from isaac_eval.store.records import BAD_ACTION_RATE, Judgement, Outcome
 from isaac_eval.store.working import diverges
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.idle import needs_idle_score
-from isaac_eval.scoring.statistics import Episodes, figures
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.idle import needs_idle_score
+from isaac_eval.rollout.statistics import Episodes, figures
 from isaac_eval.store import working
 
 

@@ -16,14 +16,14 @@ import shutil
 from pathlib import Path
 
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.copies import Copies
-from isaac_eval.store.caveats import OWED
+from isaac_eval.results.caveats import OWED
+from isaac_eval.results.copies import Copies
+from isaac_eval.results.kept import Kept
+from isaac_eval.results.reader import Conditions, RunResults
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import encode_json, read_json, replacing, write_json
-from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, Leader, as_stored
-from isaac_eval.store.results import Conditions, RunResults
 from isaac_eval.store.seen import Signature, signature_of
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from isaac_eval.capture.cuda_graph import Capture
 from isaac_eval.envs.protocol import Batchable, Env, Pushable, ability
 from isaac_eval.policy.network import SlottedNetwork
 from isaac_eval.policy.policy import Policy, StagedWeights
-from isaac_eval.scoring.scenarios import Disturbances
-from isaac_eval.scoring.stepper import GPU_TOLERANCE, PROBE_STEPS, Slot, Stepper
+from isaac_eval.rollout.scenarios import Disturbances
+from isaac_eval.rollout.stepper import GPU_TOLERANCE, PROBE_STEPS, Slot, Stepper
 from isaac_eval.settings import Scenario
 
 

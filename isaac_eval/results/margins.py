@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Mapping, NamedTuple, cast
 
-from isaac_eval.store.axes import AXES
+from isaac_eval.results.axes import AXES
 from isaac_eval.store.files import JsonLines, read_json, write_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import Leader, Margin, MarginsRecord, ScoreSettings

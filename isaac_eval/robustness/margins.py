@@ -9,13 +9,13 @@ import numpy as np
 
 from isaac_eval.envs.protocol import Env, Instrumented, Pushable, Visible, ability
 from isaac_eval.errors import UsageError
-from isaac_eval.scoring.evaluator import Evaluator
-from isaac_eval.scoring.scenarios import apply_scenario
-from isaac_eval.scoring.statistics import Episodes, clopper_pearson, figures
-from isaac_eval.scoring.survival.margin_search import LOSS, MarginSearch
-from isaac_eval.scoring.survival.trials import Trials
+from isaac_eval.results.axes import Axis
+from isaac_eval.robustness.margin_search import LOSS, MarginSearch
+from isaac_eval.robustness.trials import Trials
+from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.rollout.scenarios import apply_scenario
+from isaac_eval.rollout.statistics import Episodes, clopper_pearson, figures
 from isaac_eval.settings import Scenario
-from isaac_eval.store.axes import Axis
 from isaac_eval.store.records import Margin
 from isaac_eval.store.working import least_quality, why_not_working
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Step
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.store.records import BAD_ACTION_RATE
 

@@ -7,22 +7,22 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, NamedTuple, cast
 
+from isaac_eval.results import caveats
+from isaac_eval.results.checks import is_unfinished, last_check
+from isaac_eval.results.invocation import diagnose_command, play_command
+from isaac_eval.results.kept import Kept
+from isaac_eval.results.margins import BestMargins, margins_of
+from isaac_eval.results.older import current_figures, current_result, inferred_invocation
+from isaac_eval.results.unscored import FileVersion, UnscoredFiles
+from isaac_eval.results.verdict import Evidence, verdict_on_best
 from isaac_eval.settings import NOMINAL
-from isaac_eval.store import caveats
-from isaac_eval.store.checks import is_unfinished, last_check
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import JsonLines, is_plain_name, read_json
-from isaac_eval.store.invocation import diagnose_command, play_command
-from isaac_eval.store.kept import Kept
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
-from isaac_eval.store.margins import BestMargins, margins_of
-from isaac_eval.store.older import current_figures, current_result, inferred_invocation
 from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
-from isaac_eval.store.unscored import FileVersion, UnscoredFiles
-from isaac_eval.store.verdict import Evidence, verdict_on_best
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
 

@@ -14,10 +14,10 @@ from typing import Callable, NamedTuple, Sequence
 import torch
 
 from isaac_eval.envs.protocol import Batchable, ability
-from isaac_eval.scoring.isolation import plain_torch
-from isaac_eval.scoring.rollout import Pause, Player, Rollout, step_together
-from isaac_eval.scoring.simulators import Simulators
-from isaac_eval.scoring.stepper import Slot, Stepper
+from isaac_eval.rollout.isolation import plain_torch
+from isaac_eval.rollout.loop import Pause, Player, Rollout, step_together
+from isaac_eval.rollout.simulators import Simulators
+from isaac_eval.rollout.stepper import Slot, Stepper
 
 
 class _Place(NamedTuple):

@@ -6,9 +6,9 @@ import contextlib
 import re
 
 from isaac_eval.errors import UsageError
+from isaac_eval.results.reader import RunResults
 from isaac_eval.store.files import read_json, write_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.results import RunResults
 
 
 def kept_device(out: OutFolder) -> str:

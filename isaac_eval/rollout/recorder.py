@@ -9,10 +9,10 @@ import numpy as np
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Jointed, Visible, ability
+from isaac_eval.rollout.last_terminations import LastTerminations
+from isaac_eval.rollout.statistics import ENDINGS, Episodes
+from isaac_eval.rollout.stepper import Slot
 from isaac_eval.scene.shapes import Episode, Replays
-from isaac_eval.scoring.last_terminations import LastTerminations
-from isaac_eval.scoring.statistics import ENDINGS, Episodes
-from isaac_eval.scoring.stepper import Slot
 from isaac_eval.spaces import EnvSpec
 
 _FRAME_TIME = 1 / 30

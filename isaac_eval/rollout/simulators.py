@@ -14,14 +14,14 @@ from isaac_eval.envs.protocol import Batchable, Env, Staged, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.network import SlottedNetwork
 from isaac_eval.policy.policy import Policy, StagedWeights
-from isaac_eval.scoring.env_checks import RepeatCheck
-from isaac_eval.scoring.gpu_timer import GpuTimer
-from isaac_eval.scoring.isolation import generators_restored, isolated
-from isaac_eval.scoring.rollout import Player, Rollout, begin, play_rounds
-from isaac_eval.scoring.scenarios import EnvMaker, ScenarioEnvs, apply_scenario
-from isaac_eval.scoring.slot_stepper import SlotStepper
-from isaac_eval.scoring.statistics import DEFAULT_CAP
-from isaac_eval.scoring.stepper import Slot, Stepper
+from isaac_eval.rollout.env_checks import RepeatCheck
+from isaac_eval.rollout.gpu_timer import GpuTimer
+from isaac_eval.rollout.isolation import generators_restored, isolated
+from isaac_eval.rollout.loop import Player, Rollout, begin, play_rounds
+from isaac_eval.rollout.scenarios import EnvMaker, ScenarioEnvs, apply_scenario
+from isaac_eval.rollout.slot_stepper import SlotStepper
+from isaac_eval.rollout.statistics import DEFAULT_CAP
+from isaac_eval.rollout.stepper import Slot, Stepper
 from isaac_eval.settings import NOMINAL, STRESS, EvalSettings, Scenario
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trees import Tree, fingerprint

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from isaac_eval.envs.protocol import Instrumented, ability
-from isaac_eval.scoring.stepper import Slot
+from isaac_eval.rollout.stepper import Slot
 
 
 class LastTerminations:
