@@ -12,7 +12,7 @@ from isaac_eval.envs.protocol import Batchable, Env, Pushable, ability
 from isaac_eval.policy.network import SlottedNetwork
 from isaac_eval.policy.policy import Policy, StagedWeights
 from isaac_eval.rollout.scenarios import Disturbances
-from isaac_eval.rollout.stepper import GPU_TOLERANCE, PROBE_STEPS, Slot, Stepper
+from isaac_eval.rollout.stepper import PROBE_STEPS, Slot, Stepper, most_rows_agree
 from isaac_eval.settings import Scenario
 
 
@@ -56,9 +56,7 @@ class SlotStepper(Stepper):
                 self.step()
             returns = torch.from_numpy(watched.episodes(watched.size).returns).float()
             outcomes.append(torch.column_stack((returns, self._observation[watched.envs].cpu())))
-        # A rare env differs for a contact that came one step sooner.
-        alike = torch.isclose(outcomes[0], outcomes[1], GPU_TOLERANCE, GPU_TOLERANCE).all(dim=1)
-        return bool(alike.float().mean() >= 0.9)
+        return most_rows_agree(*outcomes)
 
     def load(self, weights: StagedWeights, scenario: Scenario, slot: int) -> None:
         if scenario.physics != self._conditions[slot].scenario.physics:

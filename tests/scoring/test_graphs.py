@@ -7,6 +7,7 @@ from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.app.score import make_evaluator
 from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.rollout.statistics import figures
+from isaac_eval.rollout.stepper import most_rows_agree
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.tasks.cartpole import Cartpole
 from tests.scoring.graph_checks import built_in, check_graphs_match_eager, foreign
@@ -86,3 +87,11 @@ def test_a_graph_that_fails_its_check_is_dropped_and_said_so(capture, tmp_path, 
     expected, actual = (evaluator.play(staged(evaluator, states[0]), 4, 0).returns for evaluator in (eager, broken))
     assert actual.tolist() == expected.tolist()
     assert "steps run eagerly" in caplog.text
+
+
+@pytest.mark.parametrize(("differing", "passes"), [(3, True), (200, False)])
+def test_on_a_gpu_a_few_envs_that_differ_do_not_fail_a_graph(differing, passes):
+    expected = torch.ones(1024, 12)
+    actual = expected.clone()
+    actual[:differing, 0] += 0.1
+    assert most_rows_agree(actual, expected) == passes
