@@ -167,7 +167,7 @@ class Controls:
 
 
 def _slide(slider: Any, value: float) -> None:  # viser's types make its value read-only
-    slider.value = float(value)
+    slider.value = round(float(value), 3)
 
 
 def _offer(dropdown: Any, options: Sequence[str], value: str) -> None:  # viser's types make its value read-only

@@ -265,11 +265,11 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
         held = " Follow keeps it in view, so it may be farther off than it looks." if is_held else ""
         yield "ghost", f"The second env takes the same actions. Y resynchronises it.{held}"
     if simulation.steering:
-        pressed = {key: each.meaning for key, each in simulation.steering.keys.items()}
+        ways = ", ".join(sorted(simulation.steering.keys.keys() - {REST}))
         if simulation.is_steered:
-            yield "say", f"You steer. {'; '.join(f'{key}: {words}' for key, words in pressed.items())}; T: hand back."
-        elif MAIN in session.playing and len(pressed) > 1:
-            yield "hint", f"Steer with {', '.join(sorted(pressed.keys() - {REST}))}, or in the Drive tab."
+            yield "say", f"You steer. The Drive tab lists the keys: {REST} sets all to zero, and T hands back."
+        elif MAIN in session.playing and ways:
+            yield "hint", f"Steer with {ways} or in the Drive tab."
     if session.driving:
         meanings = (f"{key}: {in_words(action, simulation.env.spec)}" for key, action in simulation.keys.items())
         keys = f"You drive env {simulation.chosen}. {'; '.join(meanings)}."
