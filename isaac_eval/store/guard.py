@@ -12,20 +12,20 @@ from pathlib import Path
 from typing import Iterator
 
 from isaac_eval.errors import UsageError
-from isaac_eval.store.files import JsonLines, read_json
+from isaac_eval.store.files import JsonLines
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.same_run import refuse_other_run
 
 # What we write besides the paths of an OutFolder. `eval.out` may hold anything else, which we never touch.
 _OTHER_NAMES = ("videos", "usd", "outdated", "wandb", "wandb.json", "report.html", "report.csv")
-_OUR_KEYS = {"settings_id", "started", "inode"}  # one of them is in most of our JSON files
+_OUR_JSON = b'{\n "version": '  # as write_json begins a file
 
 
 def refuse_unsafe(out: OutFolder) -> None:
     """Raises UsageError unless all that we may write to is plain files and folders. `out.root` itself may be a link."""
     entries = _our_entries(out)
     if out.root.is_symlink():
-        _refuse_foreign_target(out, entries)
+        _refuse_foreign_target(out, [entry for entry in entries if entry.name != "wandb"])  # which is only added to
     for entry in entries:
         for path, status in _beneath(entry):
             if fault := _fault_of(path, status, out):
@@ -84,9 +84,9 @@ def _refuse_foreign_target(out: OutFolder, entries: list[Path]) -> None:
 
 
 def _is_our_record(path: Path) -> bool:
-    if path.suffix == ".jsonl":
-        with contextlib.suppress(OSError):
-            return "settings_id" in next(JsonLines(path).read_new(), {})
-    if path.suffix == ".json":
-        return not _OUR_KEYS.isdisjoint(read_json(path))
-    return path.name == "scorer.lock"
+    if path.is_file():
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            if path.suffix == ".jsonl":
+                return "settings_id" in next(JsonLines(path).read_new(), {})
+            return path.name == "scorer.lock" or file.read(len(_OUR_JSON)) == _OUR_JSON
+    return False

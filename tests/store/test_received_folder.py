@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import isaac_eval
+from isaac_eval.store.files import write_json
 from tests.support import run_cli, scores
 from tests.toys import save_constant, toy_run
 
@@ -140,6 +141,14 @@ def test_a_link_that_the_user_made_as_the_output_folder_works_and_leaves_their_f
     assert play(run)[0] == 0
     assert len(scores(run)) == 3
     assert (scratch / "latest").is_symlink()
+
+
+def test_a_linked_output_folder_is_ours_from_the_first_file_that_we_wrote_there(run, tmp_path):
+    (tmp_path / "scratch" / "wandb").mkdir(parents=True)
+    write_json(tmp_path / "scratch" / "device.json", {"device": "cpu"})
+    replace(run / "eval").symlink_to(tmp_path / "scratch")
+    status, output = play(run)
+    assert status == 0, output
 
 
 def test_an_output_folder_that_was_moved_behind_a_link_works(run, tmp_path):
