@@ -1,56 +1,33 @@
-"""The viewer steers and draws a command that it knows nothing of: a goal for Cartpole's cart, on its fixed rail."""
-
-import dataclasses
+"""The viewer steers and draws a family that it knows nothing of: an arm on a fixed base, with a goal."""
 
 import numpy as np
 import pytest
-import torch
 from playwright.sync_api import expect
 
-from isaac_eval.envs.builtin import BuiltinEnv
-from isaac_eval.task_spec import Control, Marker, TaskSpec
-from tests.support import make_run, save_untrained
+from isaac_eval.viewer.page.header import header
+from tests.robots import reach
 from tests.viewer.browser import CHROMIUM, PATIENCE_MS, Tab
 from tests.viewer.viewing import advance, serving, session_on
 
-GOAL = TaskSpec(controls=(Control("<place>", "m", -2.0, 2.0),), markers=(Marker("goal", "point"),))
-
-
-class WithGoal:
-    """A wrapper that adds the command. The policy takes no notice of it."""
-
-    def __init__(self, inner: BuiltinEnv):
-        self.inner, self.spec, self.goal = inner, dataclasses.replace(inner.spec, task=GOAL), 0.5
-        self.reset, self.step, self.close = inner.reset, inner.step, inner.close
-
-    def steer(self, command):
-        self.goal = 0.5 if command is None else command[0]
-
-    def command_and_actual(self):
-        place = self.inner.task.qpos[:, :1].float()
-        return torch.stack((torch.full_like(place, self.goal), place), dim=1)
-
-    def markers(self):
-        return torch.tensor((0.5, self.goal, 2.0)).expand(self.spec.num_envs, 1, 3)
-
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    from isaac_eval.envs import builtin
-
-    make_env = builtin.make_env
-    monkeypatch.setattr(builtin, "make_env", lambda request: WithGoal(make_env(request)))
-    save_untrained(make_run(tmp_path / "run"), 1)
-    return tmp_path / "run"
+def arm(tmp_path):
+    """The run, and the settings that view it."""
+    run, _ = reach.write_run(tmp_path)
+    return run, {"task_file": str(tmp_path / "reach.yaml"), "imports": ["tests.robots.reach"]}
 
 
-def test_a_goal_is_steered_within_its_range_and_its_marker_follows(run):
-    with session_on(run) as session:
-        for key in "IIIIIJK":  # it has no third control, so J does nothing
+def test_a_goal_is_steered_within_its_range_and_its_marker_follows(arm):
+    with session_on(arm[0], **arm[1]) as session:
+        session.press("0")
+        np.testing.assert_allclose(session.frame().markers.vectors, [(2 * reach.LENGTH, 0, reach.HEIGHT)], atol=1e-6)
+        for key in "IIIIIKKKOJ":  # it has no third control, so J does nothing
             session.press(key)
-        np.testing.assert_allclose(advance(session, 1).markers.vectors, [(0.5, 1.5, 2.0)])
-        session.toggle_driving()
-        assert session.simulation.command_and_actual()[0] == [0.5]
+        advance(session, 24)
+        command, actual = session.simulation.command_and_actual()
+        np.testing.assert_allclose(command, (0.25, -0.25))
+        np.testing.assert_allclose(actual, command, atol=0.2)
+        assert "shoulder, rad" in header(session)
 
 
 def green(picture):
@@ -60,14 +37,15 @@ def green(picture):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium: tools/install_system_packages.sh")
-def test_in_chromium_a_goal_has_its_slider_its_figures_and_its_point(context, run):
-    with serving(run, viewer={"num_envs": 1, "fps": 2}) as server:
+def test_in_chromium_a_goal_has_its_sliders_its_figures_and_its_point(context, arm):
+    with serving(arm[0], **arm[1], viewer={"num_envs": 1, "fps": 2}) as server:
         tab = Tab(context, server.url)
-        tab.says("<place>, m")
+        tab.says("Steer with I, K, O, U")
         tab.says("goal")
+        tab.press("Space")
         tab.click("Drive", "tab")
-        tab.page.get_by_role("slider").locator("visible=true").press("End")
-        expect(tab.page.locator('[data-control="command"]')).to_have_text("2.00", timeout=PATIENCE_MS)
+        tab.page.get_by_role("slider").locator("visible=true").last.press("End")
+        expect(tab.page.locator('[data-control="command"]')).to_have_text(["0.00", "1.00"], timeout=PATIENCE_MS)
         tab.wait_for_picture(lambda picture: green(picture).sum() > 10)
         assert not tab.problems
         tab.page.close()

@@ -30,7 +30,7 @@ class MarkerView:
         self._arrows = _Arrows(api, colours[self._is_arrow], size, lift) if self._is_arrow.any() else None
         self._points = None
         if not self._is_arrow.all():
-            ball, own = creation.icosphere(2, size / 25), colours[~self._is_arrow]
+            ball, own = creation.icosphere(2, size / 14), colours[~self._is_arrow]
             self._points = add_solid(api, ball.vertices, ball.faces, own, len(own))
 
     def draw(self, vectors: np.ndarray, base: np.ndarray, shift: np.ndarray) -> None:

@@ -75,8 +75,10 @@ class _World:
         (low, high), base = self._robots.placer.bounds(pose), pose[robots.scene.focus]
         extent = np.maximum(high - low, 0.05)
         size = float(np.median(extent) + min(extent.max(), 3 * np.median(extent))) / 2
-        self._size, spacing = size, extent[:2] + 0.7 * size
         markers = frame.markers.described if frame.markers else ()
+        if any(marker.kind == "point" for marker in markers):  # a goal may be anywhere within the robot's reach
+            size = float(extent.max())
+        self._size, spacing = size, extent[:2] + 0.7 * size
         has_arrows = any(marker.kind == "arrow" for marker in markers)
         if has_arrows:  # it faces any way, and its arrows need room
             spacing = np.full(2, max(spacing.max(), 1.1 * extent[2]))
