@@ -23,12 +23,17 @@ _NEARLY_ALL = 0.75
 
 
 def incomplete(cause: str, command: str) -> str:
-    """`cause` is a sentence, or an earlier note whose command may be out of date."""
+    """The note that work is owed, with the command that finishes it.
+
+    `cause` is a sentence, or an earlier note whose command may be out of date.
+    """
     return cause and cause.partition(_FINISH)[0] + _FINISH + command
 
 
 def transfer(scores: Collection[ScorePoint], logged: Collection[float], settings: LineSettings, own: str) -> str:
-    """`logged` is what training logged for those of the scored checkpoints that tell, in the simulator `own`.
+    """The note that the policy does not work in a simulator that stands in for its own.
+
+    `logged` is what training logged for those of the scored checkpoints that tell, in the simulator `own`.
 
     The highest on each side are compared: where the strong checkpoints fail, the best may be one that was always weak.
     """
@@ -49,7 +54,7 @@ def transfer(scores: Collection[ScorePoint], logged: Collection[float], settings
 def falls_unlike_training(
     scores: Collection[ScorePoint], trained_length: Callable[[ScorePoint], float | None], settings: LineSettings
 ) -> str:
-    """For a rebuilt task, whose return says nothing beside training's."""
+    """The note that a rebuilt task's policy falls where training's did not. Their returns do not compare."""
     if not scores or any(key.startswith("terrain") for key in settings["task_overrides"]):
         return ""
     last = max(scores)
@@ -65,7 +70,10 @@ def falls_unlike_training(
 
 
 def stress(best: Mapping[str, ScorePoint], changes: Mapping[str, Mapping[str, object]], lowest: float) -> str:
-    """`best` and `changes` go by scenario. `lowest` is the lowest nominal score of the run."""
+    """The note that the best fails a scenario.
+
+    `best` and `changes` go by scenario. `lowest` is the lowest nominal score of the run.
+    """
     nominal = best.get(NOMINAL)
     if not nominal:
         return ""

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Copies:
-    """`identify` gives a checkpoint's weights, or raises InvalidCheckpoint."""
+    """The files that hold a run's weights, wherever they are.
+
+    `identify` gives a checkpoint's weights, or raises InvalidCheckpoint.
+    """
 
     def __init__(
         self, run: RunFolder, kept: Kept, seen: SeenFiles, limits: Limits, identify: Callable[[Checkpoint], str]
@@ -37,7 +40,7 @@ class Copies:
         return {*Kept.everywhere(self._run.out), *self._seen.locate(weights)}
 
     def weights_in(self, path: Path) -> str:
-        """Empty if it cannot be loaded."""
+        """The digest of the weights in this file. Empty if it cannot be loaded."""
         return self._read(path)[1]
 
     def _read(self, path: Path) -> tuple[Checkpoint | None, str]:
@@ -59,7 +62,7 @@ class Copies:
         return self._read_first(weights, [self._kept.checkpoint(weights)]) or self._find_elsewhere(weights)
 
     def fetch(self, weights: str) -> Checkpoint | None:
-        """`find` for a contender, whose kept copy is mended."""
+        """Finds the weights of a contender, and mends its kept copy."""
         copy = self._kept.checkpoint(weights)
         checkpoint = self._read_first(weights, [copy])
         if checkpoint:

@@ -69,7 +69,10 @@ class _Group:
 
 
 class RunResults:
-    """For one thread. `refresh` reads only what is new. Mappings that are returned go on changing with it."""
+    """A run's results and its best, as they stand on disk.
+
+    For one thread. `refresh` reads only what is new. Mappings that are returned go on changing with it.
+    """
 
     def __init__(self, out: OutFolder) -> None:
         self.best: BestRecord | None = None
@@ -92,7 +95,7 @@ class RunResults:
         return results
 
     def refresh(self, take: Callable[[Result], object] = lambda result: None) -> None:
-        """`take` is given each new line, whole."""
+        """Reads what is new. `take` is given each new line, whole."""
         stored = read_json(self._out.best_record)  # first: whatever it names is by then in the results
         inode = size = 0
         with contextlib.suppress(OSError):
@@ -112,7 +115,7 @@ class RunResults:
             self.best = self._with_caveats(self._completed(cast(BestRecord, current_figures(stored))))
 
     def add(self, result: Result) -> None:
-        """For the scorer, in place of `refresh`: a full disk may keep its line from the file for a while."""
+        """Takes in the scorer's own new line, which a full disk may keep from the file for a while."""
         self._recency.refresh()
         self._index(result)
 
@@ -238,7 +241,10 @@ class RunResults:
         return self._unscored.exist(self.scores(conditions), self.rejections(conditions))
 
     def judged(self, leader: Leader, owed: str, transfer: str | None = None) -> BestRecord:
-        """With its file and its caveats. `owed` says what is left to do, and `transfer` is that note if it is known."""
+        """The leader with its file, its caveats and its verdict.
+
+        `owed` says what is left to do, and `transfer` is that note if it is known.
+        """
         conditions = _conditions_of(leader)
         if (newest := self.newest(conditions)) and "task_spec" in newest:
             leader = {**leader, "task_spec": newest["task_spec"]}
@@ -331,6 +337,7 @@ def with_scenarios(best: Leader, scenarios: Mapping[str, dict[str, object]]) -> 
 
 
 def file_version(miss: MissLine) -> FileVersion:
+    """What tells the version of a file that got no score from its others."""
     return miss["checkpoint"], miss.get("bytes"), miss.get("written")
 
 

@@ -33,7 +33,7 @@ class ResultsWriter:
         return len(self._unwritten) >= _MAX_UNWRITTEN and not self.flush()
 
     def is_intact(self) -> bool:
-        """False once someone else has deleted or rewritten the file. Its last newline alone does not count."""
+        """Whether nobody else has deleted or rewritten the file. Its last newline alone does not count."""
         self._was_changed |= abs(self._size_now() - self._size) > 1
         return not self._was_changed
 
@@ -64,7 +64,7 @@ class ResultsWriter:
             return file.read() == line
 
     def flush(self) -> bool:
-        """True if every result is on disk."""
+        """Writes what is held in memory. True if every result is then on disk."""
         try:
             while self._unwritten:
                 self._write_first()

@@ -47,6 +47,8 @@ _FAR = 2.5  # times as large, or as small, as in training
 
 
 class Repair(NamedTuple):
+    """A change to the wiring that may make a policy work."""
+
     changes: Tree  # by dotted key under eval.task; the first is the one that names it
     evidence: str = ""  # what speaks for it, besides its episodes
 

@@ -56,7 +56,7 @@ class Requirement(NamedTuple):
 
     @property
     def axis(self) -> str:
-        """Empty unless the figure is a margin."""
+        """The axis, if the figure is a margin. Otherwise empty."""
         return self.figure[len(PREFIX) :] if self.figure.startswith(PREFIX) else ""
 
     def verdict(self, bounds: Sequence[float]) -> Outcome:

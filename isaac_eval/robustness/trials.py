@@ -35,7 +35,7 @@ class Trials:
         return int.from_bytes(hashlib.sha256(f"{self.purpose} {self._seeds_drawn}".encode()).digest()[:4], "big") >> 2
 
     def play(self, trials: Sequence[tuple[Scenario, int]], same_starts: bool = False) -> list[Episodes]:
-        """Each is a scenario and a number of episodes."""
+        """Plays each scenario for so many episodes."""
         shared = self._fresh_seed()
         seeded = [(scenario, count, shared if same_starts else self._fresh_seed()) for scenario, count in trials]
         return self.evaluator.play_trials(self.weights, seeded, self.threads, self.pause)

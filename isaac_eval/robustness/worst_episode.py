@@ -22,6 +22,8 @@ _MOST_POINTS = 150  # of a trace
 
 
 class Ending(NamedTuple):
+    """The last moments of an episode."""
+
     episode: Episode  # with the poses of its last seconds only
     ended_by: list[str]
     traces: Traces | None

@@ -82,7 +82,7 @@ class RepeatCheck:
     def play(
         self, rollout: Rollout, slot: Slot, max_steps: int, load: Callable[[StagedWeights], None]
     ) -> Generator[bool, None, Episodes]:
-        """`play_rounds`, and then the check if one is due. `load` puts other weights into the slot."""
+        """Plays the rollout, and then the check if one is due. `load` puts other weights into the slot."""
         known, trace = self._first.setdefault(slot.stepper, {}), _Trace(min(slot.size, rollout.episodes))
         episodes = yield from play_rounds(rollout, slot, max_steps, [] if slot.position in known else [trace])
         first = known.setdefault(slot.position, _FirstRound(rollout.weights, rollout.seed, trace))

@@ -25,7 +25,10 @@ class EnvironmentLoop:
         return self._observations.get("", self._observations)
 
     def reset(self, seed: int, active: Tensor | None = None) -> None:
-        """With `active`, as `Skippable.step_only` takes it, each env plays one episode; else one after another."""
+        """Starts new episodes, and clears the policies' memory.
+
+        With `active`, as `Skippable.step_only` takes it, each env plays one episode; else one after another.
+        """
         skippable = ability(self._env, Skippable)
         if skippable:
             skippable.step_only(active)
@@ -45,7 +48,7 @@ class EnvironmentLoop:
         return step
 
     def observe(self, observation: Observation) -> None:
-        """For a caller that has moved the env itself, as by `Stateful.set_state`."""
+        """Takes in an observation, also from a caller that has moved the env itself."""
         for key, part in observation.items() if isinstance(observation, dict) else (("", observation),):
             if key not in self._observations:
                 self._observations[key] = torch.empty_like(part)

@@ -36,7 +36,10 @@ def _never_rest(gpu_seconds: float) -> None:
 
 
 class Evaluator:
-    """`play` is the plain way, one rollout on the first simulator. `batch` plays several, on further ones if it can."""
+    """Plays one network's weights on one task.
+
+    `play` is the plain way, one rollout on the first simulator. `batch` plays several, on further ones if it can.
+    """
 
     def __init__(
         self,

@@ -32,6 +32,7 @@ def idle_policy(policy: Policy, spec: EnvSpec) -> Policy:
 
 
 def as_idle(played: Statistics) -> Idle:
+    """The figures of idle episodes, as they are stored."""
     stds = {"return": played["return"]["std"], "length": played["length"]["std"], **played["metrics_std"]}
     return {"episodes": played["episodes"], "means": means_of(played), "stds": stds}
 

@@ -12,6 +12,7 @@ import torch
 
 @contextlib.contextmanager
 def generators_restored(device: str) -> Iterator[None]:
+    """Puts the random generators of Python, NumPy and torch back as they were before the block."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     in_use = torch.cuda.is_initialized() or device != "cpu"
     try:
@@ -62,5 +63,6 @@ def plain_torch(device: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def isolated(device: str) -> Iterator[None]:
+    """Runs the block in plain torch, and leaves the caller's random generators alone."""
     with generators_restored(device), plain_torch(device):
         yield

@@ -107,6 +107,7 @@ def note_no_effect(name: str, under: Statistics, mean: float, high: float) -> No
 
 
 def mean_and_high(measured: Statistics) -> tuple[float, float]:
+    """The mean return, and the top of its interval."""
     returns = measured["return"]
     return returns["mean"], returns["ci95"][1] if returns["ci95"] else returns["mean"]
 
@@ -124,7 +125,7 @@ class Disturbances:
         self._delayed: deque[Tensor] = deque()
 
     def next_push(self) -> Tensor | None:
-        """Call it before each step. (num_envs, 3) metres a second, where a push is due."""
+        """The push that is due before this step, if any: (num_envs, 3) metres a second. Call it for each step."""
         self._steps += 1
         if not self._scenario.push or self._steps % self._push_every:
             return None

@@ -24,7 +24,9 @@ class _Conditions:
 
 
 class SlotStepper(Stepper):
-    """For a Batchable env and a SlottedNetwork. Unless `deterministic`, a slot samples if its scenario says so.
+    """Steps a simulator in which several sets of weights play at once.
+
+    For a Batchable env and a SlottedNetwork. Unless `deterministic`, a slot samples if its scenario says so.
 
     It uses no global generator, so several can run on threads of their own.
     """
@@ -43,7 +45,7 @@ class SlotStepper(Stepper):
         self._noise = policy.network.noise = self._observation.new_zeros(env.spec.rows, actions)
 
     def prepare(self, weights: StagedWeights) -> bool:
-        """Call it once, with any weights. False if a slot's episodes depend on its place or on its neighbours."""
+        """Records its graphs, once, with any weights. False if a slot's episodes depend on its place or neighbours."""
         self.policy.load(weights)
         self._record()
         if len(self.slots) == 1:

@@ -64,7 +64,10 @@ class Slot(NamedTuple):
 
 
 class Stepper:
-    """All of the env is one slot, and the env itself applies any scenario. `capture` records the torch parts."""
+    """Steps an env with a policy, and keeps the tally.
+
+    All of the env is one slot, and the env itself applies any scenario. `capture` records the torch parts.
+    """
 
     def __init__(self, env: Env, policy: Policy, deterministic: bool, capture: Capture | None, slots: int = 1) -> None:
         size = env.spec.num_envs // slots
@@ -108,7 +111,7 @@ class Stepper:
             self._count(self.env.step(self._actions))
 
     def end_of_burst(self) -> bool:
-        """Call it after each step. True if it brought `running` up to date, and so waited for the device."""
+        """Counts a step. True if that brought `running` up to date, and so waited for the device."""
         self._steps += 1
         if self._steps % self._burst:
             return False

@@ -26,7 +26,9 @@ def _prepare_reserve() -> int:
 
 
 class CpuShare:
-    """Without privileges a thread can never leave idle priority. So one thread never enters it, and sleeps until the
+    """The scorer's share of the CPU while it gives way to training.
+
+    Without privileges a thread can never leave idle priority. So one thread never enters it, and sleeps until the
     others starve. Work then moves to that thread if it is `movable`, and rests so as to use `floor` of one core.
     """
 
@@ -64,7 +66,7 @@ class CpuShare:
                 self.is_starved = starved
 
     def reclaim(self) -> None:
-        """For good. Any thread may call it."""
+        """Stops giving way, for good. Any thread may call it."""
         with self._changing:
             self.is_reclaimed, self.is_starved = True, False
             cores.reclaim_cpu()
@@ -75,7 +77,7 @@ class CpuShare:
             raise KeyboardInterrupt
 
     def measure(self) -> None:
-        """Call it often."""
+        """Updates how much CPU time is spare. Call it often."""
         (now, used), (then, used_then) = self._clocks(), self._window
         if now - then < _WINDOW_SECONDS or self.is_reclaimed:
             return

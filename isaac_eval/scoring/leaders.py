@@ -23,7 +23,7 @@ class _MoreUrgent(Exception):
 
 
 class Leaders:
-    """`only_one_file`: the job is one checkpoint, so there is no race to finish."""
+    """Does that work, piece by piece. With `only_one_file` there is no race to finish."""
 
     def __init__(
         self, evaluator: Evaluator, ledger: Ledger, pace: Pace, settings: EvalSettings, only_one_file: bool

@@ -40,7 +40,10 @@ log = logging.getLogger(__name__)
 
 
 class Ledger:
-    """Only the holder of the folder's lock may make one. `identify` gives a checkpoint's weights, or raises."""
+    """The scorer's record of a run: its results, its race and its best.
+
+    Only the holder of the folder's lock may make one. `identify` gives a checkpoint's weights, or raises.
+    """
 
     def __init__(
         self,

@@ -58,14 +58,14 @@ class Pace:
 
     @property
     def threads(self) -> int:
-        """For CPU physics, as things are now."""
+        """How many threads CPU physics may use, as things are now."""
         cpu = self._cpu
         if cpu and cpu.is_starved:
             return 1
         return self._max_threads or physics_threads(confined=bool(cpu and cpu.confined and not cpu.is_reclaimed))
 
     def run(self, work: Callable[[], Outcome]) -> Outcome:
-        """On whichever thread gets CPU time. Long work should return once `is_on_wrong_thread`."""
+        """Runs the work on whichever thread gets CPU time. Long work should return once `is_on_wrong_thread`."""
         self._beat()  # however recent the last: a pool's watch for a hang begins with a turn's first
         return self._cpu.run(work) if self._cpu else work()
 

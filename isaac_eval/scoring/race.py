@@ -32,6 +32,8 @@ _NEARLY_AS_GOOD = 0.2  # of the leader's return: one that stands still has wide 
 
 
 class Retest(NamedTuple):
+    """Further episodes that the race asks for."""
+
     first: FirstLine  # the first score of the checkpoint and scenario to play
     purpose: Purpose
     episodes: int

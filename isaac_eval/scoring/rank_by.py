@@ -74,7 +74,7 @@ class ConstantReward:
 
     @property
     def value(self) -> float | None:
-        """None also for a penalty: there a short episode is a good one, and the return says so."""
+        """The reward of every step, or None. None also for a penalty, where a short episode is a good one."""
         return self._per_step if self._holds and self._is_shown else None
 
     def add(self, score: Statistics) -> None:

@@ -22,6 +22,8 @@ _BEYOND_LUCK = 3.3  # standard errors: a false alarm in a thousand starts, for e
 
 
 class Finding(NamedTuple):
+    """Whether a stored score still holds."""
+
     holds: bool
     idle: Idle | None = None  # what doing nothing earns, if the stored scores lack that and the new episodes tell
 

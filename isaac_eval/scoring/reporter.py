@@ -47,7 +47,7 @@ class Relay(Reporter):
 
 
 class Reporters(Relay):
-    """All of them. One that fails is logged, and the others go on."""
+    """Passes each event to several reporters. One that fails is logged, and the others go on."""
 
     def __init__(self, reporters: Sequence[Reporter]) -> None:
         super().__init__(self.send)

@@ -14,6 +14,8 @@ from isaac_eval.store.watcher import Miss
 
 
 class ResultLines:
+    """Makes the lines of one scorer, each with its settings and its cost."""
+
     def __init__(self, evaluator: Evaluator, measured: ScoreSettings, conditions: Conditions, pace: Pace) -> None:
         self._evaluator = evaluator
         self._measured = measured

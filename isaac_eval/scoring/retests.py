@@ -18,7 +18,10 @@ _REMEMBERED = 32  # retests that were played and not yet asked for
 
 
 class Retests:
-    """`fetch` gives the weights of a digest, or None if they are gone. `num_envs` is that of one round."""
+    """The retests that are planned, under way or played.
+
+    `fetch` gives the weights of a digest, or None if they are gone. `num_envs` is that of one round.
+    """
 
     def __init__(self, seed: int, num_envs: int, fetch: Callable[[str], StagedWeights | None]) -> None:
         self._seed = seed
@@ -57,7 +60,7 @@ class Retests:
         return [rollout for rollout in rollouts if not rollout.result]
 
     def take(self, retest: Retest) -> Episodes | None:
-        """Its episodes, if all have been played."""
+        """Hands over a retest's episodes, if all have been played."""
         key = (*self._origin(retest), retest.episodes)
         results = [rollout.result for rollout in self._planned.get(key, ()) if rollout.result]
         if not results or len(results) < len(self._planned[key]):

@@ -96,12 +96,12 @@ class ScoreQueue:
         return [score.rollout for score in self._scores if not score.rollout.result]
 
     def take_finished(self) -> Iterator[FirstScore]:
-        """In the queue's order, so that the record is the same in any batch."""
+        """Removes the finished scores in the queue's order, so that the record is the same in any batch."""
         while self._scores and self._scores[0].rollout.result:
             yield self._scores.pop(0)
 
     def has_room(self, width: int) -> bool:
-        """For the newest waiting file. It may go ahead of a score that is under way, which then waits where it is."""
+        """Whether the newest waiting file can be taken. It may go ahead of a score that is under way."""
         spare = width + _HELD_BACK - len(self.weights())
         if spare <= 0 or len(self.unfinished()) < width:
             return spare > 0
@@ -109,7 +109,7 @@ class ScoreQueue:
         return may_pass and self._evaluator.simulators.can_batch and self._newer_waiting() is not None
 
     def add(self, arrival: Arrival[StagedWeights], width: int) -> None:
-        """Each scenario in which it has no score."""
+        """Queues a checkpoint for each scenario in which it has no score."""
         checkpoint, weights = arrival.checkpoint, arrival.verified.digest
         if any(score.weights == weights for score in self._scores):
             return

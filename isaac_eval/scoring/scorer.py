@@ -50,7 +50,9 @@ class Superseded(Exception):
 
 
 class Scorer:
-    """`measured` says under what the scores are measured. `is_current` turns False when that no longer holds.
+    """Scores a run's checkpoints, and runs the race among them.
+
+    `measured` says under what the scores are measured. `is_current` turns False when that no longer holds.
 
     One that is `polling` shares its process with others: it uses no file events, and its steps stay short, since they
     take on no new work while other work is under way.

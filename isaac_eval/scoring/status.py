@@ -10,7 +10,7 @@ from isaac_eval.store.records import ScorerStatus, named
 
 
 class StatusUpdates:
-    """`backlog` counts the checkpoints that wait for their turn."""
+    """Tells the reporters what the scorer is doing. `backlog` counts the checkpoints that wait for their turn."""
 
     def __init__(self, ledger: Ledger, reporter: Reporter, backlog: Callable[[], int]) -> None:
         self._ledger = ledger

@@ -23,7 +23,7 @@ def _stand_in(key: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def seconds_per_score(evaluator: Evaluator, episodes: int, threads: int) -> float:
-    """For episodes that last to their end: the GPU's own seconds, or on the CPU the clock's."""
+    """How long a score of whole episodes takes: the GPU's own seconds, or on the CPU the clock's."""
     network, spec = evaluator.stepper().policy.network, evaluator.spec
     arrays = {key: _stand_in(key, shape) for key, shape in network.shapes.items()}
     weights = evaluator.stepper().policy.stage(ActorWeights(arrays, ""))

@@ -24,6 +24,8 @@ BAD_ACTION_RATE = "bad_action_rate"
 
 
 class Spread(TypedDict):
+    """One figure over episodes, with the 95% interval of its mean."""
+
     mean: float
     std: float
     min: float
@@ -61,6 +63,8 @@ class Idle(TypedDict):
 
 
 class Named(TypedDict):
+    """Which checkpoint a record is about."""
+
     checkpoint: str
     weights: str
     epoch: int
@@ -68,6 +72,8 @@ class Named(TypedDict):
 
 
 class Identity(Named):
+    """A checkpoint, and when its file was written."""
+
     written: float
 
 
@@ -76,6 +82,8 @@ class Headline(Named, _HasReturn):
 
 
 class TableRow(Statistics):
+    """A score as the console's table shows it."""
+
     checkpoint: str
     epoch: int
     frame: int
@@ -83,7 +91,7 @@ class TableRow(Statistics):
 
 
 class RebuiltSettings(TypedDict):
-    """Of a task that was rebuilt in MuJoCo."""
+    """The further settings of a task that was rebuilt in MuJoCo."""
 
     episode_steps: int
     is_training_reward: bool
@@ -116,12 +124,16 @@ class ScoreSettings(_SettingsOptions):
 
 
 class LineSettings(ScoreSettings):
+    """The settings of a score, with those that `settings_id` leaves out."""
+
     num_envs: int
     num_agents: int
     device: str
 
 
 class FarObservation(TypedDict):
+    """One number of the observation that is unlike training's."""
+
     index: int
     name: str
     mean: float
@@ -131,6 +143,8 @@ class FarObservation(TypedDict):
 
 
 class Observations(TypedDict):
+    """How the observations of a score compare with training's."""
+
     of: int
     count: int
     far_off: list[FarObservation]
@@ -159,16 +173,22 @@ class _Rescored(TypedDict, total=False):
 
 
 class Stamp(_Rescored):
+    """Under which settings a line was written, and when."""
+
     settings_id: str
     time: float
 
 
 class ScoreLine(Played, Stamp):
+    """A checkpoint's first score under one scenario."""
+
     kind: Literal["score"]
     status: Literal["ok"]
 
 
 class RetestLine(Played, Stamp):
+    """Further episodes of a checkpoint, to choose the best or to confirm it."""
+
     kind: Literal["retest"]
     status: Literal["ok"]
     purpose: Purpose
@@ -200,6 +220,8 @@ class Reported(Headline, Means):
 
 
 class Level(TypedDict):
+    """The episodes that were played at one level of a disturbance."""
+
     level: float
     episodes: int
     survived: int
@@ -228,6 +250,8 @@ class About(TypedDict):
 
 
 class MarginsRecord(About):
+    """The margins of one policy, as margins.json holds them."""
+
     trial_id: str
     margins: dict[str, Margin]
     left_out: dict[str, str]  # axis -> why
@@ -250,6 +274,8 @@ class Judgement(_Explained):
 
 
 class CheckRecord(About):
+    """The outcome of a check, as check.json holds it."""
+
     wiring: str  # the digest of how the policy was connected
     wired_as: str  # the settings_id of the best, if that is connected in the same way
     passed: bool
@@ -257,6 +283,8 @@ class CheckRecord(About):
 
 
 class Verdict(TypedDict):
+    """Whether to ship a policy, and why."""
+
     kind: VerdictKind
     title: str
     reasons: list[str]  # whole sentences, the most important first
@@ -264,6 +292,8 @@ class Verdict(TypedDict):
 
 
 class Contender(TypedDict):
+    """A checkpoint in the race, with the figure that it is ranked by."""
+
     checkpoint: str
     epoch: int
     weights: str
@@ -305,6 +335,8 @@ class Leader(Reported, _BestOptions):
 
 
 class BestRecord(Leader):
+    """The best, as best.json describes it."""
+
     file: str  # the name of its copy in the output folder
     caveats: list[Caveat]  # empty if the pick can be trusted
     caveat_notes: dict[Caveat, str]  # for each of those, whole sentences for the user, with the remedy
@@ -329,6 +361,8 @@ class ScorerStatus(_RetestProgress):
 
 
 class ScorerSummary(TypedDict):
+    """What a scorer has achieved by its end."""
+
     succeeded: bool
     complete: bool  # False if the leader could not be made the best, as on a full disk
     new: dict[str, int]  # counts of this scorer's nominal first scores and misses, by status
