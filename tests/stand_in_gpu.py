@@ -6,9 +6,10 @@ from unittest import mock
 
 import torch
 
-from isaac_eval.app.device_choice import keep_choice
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator, open_scorer
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.app.scorer.score import open_scorer
+from isaac_eval.run.device_choice import keep_choice
+from isaac_eval.run.resolve import resolve
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import Job, from_plain
@@ -20,14 +21,14 @@ QUICK = {"num_envs": 4, "episodes": 4, "retest_episodes": 0, "settle_seconds": 0
 def counting_gpus(count, warp_problem=""):
     """A stand-in for torch's count of devices, and for what Warp has against them."""
     counting = mock.patch.multiple(torch.cuda, is_available=lambda: count > 0, device_count=lambda: count)
-    with counting, mock.patch("isaac_eval.app.devices._warp_problem", return_value=warp_problem):
+    with counting, mock.patch("isaac_eval.run.devices._warp_problem", return_value=warp_problem):
         yield
 
 
 def plan_for(target, gpus=1, follow=False, training_device="", warp_problem="", **settings):
     job = {"target": str(target), "single": target.is_file(), "follow": follow, "training_device": training_device}
     with counting_gpus(gpus, warp_problem):
-        return ResolvedRun.of(from_plain(Job, {**job, "eval": {**QUICK, **settings}}))
+        return resolve(from_plain(Job, {**job, "eval": {**QUICK, **settings}}))
 
 
 def score_as_planned(resolved):

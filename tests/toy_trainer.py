@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.policy.weights import ActorWeights, check_finite
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat
-from isaac_eval.store.training_curve import TrainingCurve
 from isaac_eval.trainers.protocol import NoConfig, RunConfig, Trainer
 
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 from PIL import Image
 
-from isaac_eval.app.replay_source import ReplaySource
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.app.scorer.replay_source import ReplaySource
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.video.frames import PoseFrames
 from isaac_eval.outputs.video.thinning import spread
 from isaac_eval.outputs.video.timelapse import Timelapse
 from isaac_eval.results.reader import RunResults
+from isaac_eval.run.resolve import resolve
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import EvalSettings, Job, VideoSettings
@@ -33,7 +33,7 @@ QUALITIES = (80, 65, 50, 35, 25)
 
 
 def make_clip(run: Path, out: Path, epochs: list[int], seconds: float) -> None:
-    results = RunResults.read(ResolvedRun.of(Job(str(run))).run.out)
+    results = RunResults.read(resolve(Job(str(run))).run.out)
     scores = list(filter(is_nominal_score, results.lines(results.current())))
     if not scores:
         raise UsageError(f"{run} has no scores. First run: python player.py dir_to_monitor={run} headless=True")
@@ -42,7 +42,7 @@ def make_clip(run: Path, out: Path, epochs: list[int], seconds: float) -> None:
         **{key: measured[key] for key in ("num_envs", "episodes", "max_steps", "seed", "deterministic", "device")},
         rank_by=results.best["rank_by"] if results.best else "return",  # so that the best stays the best
     )
-    resolved = ResolvedRun.of(Job(str(run), eval=settings))
+    resolved = resolve(Job(str(run), eval=settings))
     if resolved.settings_id != scores[0]["settings_id"]:
         raise UsageError(f"{run} was scored with changes to its task. Score it without them.")
     evaluator, lock, video = make_evaluator(resolved), ScorerLock(resolved.run.out), VideoSettings()

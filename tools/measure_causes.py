@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from isaac_eval.app.resolved_run import ResolvedRun
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.tasks.rebuilt.contract import as_tree
 from isaac_eval.trees import nest
@@ -55,9 +55,7 @@ def mistakes(rebuilt):
 
 
 def main(checkpoint, robot, *chosen, in_run=False):
-    rebuilt = ResolvedRun.of(
-        Job(str(Path(checkpoint).absolute()), single=True, robot=str(Path(robot).absolute()))
-    ).rebuilt
+    rebuilt = resolve(Job(str(Path(checkpoint).absolute()), single=True, robot=str(Path(robot).absolute()))).rebuilt
     for name, changes in mistakes(rebuilt).items():
         if chosen and name not in chosen:
             continue

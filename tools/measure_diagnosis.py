@@ -10,10 +10,10 @@ import time
 
 import torch
 
-from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.envs.protocol import Staged
 from isaac_eval.robustness.diagnosis import ObservationCheck
 from isaac_eval.rollout.evaluator import Evaluator
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.trainers.rl_games.checkpoints import read_checkpoint
 
@@ -84,7 +84,7 @@ def main():
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     settings = EvalSettings(num_envs=arguments.episodes, device="cpu")
-    resolved = ResolvedRun.of(Job(arguments.run, eval=settings))
+    resolved = resolve(Job(arguments.run, eval=settings))
     env = resolved.make_env(threads=1)
     by_epoch = {
         each.epoch: each for each in (read_checkpoint(path, settings.limits) for path in resolved.run.checkpoints())

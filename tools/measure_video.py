@@ -14,9 +14,10 @@ from pathlib import Path
 import psutil
 import torch
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator, open_scorer
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.app.scorer.score import open_scorer
 from isaac_eval.outputs.video import schedule
+from isaac_eval.run.resolve import resolve
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import EvalSettings, Job, VideoSettings
@@ -30,7 +31,7 @@ def costs(checkpoint: Path, out: Path) -> None:
     """After the first, the score is recalled, so that only the output is left to pay for."""
     settings = EvalSettings(out=str(out), device="cpu")
     for name, asked in (("score", {}), ("video", {"capture_video": True}), ("stage", {"usd": True})):
-        resolved = ResolvedRun.of(Job(str(checkpoint), single=True, eval=settings, **asked))
+        resolved = resolve(Job(str(checkpoint), single=True, eval=settings, **asked))
         evaluator = make_evaluator(resolved)
         with open_scorer(resolved, evaluator, Reporter(), Pace()) as (scorer, _):
             before = cpu_seconds()
@@ -46,10 +47,8 @@ def memory(checkpoint: Path, run: Path, videos: int) -> None:
     schedule.REST = 0  # there is no training to make way for
     settings = EvalSettings(num_envs=2, episodes=2, max_steps=20, retest_episodes=0, device="cpu", poll_seconds=0.05)
     tiny = VideoSettings(minutes=0, seconds=0.2, width=96, height=64)
-    config = str(ResolvedRun.of(Job(str(checkpoint), single=True)).config.path)
-    resolved = ResolvedRun.of(
-        Job(str(run), follow=True, run_config=config, eval=settings, capture_video=True, video=tiny)
-    )
+    config = str(resolve(Job(str(checkpoint), single=True)).config.path)
+    resolved = resolve(Job(str(run), follow=True, run_config=config, eval=settings, capture_video=True, video=tiny))
     state, process = torch.load(checkpoint, weights_only=False), psutil.Process()
     with open_scorer(resolved, make_evaluator(resolved), Reporter(), Pace()) as (scorer, _):
         for epoch in range(1, videos + 1):

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Mapping, Sequence, Union
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.run import request
 from isaac_eval.settings import SCHEMA, Job, Limits
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.protocol import Trainer
 from isaac_eval.trainers.rl_games import TRAINER as RL_GAMES
 from isaac_eval.trainers.rl_games.config_files import ARGUMENT_GROUPS, as_yaml

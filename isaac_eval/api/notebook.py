@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Mapping, Sequence, cast
 
 from isaac_eval.api.jobs import Config, Weights, absolute, as_checkpoint, check_plain, make_job
-from isaac_eval.app.activation_choice import with_tried_activation
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.activation_choice import with_tried_activation
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import with_own_code
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.files import FORMAT_VERSION
 from isaac_eval.store.records import Named, ScoreSettings, Statistics, TableRow
@@ -55,7 +55,7 @@ def evaluate(
     """
     flags = {"trainer": trainer, "activation": activation, "trust_code": trust_code}
     job = _job(checkpoint, run_config, simulator, imports, {**settings, "retest_episodes": 0}, flags)
-    resolved = ResolvedRun.of(job, _config(checkpoint, job))
+    resolved = resolve(job, _config(checkpoint, job))
     if not isinstance(checkpoint, Mapping):
         resolved = with_tried_activation(resolved, remember=False)
     source = as_checkpoint(checkpoint, job.eval.limits, trainer_of(job))
@@ -112,8 +112,8 @@ def load_policy(
     import_modules(job.imports)
 
     from isaac_eval.api.actor import Actor
-    from isaac_eval.app.devices import resolve_device
     from isaac_eval.rollout.isolation import isolated
+    from isaac_eval.run.devices import resolve_device
     from isaac_eval.spaces import EnvSpec, action_space_of, observation_shape_of
 
     config.check_buildable()
@@ -129,7 +129,7 @@ def load_policy(
     if shape is None or actions is None:
         try:
             with isolated("cpu"):
-                env = ResolvedRun.of(job, config).make_env(num_envs=1)
+                env = resolve(job, config).make_env(num_envs=1)
         except UsageError as error:
             raise UsageError(f"{error} Or pass the env's observation_space= and action_space=.") from None
         shape, actions = shape or env.spec.observation_shape, actions or env.spec.action_space

@@ -18,8 +18,7 @@ from rl_games.common.player import BasePlayer
 from rl_games.torch_runner import Runner
 
 from isaac_eval.api.jobs import as_checkpoint, make_job
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import open_scorer, wait_for_folder
+from isaac_eval.app.scorer.score import open_scorer, wait_for_folder
 from isaac_eval.envs.common.conversion import layers_of
 from isaac_eval.envs.common.serial import SerialEnvs
 from isaac_eval.envs.common.vec_task import VecTaskClock
@@ -27,16 +26,18 @@ from isaac_eval.envs.common.vectorised import VectorisedEnv, batch_size
 from isaac_eval.envs.gym.whole_games import as_whole_games
 from isaac_eval.envs.protocol import Env
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.results.kept import Kept
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.stepper import Slot
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.scoring.scorer import Superseded
 from isaac_eval.settings import NOMINAL, EvalSettings, Limits
 from isaac_eval.spaces import observation_shape_of
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.records import Result, ScorerStatus, Statistics, is_first_score
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.rl_games.config import RlGamesConfig
@@ -133,7 +134,7 @@ class _Player(BasePlayer):
         table = ScoreTable(Terminal().show_log())
         if follow:
             config = dataclasses.replace(load_config(Path(job.target), job), is_live=True)
-            resolved, count = ResolvedRun.of(job, config), _GameCount()
+            resolved, count = resolve(job, config), _GameCount()
             while count.games < games:
                 wait_for_folder(resolved.run, Pace())
                 with contextlib.suppress(Superseded):  # the folder was deleted
@@ -197,7 +198,7 @@ class _GameCount(Reporter):
 
 
 def _follow(
-    resolved: ResolvedRun, evaluator: Evaluator, table: Reporter, count: _GameCount, games: float, player: BasePlayer
+    resolved: RunSpec, evaluator: Evaluator, table: Reporter, count: _GameCount, games: float, player: BasePlayer
 ) -> None:
     """Score each checkpoint. In between, the newest plays on as in rl_games, if there is a reason for it to."""
     stepper = evaluator.stepper()

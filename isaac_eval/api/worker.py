@@ -6,10 +6,10 @@ import contextlib
 from typing import Sequence
 
 from isaac_eval.api.jobs import Config, PathLike, check_plain, make_job
-from isaac_eval.app.ending import Ending
-from isaac_eval.app.given_config import save_given_config
-from isaac_eval.app.worker import Worker
+from isaac_eval.app.worker.ending import Ending
+from isaac_eval.app.worker.supervised import Worker
 from isaac_eval.processes.ranks import is_first_rank
+from isaac_eval.run.given_config import save_given_config
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.protocol import NoCheckpointYet

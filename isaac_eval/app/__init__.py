@@ -1,1 +1,1 @@
-"""The jobs: score a run, follow it, train, view, report and export. `api` and `cli` are thin fronts on them."""
+"""The jobs, a file for each command, and what they share. `api` and `cli` are thin fronts on them."""

@@ -7,7 +7,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from isaac_eval.app.score import Evaluators
+from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, score_if_needed
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.results.reader import RunResults

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
 
 from isaac_eval.app.baseline import open_baseline
 from isaac_eval.app.renewal import renew_outputs
-from isaac_eval.app.score import Evaluators
+from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, score_if_needed, wiring_of_best
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats, show_standing, show_verdict

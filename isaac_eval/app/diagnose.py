@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
-from isaac_eval.app.rebuilt_task import RebuiltTask, rebuild
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import Evaluators
+from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, refuse_several_runs
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.survival import named_with_differences, show_figures
+from isaac_eval.run.rebuilt_task import RebuiltTask, rebuild
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.run.words import for_hydra
 from isaac_eval.settings import Job
 from isaac_eval.store.files import write_json
@@ -117,7 +117,7 @@ def _diagnose(subject: Subject, terminal: Terminal) -> Diagnosis:
     }
 
 
-def _as_saved(resolved: ResolvedRun, rebuilt: RebuiltTask) -> Contract:
+def _as_saved(resolved: RunSpec, rebuilt: RebuiltTask) -> Contract:
     """The run's own contract, without the user's changes or task file."""
     job = dataclasses.replace(resolved.job, task_file="", robot=rebuilt.contract.robot)
     with contextlib.suppress(UsageError):

@@ -10,18 +10,19 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from isaac_eval.app.activation_choice import with_tried_activation
-from isaac_eval.app.best_checkpoint import read_best
-from isaac_eval.app.rebuilt_task import RebuiltTask
-from isaac_eval.app.resolved_run import ResolvedRun, import_simulator
+from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.app.subject import score_if_needed, wiring_of_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.outputs.export_metadata import beside, read_metadata
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.verdict import verdict_on_export
+from isaac_eval.run.best_checkpoint import read_best
+from isaac_eval.run.rebuilt_task import RebuiltTask
+from isaac_eval.run.resolve import import_simulator, resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, ScoreSettings, Verdict
@@ -178,14 +179,14 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
     }
 
 
-def _resolved(job: Job, config: RunConfig, scored: ScoreSettings | None) -> ResolvedRun | None:
+def _resolved(job: Job, config: RunConfig, scored: ScoreSettings | None) -> RunSpec | None:
     """None for a run that exports without its simulator, and names no robot."""
     is_in_mujoco = job.robot or job.task_file or (scored and scored["simulator"] == "mujoco")
     if not is_in_mujoco and config.simulator in _NEEDS_NO_ENV:
         import_simulator(job, config)
         import_modules(job.imports)
         return None
-    resolved = ResolvedRun.of(job, config)
+    resolved = resolve(job, config)
     resolved.check_fit()
     return resolved
 
@@ -213,7 +214,7 @@ def _spec(job: Job, config: RunConfig, rebuilt: RebuiltTask | None, weights: Act
     spec = _spec_of_contract(rebuilt) if rebuilt else _spec_on_paper(config, weights)
     images: list[str] = []
     if spec is None:
-        spec, images = _spec_of_env(ResolvedRun.of(job, config))
+        spec, images = _spec_of_env(resolve(job, config))
     clip = min(spec.clip_observations, config.observation_clip)
     return dataclasses.replace(spec, device="cpu", clip_observations=clip), images
 
@@ -235,7 +236,7 @@ def _spec_on_paper(config: RunConfig, weights: ActorWeights) -> EnvSpec | None:
     return EnvSpec(1, shape, actions, "cpu") if shape and len(shape) == 1 and actions else None
 
 
-def _spec_of_env(resolved: ResolvedRun) -> tuple[EnvSpec, list[str]]:
+def _spec_of_env(resolved: RunSpec) -> tuple[EnvSpec, list[str]]:
     import torch
 
     env = resolved.make_env(num_envs=1)

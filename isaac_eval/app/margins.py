@@ -6,7 +6,7 @@ import contextlib
 from typing import Sequence
 
 from isaac_eval.app.renewal import renew_outputs
-from isaac_eval.app.score import Evaluators
+from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import open_subject, score_if_needed
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import logging
 
-from isaac_eval.app.answer import Answer
-from isaac_eval.app.score import score
+from isaac_eval.app.scorer.answer import Answer
+from isaac_eval.app.scorer.score import score
 from isaac_eval.app.sweep import is_sweep, score_many
-from isaac_eval.app.worker import ViewerProcess
+from isaac_eval.app.worker.supervised import ViewerProcess
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.scoring.pacing import Pace

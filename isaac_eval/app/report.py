@@ -8,7 +8,6 @@ import os
 from pathlib import Path
 from typing import Sequence, TypedDict
 
-from isaac_eval.app.run_jobs import jobs_in
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.outdated import is_outdated
 from isaac_eval.outputs.report import page, tables
@@ -16,6 +15,7 @@ from isaac_eval.outputs.report.comparison import Ranking, rank
 from isaac_eval.outputs.report.files import write_report
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.results.reader import RunResults
+from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.settings import Job
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import BestRecord

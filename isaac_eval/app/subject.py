@@ -9,22 +9,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator
 
-from isaac_eval.app.activation_choice import with_tried_activation
-from isaac_eval.app.best_checkpoint import read_best
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.run_jobs import jobs_in
-from isaac_eval.app.score import Evaluators, score
+from isaac_eval.app.scorer.activation_choice import with_tried_activation
+from isaac_eval.app.scorer.evaluators import Evaluators
+from isaac_eval.app.scorer.score import score
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.outputs.differences import settings_apart
 from isaac_eval.results.reader import RunResults
 from isaac_eval.robustness.trials import Trials
+from isaac_eval.run.best_checkpoint import read_best
 from isaac_eval.run.memory import as_scored
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.run_jobs import jobs_in
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import Job
 from isaac_eval.store.assumed_code import NO_CODE
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import About, BestRecord, ScoreSettings
@@ -43,7 +45,7 @@ _OF_THE_TASK = ("simulator", "task_digest", "policy_digest", "robot_digest")
 
 @dataclass(frozen=True)
 class Subject:
-    resolved: ResolvedRun
+    resolved: RunSpec
     evaluator: Evaluator
     checkpoint: Checkpoint
     weights: StagedWeights
@@ -115,7 +117,7 @@ def _has_changed(results: RunResults, job: Job) -> bool:
     if not line:
         return False
     try:
-        now = with_tried_activation(ResolvedRun.of(job)).measured()
+        now = with_tried_activation(resolve(job)).measured()
     except UsageError:  # the command may have the remedy, and says what is wrong if not
         return False
     return now["simulator"] == line["settings"]["simulator"] and not _is_same_task(now, line["settings"])
@@ -133,7 +135,7 @@ def wiring_of_best(results: RunResults, job: Job) -> str:
         return results.best["wiring"] if results.best else ""
     line = results.best_line()  # version 0.1 stored no wiring
     with contextlib.suppress(UsageError):
-        resolved = ResolvedRun.of(as_scored(job))
+        resolved = resolve(as_scored(job))
         if line and _is_same_task(resolved.measured(), line["settings"]):
             return resolved.wiring
     return ""
@@ -144,7 +146,7 @@ def open_subject(job: Job, evaluators: Evaluators, or_newest: bool = False) -> I
     """With `or_newest`, a run whose best is absent or in doubt gives its newest checkpoint."""
     refuse_unsafe(run_folder(job).out)
     plain = dataclasses.replace(job, eval=dataclasses.replace(job.eval, stress=False, stress_top=0, scenarios={}))
-    with evaluators.lend(ResolvedRun.of(plain)) as (resolved, evaluator):
+    with evaluators.lend(resolve(plain)) as (resolved, evaluator):
         run, results = resolved.run, RunResults.read(resolved.run.out)
         best, path = results.best, run.only
         if not path and or_newest and (not best or {"transfer", "not_working"} & set(best["caveats"])):
@@ -169,7 +171,7 @@ def open_subject(job: Job, evaluators: Evaluators, or_newest: bool = False) -> I
         yield subject
 
 
-def _newest(resolved: ResolvedRun) -> Path | None:
+def _newest(resolved: RunSpec) -> Path | None:
     """The newest checkpoint by epoch, since the files of a run that was copied all have one time."""
     epochs = {}
     for path in resolved.run.last_written_first():

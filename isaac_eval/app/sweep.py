@@ -11,14 +11,14 @@ import shlex
 import time
 from typing import Callable
 
-from isaac_eval.app.answer import summarised
-from isaac_eval.app.multi_run_scorer import MultiRunScorer
-from isaac_eval.app.run_jobs import jobs_in
+from isaac_eval.app.scorer.answer import summarised
+from isaac_eval.app.scorer.multi_run_scorer import MultiRunScorer
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable, with_interval
 from isaac_eval.processes.local_pool import LocalPool
 from isaac_eval.processes.pool import WorkerPool
 from isaac_eval.processes.run_schedule import Run, RunSchedule
+from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.settings import Job
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import load_config

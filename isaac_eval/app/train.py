@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
 
 from isaac_eval.app.commands import resume_command
-from isaac_eval.app.rebuilt_task import RebuiltTask, rebuild_for_training
-from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.cores import usable_cores
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import is_first_rank, rank
+from isaac_eval.run.rebuilt_task import RebuiltTask, rebuild_for_training
 from isaac_eval.run.request import on_its_task
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import MOST_ENVS, Job
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.task_spec import TaskSpec
@@ -30,7 +31,7 @@ from isaac_eval.trainers.rl_games.training.new_run import claimed, scratch_folde
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
-    from isaac_eval.app.worker import Worker
+    from isaac_eval.app.worker.supervised import Worker
     from isaac_eval.scoring.reporter import Reporter
     from isaac_eval.trainers.rl_games.training.interruption import Interruption
     from isaac_eval.trainers.rl_games.training.runner import TrainerCallback
@@ -130,7 +131,7 @@ def _rebuild(settings: TrainSettings) -> RebuiltTask | None:
     return rebuilt
 
 
-def _task_spec(resolved: ResolvedRun) -> TaskSpec:
+def _task_spec(resolved: RunSpec) -> TaskSpec:
     if resolved.simulator != "mujoco":  # no other has metrics of its own, and some allow a process only one env
         return TaskSpec()
     with contextlib.closing(resolved.make_env({})) as env:
@@ -145,7 +146,7 @@ def _check(settings: TrainSettings, config: RlGamesConfig) -> None:
     if settings.eval_worker:
         from isaac_eval.scoring.rank_by import check_rank_by
 
-        resolved = ResolvedRun.of(job, config)
+        resolved = resolve(job, config)
         check_rank_by(job.eval.rank_by, lambda: _task_spec(resolved))
     elif job.capture_video or job.usd:
         raise UsageError("Videos and USD are made by the worker, so that training is not slowed. Add eval_worker=True.")
@@ -155,9 +156,9 @@ def _check(settings: TrainSettings, config: RlGamesConfig) -> None:
 
 
 def _start_worker(job: Job, terminal: Terminal, viewer: bool, reporters: Sequence[Reporter]) -> Worker:
-    from isaac_eval.app.answer import Answer
-    from isaac_eval.app.ending import Ending
-    from isaac_eval.app.worker import Worker
+    from isaac_eval.app.scorer.answer import Answer
+    from isaac_eval.app.worker.ending import Ending
+    from isaac_eval.app.worker.supervised import Worker
 
     return Worker(job, terminal, viewer, [*reporters, Answer(job, terminal.answer)], Ending(job, terminal))
 

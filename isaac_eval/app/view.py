@@ -1,4 +1,4 @@
-"""The viewer's process. app/worker.py starts it, and `isaac-eval view` runs it in place."""
+"""The viewer's process. app/worker/supervised.py starts it, and `isaac-eval view` runs it in place."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping, cast
 
-from isaac_eval.app.activation_choice import with_tried_activation
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import config_check
+from isaac_eval.app.scorer.activation_choice import with_tried_activation
+from isaac_eval.app.scorer.score import config_check
 from isaac_eval.cores import yield_cpu
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.parent_pipe import ParentPipe
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
 from isaac_eval.store.records import ScoreSettings
 from isaac_eval.store.seen import signature_of
@@ -50,14 +51,14 @@ def _watch_config(job: Job) -> Callable[[], bool]:
 
 
 def build_setup(job: Job) -> ViewerSetup:
-    resolved = ResolvedRun.of(job, _config(job), job.viewer.native)
+    resolved = resolve(job, _config(job), job.viewer.native)
     if not resolved.run.out.activation.exists():  # later trials are the scorer's
         resolved = with_tried_activation(resolved)
     config = resolved.config
 
     resolved.check_fit()
 
-    import torch  # only now: ResolvedRun.of has seen to the order of imports
+    import torch  # only now: `resolve` has seen to the order of imports
 
     from isaac_eval.viewer.live.simulation import Simulation
     from isaac_eval.viewer.live.twin import Twin
@@ -88,7 +89,7 @@ def build_setup(job: Job) -> ViewerSetup:
     return ViewerSetup(simulation, own.settings_id, settings, config_check(resolved), per_step, warning)
 
 
-def _second_env(resolved: ResolvedRun, make_env: Callable[[Mapping[str, object]], Env], first: Env) -> Env:
+def _second_env(resolved: RunSpec, make_env: Callable[[Mapping[str, object]], Env], first: Env) -> Env:
     settings = resolved.job.viewer
     if settings.twin:
         return twin_factory(settings.twin)(first)
@@ -109,8 +110,8 @@ def twin_factory(name: str) -> Callable[[Env], Env]:
     return factory
 
 
-def check_twin_task(resolved: ResolvedRun) -> None:
-    resolved.check_changes(resolved.job.viewer.twin_task, "viewer.twin_task.")
+def check_twin_task(resolved: RunSpec) -> None:
+    resolved.played.tree(resolved.job.viewer.twin_task, "viewer.twin_task.")
 
 
 @contextlib.contextmanager

@@ -13,9 +13,9 @@ import yaml
 
 from isaac_eval.cli.usage import COMMANDS, SHARED
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.run.words import for_hydra
 from isaac_eval.settings import SCHEMA, Limits
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.registry import config_folder
 from isaac_eval.trees import Tree, flatten, lookup, nest
 

@@ -17,8 +17,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from isaac_eval.cli.arguments import GROUPS, Arguments, hydra_keys, parse_value
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.formats.interpolation import RESOLVERS
 from isaac_eval.settings import SCHEMA
-from isaac_eval.store.interpolation import RESOLVERS
 from isaac_eval.tasks.registry import config_folder, default_settings, task_names
 from isaac_eval.trainers.rl_games.train_config import fitting_minibatch
 from isaac_eval.trees import Tree, flatten, merge

@@ -7,7 +7,6 @@ import os
 import random
 from typing import Sequence
 
-from isaac_eval.app.devices import resolve_device, simulator_device
 from isaac_eval.app.train import TrainSettings, train
 from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import settings_from
@@ -16,6 +15,7 @@ from isaac_eval.cli.simulators import GYMNASIUM_TASK, compose_for, own_simulator
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import local_rank
+from isaac_eval.run.devices import resolve_device, simulator_device
 from isaac_eval.run.request import make_job
 from isaac_eval.terminal import Terminal
 from isaac_eval.trees import Tree

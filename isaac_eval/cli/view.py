@@ -6,11 +6,11 @@ import contextlib
 import dataclasses
 from typing import Sequence
 
-from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.jobs import job_for, targets
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.own_session import move_to_own_session
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.protocol import NoConfig
@@ -28,7 +28,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     settings = job.viewer
     if job.imports or job.simulator != "auto" or job.eval.task or settings.twin or settings.twin_task:
         with contextlib.suppress(NoConfig):
-            check_twin_task(ResolvedRun.of(job, load_config(job), settings.native))
+            check_twin_task(resolve(job, load_config(job), settings.native))
             if settings.twin:
                 twin_factory(settings.twin)
     with contextlib.suppress(KeyboardInterrupt):

@@ -26,7 +26,7 @@ class _Simulator(NamedTuple):
 
 
 _SIMULATORS = {
-    "mujoco": _Simulator("builtin", "mjbatch", "It comes with isaac-eval on Python 3.10 or later."),
+    "mujoco": _Simulator("mujoco.builtin", "mjbatch", "It comes with isaac-eval on Python 3.10 or later."),
     "gymnasium": _Simulator("gym.gymnasium", "gymnasium", "Install it: pip install 'gymnasium[classic-control]'."),
     "isaacgym": _Simulator(
         "isaacgym.env",
@@ -136,4 +136,4 @@ def title(name: str) -> str:
 
 def load(name: str, rebuilt: bool = False) -> ModuleType:
     """Imports the simulator's module; with `rebuilt`, the one whose requests hold a contract."""
-    return importlib.import_module(f"isaac_eval.envs.{'rebuilt' if rebuilt else _SIMULATORS[name].module}")
+    return importlib.import_module(f"isaac_eval.envs.{'mujoco.rebuilt' if rebuilt else _SIMULATORS[name].module}")

@@ -1,1 +1,1 @@
-"""Reads other tools' file formats as plain data, within stated limits. A file that is not sound raises ValueError."""
+"""Other tools' files, read as data within stated limits: checkpoints, YAML, XML, meshes and training curves."""

@@ -6,11 +6,11 @@ import logging
 from pathlib import Path
 from typing import Callable, Iterable
 
+from isaac_eval.formats.checkpoint import checkpoint_names
 from isaac_eval.outputs.export_metadata import gives_verdict, is_our_export
 from isaac_eval.outputs.report.files import is_ours, verdict_stamp
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, ScorerSummary
 from isaac_eval.terminal import short_path

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Callable, Collection, Iterable
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, refusing_what_does_not_fit
 from isaac_eval.results.kept import Kept
 from isaac_eval.scene.shapes import Replays
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, refusing_what_does_not_fit
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.replays import save_replays
 from isaac_eval.store.seen import SeenFiles

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Collection
 
-from isaac_eval.store.checkpoint import checkpoint_names
+from isaac_eval.formats.checkpoint import checkpoint_names
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import inside, read_json, remove_drafts, replacing, write_bytes, write_json
 from isaac_eval.store.layout import OutFolder, checkpoints_in

@@ -19,10 +19,10 @@ from isaac_eval.settings import NOMINAL
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import JsonLines, is_plain_name, read_json
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
-from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
+from isaac_eval.store.watching.recency import Age, Recency
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
 

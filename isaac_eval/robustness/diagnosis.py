@@ -16,9 +16,9 @@ from isaac_eval.store.records import FarObservation, Played, Result, ScoreLine, 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from isaac_eval.formats.checkpoint import Checkpoint, Normaliser
     from isaac_eval.rollout.statistics import Episodes
     from isaac_eval.rollout.stepper import Slot, Stepper
-    from isaac_eval.store.checkpoint import Checkpoint, Normaliser
 
 OBSERVATIONS, COLLAPSE = "observations", "collapse"  # the kinds of warning
 

@@ -11,6 +11,7 @@ from typing import Iterator, Sequence
 from isaac_eval.envs.common import env_state
 from isaac_eval.envs.protocol import Visible, ability
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.rollout.batch import Batch
 from isaac_eval.rollout.env_checks import cut_short
@@ -23,7 +24,6 @@ from isaac_eval.rollout.simulators import BatchEnvMaker, Simulators
 from isaac_eval.rollout.statistics import DEFAULT_CAP, Episodes, figures
 from isaac_eval.rollout.stepper import Stepper
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.records import Idle, Statistics
 from isaac_eval.trainers.protocol import RunConfig
 

@@ -15,12 +15,12 @@ from typing import Collection, Mapping
 import yaml
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.older import settings_of_best
 from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import SCHEMA, TRAINERS, Job, changed_settings, with_settings
 from isaac_eval.store.files import write_bytes
 from isaac_eval.store.layout import OutFolder, RunFolder
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.contract import PER_JOINT
 from isaac_eval.tasks.rebuilt.task_file import last_robot
 from isaac_eval.tasks.robots.names import needs_download

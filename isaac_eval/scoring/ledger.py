@@ -12,6 +12,7 @@ import logging
 import os
 from typing import TYPE_CHECKING, Callable, Collection, Iterator, Mapping
 
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.best_keeper import BestKeeper, change_of_terms, refuse_foreign_best
 from isaac_eval.results.copies import Copies
 from isaac_eval.results.idle_scores import add_idle, read_idle
@@ -22,7 +23,6 @@ from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.rank_by import ConstantReward, RankBy
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.files import remove_drafts
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, Idle, Leader, Provenance, Result, ScoreLine, is_nominal_score

@@ -7,11 +7,11 @@ import logging
 import math
 from typing import NamedTuple, Sequence
 
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.older import predates_collapses
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.loop import Pause
 from isaac_eval.rollout.statistics import Pool, figures
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.records import Idle, ScoreLine, Statistics
 from isaac_eval.terminal import number
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.reader import Conditions
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.scoring.pacing import Pace
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.records import Identity, MissLine, Played, ScoreSettings, Stamp
-from isaac_eval.store.watcher import Miss
+from isaac_eval.store.watching.watcher import Miss
 
 
 class ResultLines:

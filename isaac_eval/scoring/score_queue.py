@@ -12,9 +12,9 @@ from isaac_eval.rollout.loop import Rollout, RolloutObserver
 from isaac_eval.rollout.recorder import Recorder
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.settings import NOMINAL, EvalSettings
-from isaac_eval.store.recency import Age
 from isaac_eval.store.records import Identity
-from isaac_eval.store.watcher import Arrival, Watcher
+from isaac_eval.store.watching.recency import Age
+from isaac_eval.store.watching.watcher import Arrival, Watcher
 
 _YIELDING_SHARE = 0.1  # of eval.target_lag
 _HELD_BACK = 3  # checkpoints in memory besides those that play

@@ -37,7 +37,7 @@ from isaac_eval.store.records import (
     named,
 )
 from isaac_eval.store.seen import Signature
-from isaac_eval.store.watcher import Arrival, Miss, Watcher
+from isaac_eval.store.watching.watcher import Arrival, Miss, Watcher
 
 log = logging.getLogger(__name__)
 

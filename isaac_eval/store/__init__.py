@@ -1,1 +1,1 @@
-"""What lies on disk: run layouts, saved configs, checkpoints and the record of results."""
+"""The output folder: its layout, its lock, the types of its records, and writes that a kill cannot tear."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterable, NamedTuple, Protocol
 
+from isaac_eval.formats.checkpoint import CheckpointFormat, checkpoint_names
 from isaac_eval.settings import Job
-from isaac_eval.store.checkpoint import CheckpointFormat, checkpoint_names
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import signature_of
 

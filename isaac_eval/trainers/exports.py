@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Callable
 import yaml
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
-from isaac_eval.store.training_curve import TrainingCurve
 from isaac_eval.trainers.our_exports import FOLDER
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.recognition import saved_configs

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from isaac_eval.formats.checkpoint import MB, checkpoint_names
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import MB, checkpoint_names
 from isaac_eval.store.seen import Signature, signature_of
 
 FOLDER = "exported"  # where Isaac Lab's play scripts put theirs

@@ -12,12 +12,12 @@ from isaac_eval.errors import UsageError
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
+    from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat
+    from isaac_eval.formats.training_curve import TrainingCurve
     from isaac_eval.policy.policy import Policy
     from isaac_eval.policy.weights import ActorWeights
     from isaac_eval.settings import Job, Limits
     from isaac_eval.spaces import ActionSpace, EnvSpec, ObservationShape
-    from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat
-    from isaac_eval.store.training_curve import TrainingCurve
 
 
 class NoConfig(UsageError):

@@ -10,11 +10,11 @@ from typing import Callable, Iterable, Iterator
 import yaml
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import checkpoint_names
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Job, Limits
-from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.seen import Signature, signature_of
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trainers.our_exports import FOLDER
 from isaac_eval.trainers.protocol import Trainer
 from isaac_eval.trees import Tree

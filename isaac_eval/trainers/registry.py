@@ -10,8 +10,8 @@ from typing import Iterator, Mapping
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.settings import TRAINERS, Job
-from isaac_eval.store.discovery import find_runs, is_run
 from isaac_eval.store.layout import RunFolder
+from isaac_eval.store.watching.discovery import find_runs, is_run
 from isaac_eval.trainers import recognition
 from isaac_eval.trainers.protocol import RunConfig, Trainer
 from isaac_eval.trainers.training_log import TrainersLog

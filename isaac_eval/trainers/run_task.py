@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Callable, NamedTuple
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Job, Limits
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.registry import config_folder, default_settings, task_names
 from isaac_eval.trainers.our_exports import FOLDER
 from isaac_eval.trainers.recognition import saved_configs

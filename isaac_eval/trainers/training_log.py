@@ -15,7 +15,7 @@ from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.trainers.protocol import RunConfig, Trainer
 
 if TYPE_CHECKING:
-    from isaac_eval.store.training_curve import TrainingCurve
+    from isaac_eval.formats.training_curve import TrainingCurve
 
 _SAME_ENVS = {"rl_games", "gymnasium"}  # each can build the other's envs
 

@@ -11,10 +11,10 @@ from typing import Iterable, Mapping, NamedTuple
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.results.reader import FileVersion
 from isaac_eval.settings import EvalSettings
-from isaac_eval.store.changes import Changes
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.seen import Signature, signature_of
+from isaac_eval.store.watching.changes import Changes
+from isaac_eval.store.watching.recency import Age, Recency
 from isaac_eval.terminal import printable
 
 

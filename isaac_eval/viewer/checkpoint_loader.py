@@ -9,10 +9,10 @@ import time
 from typing import TYPE_CHECKING, Callable, NamedTuple
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.settings import EvalSettings
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.training_curve import TrainingCurve
 from isaac_eval.viewer.checkpoint_files import CheckpointFile, CheckpointIndex
 from isaac_eval.viewer.run_status import UNREAD, RunStatusReader
 

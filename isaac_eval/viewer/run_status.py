@@ -9,6 +9,7 @@ from typing import Mapping, Sequence
 import numpy as np
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.results.kept import Kept
 from isaac_eval.results.reader import Conditions, FileVersion, RunResults, ScorePoint
 from isaac_eval.settings import Scenario, from_plain
@@ -18,7 +19,6 @@ from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import is_alive
 from isaac_eval.store.records import BestRecord, ScoreSettings
 from isaac_eval.store.seen import signature_of
-from isaac_eval.store.training_curve import TrainingCurve
 from isaac_eval.viewer.checkpoint_files import CheckpointFile
 
 _CURVE_POINTS = 200

@@ -10,11 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
 from isaac_eval.store.replays import load_replays
-from isaac_eval.store.training_curve import TrainingCurve
 from isaac_eval.trainers.registry import run_folder, trainer_of
 from isaac_eval.viewer.checkpoint_files import CheckpointFile
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN, NOBODY, CheckpointLoader, LoadedCheckpoint

@@ -93,7 +93,7 @@ def test_the_drop_in_follows_a_folder_and_swaps_within_update_checkpoint_freq(tm
         return step(env, actions)
 
     monkeypatch.setattr(toys.Toy, "step", watched)
-    monkeypatch.setattr("isaac_eval.store.changes.Changes.scan_is_due", lambda _: True)
+    monkeypatch.setattr("isaac_eval.store.watching.changes.Changes.scan_is_due", lambda _: True)
     options = {"evaluation": True, "dir_to_monitor": str(run / "nn"), "games_num": 200, "update_checkpoint_freq": 7}
     runner(**options).run({"train": False, "play": True})
     assert [(line["epoch"], line["episodes"]) for line in scores(run)] == [(1, 64), (2, 64)]
@@ -129,7 +129,7 @@ def test_the_drop_in_waits_for_a_deleted_folder_and_follows_the_new_one(tmp_path
             (tmp_path / "next").rename(run)
 
     monkeypatch.setattr(toys.Toy, "step", deleting)
-    monkeypatch.setattr("isaac_eval.app.score.log.info", moving_in)
+    monkeypatch.setattr("isaac_eval.app.scorer.score.log.info", moving_in)
     runner(evaluation=True, dir_to_monitor=str(run / "nn"), games_num=64).run({"train": False, "play": True})
     assert [line["epoch"] for line in scores(run)] == [2]
 

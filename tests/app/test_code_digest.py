@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import config_check
+from isaac_eval.app.scorer.score import config_check
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.tasks import registry
 from tests import toys
@@ -91,10 +91,10 @@ def test_naming_a_module_for_the_first_time_starts_new_scores(tmp_path):
 def test_a_follower_goes_by_the_code_that_it_imported(edit, tmp_path):
     job = Job(str(toys.toy_run(tmp_path / "run")), follow=True, imports=["my_env"])
     edit("my_env.py", ENV)
-    resolved = ResolvedRun.of(job)
+    resolved = resolve(job)
     (tmp_path / "my_env.py").write_text(ENV + "# edited")
     assert config_check(resolved)()
-    assert ResolvedRun.of(job).settings_id == resolved.settings_id
+    assert resolve(job).settings_id == resolved.settings_id
 
 
 def test_the_robot_model_its_mesh_and_the_imports_each_change_the_settings(edit, tmp_path):
@@ -106,7 +106,7 @@ def test_the_robot_model_its_mesh_and_the_imports_each_change_the_settings(edit,
     run = make_run(tmp_path / "run", "MyRobot")
 
     def settings_id(*more):
-        return ResolvedRun.of(Job(str(run), imports=["my_robot", *more])).settings_id
+        return resolve(Job(str(run), imports=["my_robot", *more])).settings_id
 
     ids = [settings_id(), settings_id("tests.toys")]
     for name, text in files.items():
@@ -119,5 +119,5 @@ def test_the_robot_model_its_mesh_and_the_imports_each_change_the_settings(edit,
 
 def test_imports_leave_the_settings_of_a_built_in_task_alone(tmp_path):
     run = make_run(tmp_path / "run")
-    plain, importing = (ResolvedRun.of(Job(str(run), imports=names)) for names in ([], ["tests.toys"]))
+    plain, importing = (resolve(Job(str(run), imports=names)) for names in ([], ["tests.toys"]))
     assert plain.settings_id == importing.settings_id

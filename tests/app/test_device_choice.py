@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isaac_eval
-from isaac_eval.app.device_choice import choose_device, decide, keep_choice
 from isaac_eval.errors import UsageError
+from isaac_eval.run.device_choice import choose_device, decide, keep_choice
 from isaac_eval.settings import EvalSettings
 from tests.stand_in_gpu import plan_for, relabel_as_the_release, score_as_planned
 from tests.support import make_run, save_untrained

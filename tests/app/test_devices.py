@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from isaac_eval.app import devices
-from isaac_eval.app.devices import simulator_device
 from isaac_eval.errors import UsageError
+from isaac_eval.run import devices
+from isaac_eval.run.devices import simulator_device
 
 wp = pytest.importorskip("warp")
 

@@ -19,10 +19,10 @@ import psutil
 import pytest
 
 import isaac_eval
-from isaac_eval.app.ending import Ending
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.worker import Outcome
+from isaac_eval.app.worker.ending import Ending
+from isaac_eval.app.worker.supervised import Outcome
 from isaac_eval.cli import view
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.store.files import read_json
 from isaac_eval.terminal import Terminal
@@ -42,7 +42,7 @@ def listed(output):
 def viewed(command):
     """What `isaac-eval view` makes of the words of this command."""
     words = shlex.split(command)
-    return ResolvedRun.of(view._job(words[words.index("view") + 1 :]))
+    return resolve(view._job(words[words.index("view") + 1 :]))
 
 
 def is_served(url):

@@ -5,8 +5,8 @@ import shutil
 import pytest
 import yaml
 
-from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.cores import physics_threads
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.presence import ScorerLock
@@ -29,9 +29,9 @@ def test_shared_simulators_give_what_each_run_gives_alone(tmp_path, monkeypatch)
             save_untrained(run, epoch, seed=10 * index + epoch)
     shutil.copytree(tmp_path / "sweep", tmp_path / "alone")
     settings = (*QUICK, "eval.scenarios.heavy.mass=2")
-    built, make_env = [], ResolvedRun.make_env
+    built, make_env = [], RunSpec.make_env
     monkeypatch.setattr(
-        ResolvedRun, "make_env", lambda *given, **more: built.append("slots" in more) or make_env(*given, **more)
+        RunSpec, "make_env", lambda *given, **more: built.append("slots" in more) or make_env(*given, **more)
     )
 
     status, output = run_cli("play", f"dir_to_monitor={tmp_path / 'sweep'}", *settings)
@@ -70,7 +70,7 @@ def test_bad_runs_do_not_stop_the_others(tmp_path):
 
 _ACTOR = """
 import functools, pathlib, sys
-from isaac_eval.app.multi_run_scorer import MultiRunScorer
+from isaac_eval.app.scorer.multi_run_scorer import MultiRunScorer
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.processes.ray_pool import ScorerActor
 

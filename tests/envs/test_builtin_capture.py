@@ -43,6 +43,6 @@ def test_recorded_ops_replay_to_the_same_steps(name, auto_reset):
 
 @pytest.mark.parametrize("device", ["mps", "cuda:99"])
 def test_a_device_that_is_not_there_is_named(device):
-    builtin = pytest.importorskip("isaac_eval.envs.builtin")
+    builtin = pytest.importorskip("isaac_eval.envs.mujoco.builtin")
     with pytest.raises(UsageError, match=device):
         builtin.make_env(EnvRequest("Ant", {}, 2, device))

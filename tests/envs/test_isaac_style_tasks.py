@@ -10,9 +10,9 @@ import torch
 from rl_games.common import vecenv
 
 import isaac_eval
-from isaac_eval.app import resolved_run
 from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.envs.isaaclab import app as isaaclab_app
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.trees import fingerprint, flatten
 from tests import toys
@@ -141,7 +141,7 @@ def test_a_task_that_a_users_program_holds_keeps_its_own_counts():
     ],
 )
 def test_the_first_releases_scores_are_kept_apart_where_its_episodes_may_differ(simulator, task, apart, tmp_path):
-    resolved = resolved_run.ResolvedRun.of(Job(str(toys.toy_run(tmp_path))))
+    resolved = resolve(Job(str(toys.toy_run(tmp_path))))
     resolved = replace(resolved, simulator=simulator, config=replace(resolved.config, task=task))
     assert (resolved.measured()["task_digest"] != fingerprint(flatten(task))) == apart
 
@@ -163,7 +163,7 @@ def test_isaac_lab_2_is_launched_on_the_scoring_device_without_a_stream_and_leav
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         job = Job(str(toys.toy_run(tmp_path)), simulator="isaaclab", eval=EvalSettings(device="cuda:1"))
-        resolved_run.ResolvedRun.of(job)
+        resolve(job)
         assert launches == [{"headless": True, "device": "cuda:1", "livestream": 0}]
         assert {number: signal.getsignal(number) for number in handlers} == handlers
     finally:

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from pxr import Usd, UsdGeom, UsdPhysics
 
+from isaac_eval.envs.isaacgym.robot_files import read_links
 from isaac_eval.envs.isaaclab.usd_scene import read_scene
-from isaac_eval.envs.robot_files import read_links
 from isaac_eval.physics.model import scene_of
 from isaac_eval.scene.shapes import FIXED
 from isaac_eval.scene.transforms import from_wxyz

@@ -12,7 +12,7 @@ def gpu_or_rehearsal():
         pytest.skip("needs a CUDA device")
     with pytest.MonkeyPatch.context() as patch:
         if REHEARSAL:
-            from isaac_eval.envs import builtin
+            from isaac_eval.envs.mujoco import builtin
 
             patch.setattr(builtin, "make_env", functools.partial(_on_warp, builtin.make_env))
         yield

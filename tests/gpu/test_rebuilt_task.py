@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 
-from isaac_eval.envs import rebuilt
+from isaac_eval.envs.mujoco import rebuilt
 from tests.envs.contract import play
 from tests.gpu.device import DEVICE, REHEARSAL
 from tests.physics.robot_checks import (

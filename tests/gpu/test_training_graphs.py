@@ -39,7 +39,7 @@ def test_a_task_that_reads_back_trains_eagerly(monkeypatch, caplog):
         def control(self):
             return super().control() if self.qpos.isfinite().all() else self.actions
 
-    monkeypatch.setattr("isaac_eval.envs.builtin.variant_class", lambda *_: Branching)
+    monkeypatch.setattr("isaac_eval.envs.mujoco.builtin.variant_class", lambda *_: Branching)
     make_env = partial(build, "Cartpole", device=DEVICE, episodeLength=4)
     check_training_steps_equal_eager(make_env, OWN_CHOICE, 5e-3, replays=False)
     assert "The task runs eagerly in training" in caplog.text

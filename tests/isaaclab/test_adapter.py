@@ -14,8 +14,8 @@ from isaac_eval.envs.isaaclab import env as isaaclab
 from isaac_eval.envs.protocol import Visible
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Limits
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trees import merge
 from tests.envs.contract import EnvContract
 

@@ -72,12 +72,12 @@ def test_it_shows_the_newest_checkpoint_with_its_score_materials_light_and_camer
 def test_its_poses_equal_those_of_a_plain_loop_over_the_simulator(ant):
     import torch
 
-    from isaac_eval.app.resolved_run import ResolvedRun
-    from isaac_eval.app.score import make_evaluator
+    from isaac_eval.app.scorer.evaluators import make_evaluator
+    from isaac_eval.run.resolve import resolve
     from isaac_eval.settings import EvalSettings, Job, Limits
     from isaac_eval.trainers.rl_games.checkpoints import read_checkpoint
 
-    evaluator = make_evaluator(ResolvedRun.of(Job(str(ant), eval=EvalSettings(num_envs=3, episodes=3, device="cpu"))))
+    evaluator = make_evaluator(resolve(Job(str(ant), eval=EvalSettings(num_envs=3, episodes=3, device="cpu"))))
     stepper = evaluator.stepper()
     stepper.policy.load(evaluator.verify(read_checkpoint(ant / "nn/last_ep_2.pth", Limits())))
     with torch.no_grad():

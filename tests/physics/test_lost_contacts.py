@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 
-from isaac_eval.envs import builtin
+from isaac_eval.envs.mujoco import builtin
 from isaac_eval.rollout.loop import Rollout
 from tests.envs.contract import play, random_actions
 from tests.scoring.batching import evaluator_and_weights

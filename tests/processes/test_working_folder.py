@@ -35,7 +35,7 @@ def plant(tmp_path, monkeypatch):
 def test_a_child_process_imports_nothing_from_the_working_folder(plant, monkeypatch):
     plant("yaml", "psutil", "json", "types", "runpy", "isaac_eval")
     monkeypatch.syspath_prepend("")  # as in a notebook
-    assert Supervised("child", "isaac_eval.store.yaml_data", Job("unused")).wait(120)
+    assert Supervised("child", "isaac_eval.formats.yaml_data", Job("unused")).wait(120)
 
 
 def test_the_package_run_as_a_module_imports_nothing_from_the_working_folder(plant, tmp_path):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import yaml
 
-from isaac_eval.app.rebuilt_task import RebuiltTask, read_task
-from isaac_eval.app.task_sources import source_in_file
-from isaac_eval.envs import rebuilt
+from isaac_eval.envs.mujoco import rebuilt
 from isaac_eval.envs.request import EnvRequest
+from isaac_eval.run.rebuilt_task import RebuiltTask, read_task
+from isaac_eval.run.task_sources import source_in_file
 from isaac_eval.settings import Job
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, as_tree
 from tests.robots import quadruped, runs

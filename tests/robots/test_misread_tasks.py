@@ -395,5 +395,5 @@ def test_a_copy_of_the_task_file_does_not_turn_an_assumption_into_a_reading(tmp_
 
 
 def test_recognising_a_file_loads_no_simulator():
-    program = "import sys, isaac_eval.app.task_sources; print({'torch', 'mujoco'} & set(sys.modules))"
+    program = "import sys, isaac_eval.run.task_sources; print({'torch', 'mujoco'} & set(sys.modules))"
     assert run_program("-c", program, cwd=REPO).strip() == "set()"

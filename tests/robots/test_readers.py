@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isaac_eval.app.rebuilt_task import RebuiltTask
 from isaac_eval.errors import UsageError
+from isaac_eval.run.rebuilt_task import RebuiltTask
 from isaac_eval.tasks.rebuilt.contract import as_tree, digest
 from isaac_eval.tasks.rebuilt.readers.protocol import RunDescription
 from isaac_eval.tasks.rebuilt.readers.registry import read_task, source_of

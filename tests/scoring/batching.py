@@ -2,9 +2,9 @@
 
 import pytest
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.rollout.loop import Rollout
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job, Scenario
 from tests.scoring.scripted import staged
 from tests.support import make_run, untrained_state
@@ -21,7 +21,7 @@ def evaluator_and_weights(folder, task, steps, **settings):
     """Three sets of weights that act strongly, so that episodes end at different times."""
     run = make_run(folder, task, f"task.env.episodeLength={steps}")
     settings = EvalSettings(**{"num_envs": 5, "device": "cpu", "scenarios": SCENARIOS, **settings})
-    evaluator, states = make_evaluator(ResolvedRun.of(Job(str(run), eval=settings))), []
+    evaluator, states = make_evaluator(resolve(Job(str(run), eval=settings))), []
     for epoch in (1, 2, 3):
         states.append(untrained_state(run, epoch))
         states[-1]["model"]["a2c_network.mu.weight"] *= epoch**2

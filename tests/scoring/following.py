@@ -3,8 +3,9 @@
 import contextlib
 import json
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator, open_scorer
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.app.scorer.score import open_scorer
+from isaac_eval.run.resolve import resolve
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import EvalSettings, Job
@@ -31,7 +32,7 @@ class Follower:
 
 @contextlib.contextmanager
 def following(run, front=None, pace=None, **settings):
-    resolved = ResolvedRun.of(Job(str(run), follow=True, eval=EvalSettings(**{**QUICK, **settings})))
+    resolved = resolve(Job(str(run), follow=True, eval=EvalSettings(**{**QUICK, **settings})))
     evaluator = make_evaluator(resolved)
     with open_scorer(resolved, evaluator, front or Reporter(), pace or Pace()) as (scorer, _):
         yield Follower(scorer, evaluator)

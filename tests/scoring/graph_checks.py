@@ -2,8 +2,8 @@
 
 import pytest
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
 from tests import toys
 from tests.networks import FAST
@@ -25,7 +25,7 @@ def check_graphs_match_eager(resolved, states, capture, tolerance=0):
 
 def built_in(tmp_path, task, deterministic=True, device="cpu"):
     run = make_run(tmp_path / "run", task, "task.env.episodeLength=8")
-    resolved = ResolvedRun.of(Job(str(run), eval=EvalSettings(num_envs=4, deterministic=deterministic, device=device)))
+    resolved = resolve(Job(str(run), eval=EvalSettings(num_envs=4, deterministic=deterministic, device=device)))
     return resolved, [untrained_state(run, epoch) for epoch in (1, 2)]
 
 
@@ -34,4 +34,4 @@ def foreign(tmp_path, kind, deterministic=True, device="cpu"):
     state = agent.get_weights()
     other = {"model": {key: value if "running" in key else -value for key, value in state["model"].items()}}
     settings = EvalSettings(num_envs=4, deterministic=deterministic, device=device)
-    return ResolvedRun.of(Job(str(tmp_path / "run"), eval=settings)), [state, other]
+    return resolve(Job(str(tmp_path / "run"), eval=settings)), [state, other]

@@ -11,7 +11,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isaac_eval.envs import builtin
+from isaac_eval.envs.mujoco import builtin
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.rollout.loop import Rollout
 from isaac_eval.rollout.slot_stepper import SlotStepper
@@ -98,7 +98,7 @@ def test_a_users_task_stays_on_the_callers_thread_unless_asked(is_users, batch, 
     assert len(noting.threads) == threads
 
 
-_CARTPOLE = builtin.__file__.replace("envs/builtin.py", "tasks/models/cartpole.xml")
+_CARTPOLE = builtin.__file__.replace("envs/mujoco/builtin.py", "tasks/models/cartpole.xml")
 
 
 def test_an_error_on_any_thread_reaches_the_caller(cartpole):

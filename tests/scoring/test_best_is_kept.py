@@ -6,8 +6,8 @@ import pytest
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import config_check
+from isaac_eval.app.scorer.score import config_check
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.store.files import read_json
 from tests import toys
@@ -144,7 +144,7 @@ def test_a_best_pth_of_the_users_own_is_never_overwritten(run, tmp_path):
 
 
 def test_a_config_that_changes_while_the_simulator_starts_is_noticed(run):
-    resolved = ResolvedRun.of(Job(str(run), follow=True))
+    resolved = resolve(Job(str(run), follow=True))
     assert config_check(resolved)()
     (run / "toy.yaml").write_text((run / "toy.yaml").read_text().replace("elu", "tanh"))
     assert not config_check(resolved)()
@@ -152,7 +152,7 @@ def test_a_config_that_changes_while_the_simulator_starts_is_noticed(run):
 
 def test_a_runs_own_config_replaces_the_one_that_stood_in_for_it(tmp_path):
     stand_in = yaml.safe_load((make_run(tmp_path / "other") / "config.yaml").read_text())
-    is_current = config_check(ResolvedRun.of(Job(str(tmp_path / "run"), follow=True, fallback_config=stand_in)))
+    is_current = config_check(resolve(Job(str(tmp_path / "run"), follow=True, fallback_config=stand_in)))
     assert is_current()
     make_run(tmp_path / "run", "Cartpole", "train.params.network.mlp.activation=tanh")
     assert not is_current()

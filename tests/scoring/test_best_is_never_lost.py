@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from isaac_eval.store.checkpoint import CheckpointFormat
+from isaac_eval.formats.checkpoint import CheckpointFormat
 from isaac_eval.store.files import read_json
 from tests import toys
 from tests.scoring.following import checked_best, following

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from isaac_eval.formats.checkpoint import Normaliser
 from isaac_eval.robustness.diagnosis import CollapseWatch, collapses, far_off
-from isaac_eval.store.checkpoint import Normaliser
 from isaac_eval.tasks.cartpole import Cartpole
 from isaac_eval.trainers.rl_games.checkpoints import normaliser_of
 from tests import toys

@@ -9,9 +9,10 @@ from watchdog.observers import Observer
 
 import isaac_eval
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.store import changes, files, presence, watcher
+from isaac_eval.store import files, presence
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.seen import signature_of
+from isaac_eval.store.watching import changes, watcher
 from tests import toys
 from tests.scoring.following import checked_best, following
 from tests.support import results, run_cli, scores

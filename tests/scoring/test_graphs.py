@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.rollout.statistics import figures
 from isaac_eval.rollout.stepper import most_rows_agree
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.tasks.cartpole import Cartpole
 from tests.scoring.graph_checks import built_in, check_graphs_match_eager, foreign
@@ -27,7 +27,7 @@ def test_with_another_simulator_the_policy_alone_replays(kind, deterministic, tm
 
 def test_on_the_cpu_recorded_steps_change_no_figure_under_any_scenario(tmp_path):
     run = make_run(tmp_path / "run", "Ant", "task.env.episodeLength=120")
-    resolved = ResolvedRun.of(Job(str(run), eval=EvalSettings(num_envs=8, stress=True)))
+    resolved = resolve(Job(str(run), eval=EvalSettings(num_envs=8, stress=True)))
     eager, recorded = make_evaluator(resolved), make_evaluator(resolved)
     for scenario in eager.scenarios:
         eager.stepper(scenario).capture = None
@@ -62,7 +62,7 @@ def test_on_the_cpu_a_users_task_runs_as_written(tmp_path, monkeypatch):
             return super().reward(observation)
 
     resolved, states = built_in(tmp_path, "Cartpole")
-    monkeypatch.setattr("isaac_eval.envs.builtin.variant_class", lambda *_: Counting)
+    monkeypatch.setattr("isaac_eval.envs.mujoco.builtin.variant_class", lambda *_: Counting)
     evaluator = make_evaluator(resolved)
     task = evaluator.stepper().env.task
     task.calls = 0

@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from isaac_eval import cores
-from isaac_eval.app.score import give_way
+from isaac_eval.app.scorer.score import give_way
 from isaac_eval.cores import usable_cores
 from isaac_eval.scoring import cpu_share, scorer
 from isaac_eval.scoring.lag import LagWatch

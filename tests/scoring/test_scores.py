@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import isaac_eval
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.rollout.statistics import Pool
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
 from tests import toys
 from tests.scoring.scripted import Scripted, score, staged
@@ -32,9 +32,7 @@ def test_an_env_that_ends_at_once_counts_once():
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_a_checkpoint_scores_the_same_after_another_was_played(deterministic, tmp_path):
     run = make_run(tmp_path / "run", "Ant", "task.env.episodeLength=30")
-    evaluator = make_evaluator(
-        ResolvedRun.of(Job(str(run), eval=EvalSettings(num_envs=4, deterministic=deterministic)))
-    )
+    evaluator = make_evaluator(resolve(Job(str(run), eval=EvalSettings(num_envs=4, deterministic=deterministic))))
     a, b = (staged(evaluator, untrained_state(run, epoch)) for epoch in (1, 2))
     first, other, again = (evaluator.play(weights, 6, seed=0).returns for weights in (a, b, a))
     assert first.tolist() == again.tolist() != other.tolist()
@@ -152,7 +150,7 @@ def test_a_callers_torch_mode_changes_no_score(mode, power, tmp_path):
 
 def test_replays_are_the_worst_median_and_best_episode(tmp_path):
     run = make_run(tmp_path / "run")
-    evaluator = make_evaluator(ResolvedRun.of(Job(str(run), eval=EvalSettings(num_envs=9))))
+    evaluator = make_evaluator(resolve(Job(str(run), eval=EvalSettings(num_envs=9))))
     recorder = evaluator.recorder()
     episodes = evaluator.play(staged(evaluator, untrained_state(run, 1)), 9, 0, observers=[recorder])
     replays = recorder.replays().episodes

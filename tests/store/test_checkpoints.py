@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import isaac_eval
 from isaac_eval import InvalidCheckpoint
+from isaac_eval.formats import inert_pickle
 from isaac_eval.settings import Limits
-from isaac_eval.store import inert_pickle
 from isaac_eval.trainers.rl_games.checkpoints import parse_checkpoint
 from isaac_eval.trainers.rl_games.weights import actor_weights
 from isaac_eval.trees import merge

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from isaac_eval import UsageError
+from isaac_eval.formats.interpolation import RESOLVERS, resolve
+from isaac_eval.formats.yaml_data import Budget
 from isaac_eval.settings import Limits
-from isaac_eval.store.interpolation import RESOLVERS, resolve
-from isaac_eval.store.yaml_data import Budget
 from isaac_eval.trainers.rl_games.config_checks import foreign_keys
 from isaac_eval.trainers.rl_games.config_files import find_config, read_config
 from tests.support import SHARED_RUNS, needs_shared_runs

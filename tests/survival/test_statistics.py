@@ -45,14 +45,14 @@ def test_robots_that_give_up_their_task_are_lost_one_by_one(tmp_path):
     """Episodes that are lost all together would count as so many independent ones, and narrow the interval."""
     import dataclasses
 
-    from isaac_eval.app.resolved_run import ResolvedRun
-    from isaac_eval.app.score import make_evaluator
+    from isaac_eval.app.scorer.evaluators import make_evaluator
     from isaac_eval.robustness.margins import Margins
+    from isaac_eval.run.resolve import resolve
     from isaac_eval.settings import EvalSettings, Job
     from tests.robots.runs import isaaclab_env, write_run
 
     run, robot = write_run(tmp_path, isaaclab_env(0.1))
-    resolved = ResolvedRun.of(Job(str(run), robot=robot.partition("=")[2], eval=EvalSettings(num_envs=1)))
+    resolved = resolve(Job(str(run), robot=robot.partition("=")[2], eval=EvalSettings(num_envs=1)))
     evaluator = make_evaluator(resolved)
     real = evaluator.play(evaluator.verify(resolved.run.format.read(run / "model_350.pt", Job("").eval.limits)), 1, 0)
     random = np.random.default_rng(0)

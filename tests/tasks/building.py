@@ -9,7 +9,7 @@ TASKS = ("Ant", "Cartpole", "Humanoid")
 
 def build(name, num_envs=3, warp=False, device="cpu", threads=1, sim=None, training=False, **env):
     pytest.importorskip("mujoco_warp" if warp or device != "cpu" else "mjbatch")
-    from isaac_eval.envs.builtin import make_env
+    from isaac_eval.envs.mujoco.builtin import make_env
 
     request = EnvRequest(name, {"env": env, "sim": sim}, num_envs, device, threads=threads, training=training)
     return make_env(request, warp=warp)

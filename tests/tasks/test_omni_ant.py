@@ -28,7 +28,7 @@ def saved_task(switch="use_fabric"):
 
 def omni_ant(switch="use_fabric"):
     pytest.importorskip("mjbatch")
-    from isaac_eval.envs.builtin import make_env
+    from isaac_eval.envs.mujoco.builtin import make_env
 
     return make_env(EnvRequest("Ant", saved_task(switch), 4, origin="omniisaacgym", threads=1))
 

@@ -15,7 +15,7 @@ pytest.importorskip("mjbatch")
 
 
 def load(origin, name, num_envs=64):
-    from isaac_eval.envs.builtin import make_env
+    from isaac_eval.envs.mujoco.builtin import make_env
 
     run = RUNS / f"{origin}_{name.lower()}"
     task = yaml.safe_load((run / "config.yaml").read_text())["task"]

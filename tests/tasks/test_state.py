@@ -8,7 +8,7 @@ import torch
 
 import isaac_eval
 from isaac_eval.capture.cpu_graph import cpu_capture
-from isaac_eval.envs import builtin
+from isaac_eval.envs.mujoco import builtin
 from isaac_eval.errors import UsageError
 from isaac_eval.physics.model import scaled
 from isaac_eval.rollout.loop import Rollout

@@ -14,11 +14,11 @@ import pytest
 
 import isaac_eval
 from isaac_eval import InvalidCheckpoint
-from isaac_eval.app.score import score
+from isaac_eval.app.scorer.score import score
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import EvalSettings, Job, Limits
-from isaac_eval.store.watcher import Arrival, Watcher
+from isaac_eval.store.watching.watcher import Arrival, Watcher
 from isaac_eval.trainers.registry import load_config, run_folder
 from tests.support import results, run_cli, scores, wait_until
 

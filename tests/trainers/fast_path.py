@@ -5,19 +5,19 @@ import dataclasses
 import numpy as np
 import torch
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.play import configure
 from isaac_eval.rollout.loop import Rollout
+from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Limits
 
 
 def check_graph_and_slots(run, files, deterministic=False):
     """`files` are two checkpoints that fit the built-in Cartpole."""
     words = [str(run), "task=Cartpole", "eval.num_envs=4", "eval.batch=2", f"eval.deterministic={deterministic}"]
-    resolved = ResolvedRun.of(configure(sort_arguments([*words, "eval.max_steps=20"], "play"))[0])
+    resolved = resolve(configure(sort_arguments([*words, "eval.max_steps=20"], "play"))[0])
     eager, graphed = make_evaluator(resolved), make_evaluator(resolved)
     eager.stepper().capture, graphed.stepper().capture = None, cpu_capture
     weights = [eager.verify(resolved.run.format.read(file, Limits())) for file in files]

@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboardX import SummaryWriter
 
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.scene.shapes import FIXED, Scene, Shape
 from isaac_eval.spaces import Continuous, Discrete, EnvSpec, MultiDiscrete
-from isaac_eval.store.training_curve import TrainingCurve
 from isaac_eval.viewer.drawing.placement import Grid, ShapePlacer
 from isaac_eval.viewer.keys import in_words, key_actions
 from isaac_eval.viewer.page.charts import history_chart

@@ -11,7 +11,7 @@ import psutil
 import pytest
 import viser._viser
 
-from isaac_eval.envs.builtin import BuiltinEnv
+from isaac_eval.envs.mujoco.builtin import BuiltinEnv
 from isaac_eval.store.presence import this_process
 from isaac_eval.viewer import server as server_module
 from isaac_eval.viewer.page.header import header

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from isaac_eval.envs import builtin
+from isaac_eval.envs.mujoco import builtin
 from isaac_eval.errors import UsageError
 from isaac_eval.store.replays import load_replays
 from isaac_eval.terminal import number

@@ -15,12 +15,13 @@ from typing import Any
 
 from rl_games.torch_runner import Runner
 
-from isaac_eval.app.resolved_run import ResolvedRun
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.trainers.rl_games.training.vec_env import TrainingEnv
 
 
-def stock_player(resolved: ResolvedRun, **options: Any) -> Any:
+def stock_player(resolved: RunSpec, **options: Any) -> Any:
     env = TrainingEnv(resolved.make_env(), resolved.device, 0)
     runner = Runner()
     with contextlib.redirect_stdout(io.StringIO()):
@@ -54,7 +55,7 @@ def _announce_new_weights(player: Any, step_time: float) -> None:
 def main(mode: str, run: str, folder: str, device: str, envs: str, *imports: str) -> None:
     import tools.bench.stopwatch  # noqa: F401
 
-    resolved = ResolvedRun.of(Job(run, imports=list(imports), eval=EvalSettings(num_envs=int(envs), device=device)))
+    resolved = resolve(Job(run, imports=list(imports), eval=EvalSettings(num_envs=int(envs), device=device)))
     if mode == "once":
         player = stock_player(resolved, games_num=int(envs))
         player.restore(str(next(Path(folder).glob("*.pth"))))

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 import isaac_eval
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.cores import physics_threads
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job, Limits
 from tests.robots.runs import isaaclab_env, write_run
 from tests.support import SHARED_RUNS
@@ -31,7 +32,7 @@ def _subject(folder: Path) -> tuple[str, Path, Path]:
     return "quadruped", write_run(folder, isaaclab_env(20.0))[0] / "model_350.pt", folder / "quadruped.urdf"
 
 
-def _plain_loop(resolved: ResolvedRun, policy: object) -> None:
+def _plain_loop(resolved: RunSpec, policy: object) -> None:
     """The same model and policy. It keeps no statistics, and never checks for a fall."""
     task = resolved.rebuilt.task
     model, built = task.model, task.built
@@ -63,7 +64,7 @@ def scoring(bench: BenchSetup) -> None:
     with tempfile.TemporaryDirectory() as folder:
         name, path, robot = _subject(Path(folder))
         for follow, title, target in ((True, "following a run", "0.8 or more"), (False, "alone on all threads", "")):
-            resolved = ResolvedRun.of(Job(str(path), single=True, follow=follow, robot=str(robot)))
+            resolved = resolve(Job(str(path), single=True, follow=follow, robot=str(robot)))
             over_bare_physics(bench, f"{name}, {title}", target, resolved, [path], _TURNS)
         over_bare_physics(bench, f"{name}, a backlog of 4 on all threads", "0.8 or more", resolved, [path] * 4, 2)
         evaluator, policy = make_evaluator(resolved), isaac_eval.load_policy(path)

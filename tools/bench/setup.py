@@ -12,8 +12,9 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.rollout.statistics import describe
+from isaac_eval.run.resolve import resolve
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import EvalSettings, Job, Limits
 from isaac_eval.trainers.rl_games.checkpoints import peek_progress
 from tests.support import REPO, Program
@@ -43,9 +44,9 @@ class BenchSetup:
         sizes = [f"eval.num_envs={self.envs}", f"eval.episodes={self.envs}"]
         return [f"eval.device={device or self.device}", f"imports=[{','.join([*self.imports, *imports])}]", *sizes]
 
-    def resolved(self, envs: int = 0, follow: bool = False, **more: Any) -> ResolvedRun:
+    def resolved(self, envs: int = 0, follow: bool = False, **more: Any) -> RunSpec:
         settings = EvalSettings(num_envs=envs or self.envs, device=self.device, **more)
-        return ResolvedRun.of(Job(str(self.run), follow=follow, imports=self.imports, eval=settings))
+        return resolve(Job(str(self.run), follow=follow, imports=self.imports, eval=settings))
 
     def checkpoints(self) -> list[Path]:
         """The newest last."""

@@ -13,16 +13,16 @@ from typing import Any
 
 import torch
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import make_evaluator
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.cores import physics_threads
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.robustness.diagnosis import ObservationCheck
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.loop import Rollout, RolloutObserver
 from isaac_eval.rollout.stepper import Slot
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.rl_games.checkpoints import read_checkpoint
 from tests.support import save_untrained
 from tools.bench.peer import stock_player
@@ -87,7 +87,7 @@ def play_a_score(bench: BenchSetup, evaluator: Evaluator, checkpoint: Checkpoint
 
 
 def over_bare_physics(
-    bench: BenchSetup, title: str, target: str, resolved: ResolvedRun, paths: list[Path], turns: int
+    bench: BenchSetup, title: str, target: str, resolved: RunSpec, paths: list[Path], turns: int
 ) -> None:
     torch.set_num_threads(1)  # as the scorer does
     threads = physics_threads(confined=resolved.job.follow)

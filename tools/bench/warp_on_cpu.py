@@ -2,7 +2,7 @@
 
 import functools
 
-from isaac_eval.envs import builtin, rebuilt
+from isaac_eval.envs.mujoco import builtin, rebuilt
 
 for simulator in (builtin, rebuilt):
     simulator.make_env = functools.partial(simulator.make_env, warp=True)

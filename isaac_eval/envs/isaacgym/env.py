@@ -24,9 +24,9 @@ from isaac_eval.envs.isaacgym.scene import AssetLog, logging_assets
 from isaac_eval.envs.protocol import Env, Visible
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.formats.interpolation import is_unresolved
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Observation
-from isaac_eval.store.interpolation import is_unresolved
 from isaac_eval.trees import Tree, flatten, lookup
 
 if TYPE_CHECKING:

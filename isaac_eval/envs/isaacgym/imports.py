@@ -10,7 +10,7 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 from isaac_eval.errors import UsageError
-from isaac_eval.store.interpolation import RESOLVERS
+from isaac_eval.formats.interpolation import RESOLVERS
 
 
 def config_folder() -> Path | None:

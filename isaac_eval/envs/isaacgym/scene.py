@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Callable, Iterator
 
 import numpy as np
 
-from isaac_eval.envs.robot_files import Link, read_links
+from isaac_eval.envs.isaacgym.robot_files import Link, read_links
 from isaac_eval.scene.shapes import Scene, Shape
 from isaac_eval.scene.transforms import moved, turn
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.margins import BestMargins
 from isaac_eval.results.reader import Conditions, RunResults
@@ -21,7 +22,6 @@ from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, Measurement, Result, ScoreLine, is_first_score, trainer_step
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.task_spec import Metric, TaskSpec
 from isaac_eval.tasks.rebuilt.contract import COMPARED_KEYS
 from isaac_eval.trainers.protocol import RunConfig, Training

@@ -11,8 +11,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat, check_size
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat, check_size
 from isaac_eval.trainers.exports import epoch_in
 from isaac_eval.trainers.our_exports import FOLDER, is_by_product
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.settings import Job
 from isaac_eval.spaces import ActionSpace, Continuous, Discrete, EnvSpec, MultiDiscrete, ObservationShape
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.exports import ExportConfig, surroundings
 from isaac_eval.trainers.onnx.checkpoints import read_model
 from isaac_eval.trainers.onnx.signature import signature_of

@@ -1,6 +1,6 @@
 """rl_games 1.6, also as IsaacGymEnvs, OmniIsaacGymEnvs and Isaac Lab start it."""
 
-from isaac_eval.store.training_curve import TrainingCurve
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.trainers.protocol import Trainer
 from isaac_eval.trainers.rl_games.checkpoints import FORMAT, from_memory, logged_reward, recognises_file
 from isaac_eval.trainers.rl_games.config_files import load_config, recognises_config

@@ -13,9 +13,9 @@ from typing import Mapping
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat, Normaliser, StateDicts
+from isaac_eval.formats.torch_zip import peek_state, read_state
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat, Normaliser, StateDicts
-from isaac_eval.store.torch_zip import peek_state, read_state
 from isaac_eval.trainers.rl_games.weights import NORMALISER, NORMALISER_EPSILON, unwrapped
 
 GROUPS = ("model", "actor", "running_mean_std")  # the state dicts that can hold an actor

@@ -12,10 +12,10 @@ from isaac_eval.trainers.rl_games.weights import actor_weights
 from isaac_eval.trees import Tree, flatten, lookup
 
 if TYPE_CHECKING:
+    from isaac_eval.formats.checkpoint import Checkpoint
     from isaac_eval.policy.policy import Policy
     from isaac_eval.policy.weights import ActorWeights
     from isaac_eval.spaces import ActionSpace, EnvSpec, ObservationShape
-    from isaac_eval.store.checkpoint import Checkpoint
 
 _NOT_THE_RECIPE = {"seed", "full_experiment_name", "train_dir", "log_dir", "device", "device_name"}
 _NOT_THE_RECIPE |= {"load_checkpoint", "load_path", "torch_threads"}

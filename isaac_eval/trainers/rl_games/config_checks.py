@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Callable, Mapping, Tuple
 
 from isaac_eval.errors import UsageError
-from isaac_eval.store.interpolation import is_unresolved
+from isaac_eval.formats.interpolation import is_unresolved
 from isaac_eval.trees import Tree, flatten, lookup
 
 REMEDY = "Name the run's saved config, or its rl_games YAML, with run_config=FILE."

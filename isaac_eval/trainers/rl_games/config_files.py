@@ -11,11 +11,11 @@ from typing import Mapping
 import yaml
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.interpolation import resolve
+from isaac_eval.formats.yaml_data import Budget, read_yaml
 from isaac_eval.settings import Job, Limits
 from isaac_eval.store.files import FORMAT_VERSION
-from isaac_eval.store.interpolation import resolve
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.yaml_data import Budget, read_yaml
 from isaac_eval.trainers.protocol import NoConfig
 from isaac_eval.trainers.rl_games.checkpoints import FORMAT
 from isaac_eval.trainers.rl_games.config import RlGamesConfig

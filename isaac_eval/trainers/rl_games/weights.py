@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Mapping
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
-from isaac_eval.store.checkpoint import Checkpoint
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """rsl_rl 1.0 to 6.x, as legged_gym, Isaac Lab and mjlab start it."""
 
-from isaac_eval.store.training_curve import TrainingCurve
+from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.trainers.protocol import Trainer
 from isaac_eval.trainers.rsl_rl import agent, checkpoints, config_files
 

@@ -11,10 +11,10 @@ from typing import Iterable, NamedTuple
 from google.protobuf.message import DecodeError
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import check_size, checkpoint_names
+from isaac_eval.formats.torch_zip import open_zip, read_member
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import check_size, checkpoint_names
 from isaac_eval.store.files import read_json, write_json
-from isaac_eval.store.torch_zip import open_zip, read_member
 from isaac_eval.trainers.our_exports import FOLDER, is_our_export
 from isaac_eval.trainers.rsl_rl.weights import Layout
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Mapping
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat, Normaliser, StateDicts
+from isaac_eval.formats.inert_pickle import TensorRef
+from isaac_eval.formats.torch_zip import peek_state, read_state
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat, Normaliser, StateDicts
-from isaac_eval.store.inert_pickle import TensorRef
-from isaac_eval.store.torch_zip import peek_state, read_state
 from isaac_eval.trainers.rsl_rl.weights import MEAN, NORMALISER, ROLES, SPREAD, Layout, acting_entries, layout_of
 
 # Beside the actor, rsl_rl and its forks save what only training needs. Any other module may take part in acting.

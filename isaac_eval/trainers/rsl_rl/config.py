@@ -14,9 +14,9 @@ from isaac_eval.trainers.rsl_rl.weights import Layout, actor_weights
 from isaac_eval.trees import Tree, flatten, lookup
 
 if TYPE_CHECKING:
+    from isaac_eval.formats.checkpoint import Checkpoint
     from isaac_eval.policy.policy import Policy
     from isaac_eval.policy.weights import ActorWeights
-    from isaac_eval.store.checkpoint import Checkpoint
 
 _NOT_THE_RECIPE = {"seed", "device", "experiment_name", "run_name", "resume", "load_run", "load_checkpoint", "logger"}
 _WITH_GROUPS = ("isaaclab", "mjlab", "rsl_rl", "")  # simulators; the last builds no env

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import yaml
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Job
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig
 from isaac_eval.trainers.recognition import saved_configs
 from isaac_eval.trainers.rsl_rl.activation import USUAL_ACTIVATIONS, exported_activation, read_trial

@@ -6,8 +6,8 @@ import re
 from typing import Mapping, NamedTuple, Protocol, TypeVar
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.weights import ActorWeights, check_finite
-from isaac_eval.store.checkpoint import Checkpoint
 
 # The state dicts that can hold an actor, and what a config calls that actor and its observations.
 ROLES = {"student_state_dict": "student", "actor_state_dict": "actor", "model_state_dict": "policy"}

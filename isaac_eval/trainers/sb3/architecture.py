@@ -8,8 +8,8 @@ from typing import Mapping, NamedTuple
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.inert_pickle import as_array
 from isaac_eval.spaces import ActionSpace, Continuous, Discrete, MultiDiscrete
-from isaac_eval.store.inert_pickle import as_array
 from isaac_eval.trainers.sb3.saved_model import SavedModel, attributes_of, class_of
 
 # PPO and A2C share the first; DDPG has TD3's.

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat, Normaliser
+from isaac_eval.formats.torch_zip import open_zip, read_member, read_state
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat, Normaliser
 from isaac_eval.store.files import write_bytes
-from isaac_eval.store.torch_zip import open_zip, read_member, read_state
 from isaac_eval.trainers.sb3.architecture import Architecture, architecture_of
 from isaac_eval.trainers.sb3.saved_model import SavedModel
 from isaac_eval.trainers.sb3.vec_normalize import (

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Mapping
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.formats.torch_zip import open_zip
 from isaac_eval.policy.weights import ActorWeights, check_finite
 from isaac_eval.settings import Job, Limits
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.torch_zip import open_zip
 from isaac_eval.trainers.protocol import NoCheckpointYet, RunConfig, Training
 from isaac_eval.trainers.recognition import saved_configs
 from isaac_eval.trainers.run_task import RunTask, check_named_config, find_task

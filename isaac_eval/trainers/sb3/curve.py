@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from isaac_eval.store.training_curve import TrainingCurve
+from isaac_eval.formats.training_curve import TrainingCurve
 
 _DEPTH = 2  # of <tensorboard_log>/PPO_1 below the run
 

@@ -10,10 +10,10 @@ from typing import Mapping
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import check_size
+from isaac_eval.formats.inert_pickle import Call, Name, as_array, load_objects
+from isaac_eval.formats.torch_zip import read_member
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import check_size
-from isaac_eval.store.inert_pickle import Call, Name, as_array, load_objects
-from isaac_eval.store.torch_zip import read_member
 
 _PICKLED = ":serialized:"
 

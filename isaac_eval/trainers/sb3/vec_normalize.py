@@ -13,9 +13,9 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import check_size, checkpoint_names
+from isaac_eval.formats.inert_pickle import as_array, load_objects
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import check_size, checkpoint_names
-from isaac_eval.store.inert_pickle import as_array, load_objects
 from isaac_eval.store.seen import signature_of
 from isaac_eval.trainers.sb3 import zoo
 from isaac_eval.trainers.sb3.architecture import is_on_policy, observation_bounds

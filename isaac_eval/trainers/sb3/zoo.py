@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Job, Limits
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trainers.run_task import RunTask, find_task, gymnasium_task, with_name
 from isaac_eval.trees import Tree
 

@@ -10,9 +10,9 @@ from typing import Mapping
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat, Normaliser, StateDicts
+from isaac_eval.formats.torch_zip import peek_state, read_state
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat, Normaliser, StateDicts
-from isaac_eval.store.torch_zip import peek_state, read_state
 
 # skrl 2 scales observations with the first, and the critic's states with the second. skrl 1 has only the second.
 OBSERVATION_SCALER, STATE_SCALER = "observation_preprocessor", "state_preprocessor"

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import yaml
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.policy.weights import ActorWeights, check_finite
 from isaac_eval.settings import Job
 from isaac_eval.spaces import ActionSpace, Continuous, Discrete, EnvSpec, ObservationShape
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.trainers.protocol import NoConfig, RunConfig, Training
 from isaac_eval.trainers.recognition import saved_configs
 from isaac_eval.trainers.run_task import find_task

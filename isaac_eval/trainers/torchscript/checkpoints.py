@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, CheckpointFormat
+from isaac_eval.formats.torch_zip import open_zip, read_member
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint, CheckpointFormat
-from isaac_eval.store.torch_zip import open_zip, read_member
 from isaac_eval.trainers.exports import epoch_in
 from isaac_eval.trainers.our_exports import FOLDER
 

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Marked, Pixels, Preallocated, Pushable, Stateful, Steerable, Step, Visible, ability
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.rollout.environment_loop import EnvironmentLoop
 from isaac_eval.rollout.scenarios import EnvMaker, ScenarioEnvs
 from isaac_eval.settings import NOMINAL, Job, Scenario
 from isaac_eval.spaces import Continuous, Discrete
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.viewer.checkpoint_loader import GHOST, MAIN
 from isaac_eval.viewer.frame import Frame, Markers, PosedScene

@@ -69,7 +69,7 @@ def test_a_task_that_counts_in_python_stays_eager(monkeypatch):
             self.calls += 1
             return {name: self.calls * term for name, term in super().reward(observation).items()}
 
-    monkeypatch.setattr("isaac_eval.envs.builtin.variant_class", lambda *_: Curriculum)
+    monkeypatch.setattr("isaac_eval.envs.mujoco.builtin.variant_class", lambda *_: Curriculum)
     env = as_on_cuda()
     assert TrainingEnv(env, "cpu", 0, cpu_capture)._env is env
 

@@ -11,7 +11,7 @@ import torch
 
 import isaac_eval
 from isaac_eval.api.jobs import make_job
-from isaac_eval.app.given_config import save_given_config
+from isaac_eval.run.given_config import save_given_config
 from isaac_eval.settings import Job
 from isaac_eval.trainers.registry import load_config, trainer_of
 from tests import toys

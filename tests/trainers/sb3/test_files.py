@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 import isaac_eval
 from isaac_eval import InvalidCheckpoint
 from isaac_eval.settings import EvalSettings, Job, Limits
-from isaac_eval.store.watcher import Watcher
+from isaac_eval.store.watching.watcher import Watcher
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.trainers.sb3 import vec_normalize
 from isaac_eval.trainers.sb3.checkpoints import FORMAT

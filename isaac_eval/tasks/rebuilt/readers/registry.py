@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Mapping
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Limits
-from isaac_eval.store.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, mjlab, own_file, presets, velocity
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, RunFiles, Saved, TaskSource
 from isaac_eval.terminal import short_path

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.settings import Limits
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.trainers.rl_games.checkpoints import read_checkpoint
 from isaac_eval.trainers.rl_games.training.runner import Agent, TrainerCallback
 from isaac_eval.trainers.rl_games.weights import acting_state, actor_weights, check_fits, shapes_of, todays_name

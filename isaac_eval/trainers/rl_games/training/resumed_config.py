@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Collection
 
-from isaac_eval.store.interpolation import is_unresolved
+from isaac_eval.formats.interpolation import is_unresolved
 from isaac_eval.trainers.rl_games.config import RlGamesConfig
 from isaac_eval.trainers.rl_games.train_config import fitting_minibatch
 from isaac_eval.trees import Tree, flatten

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
+from isaac_eval.formats.checkpoint import checkpoint_names
 from isaac_eval.settings import EvalSettings
-from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.files import remove_drafts, write_bytes
 from isaac_eval.trainers.rl_games.checkpoints import FORMAT
 from isaac_eval.trainers.rl_games.training.runner import Agent, TrainerCallback

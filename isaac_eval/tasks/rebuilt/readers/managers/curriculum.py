@@ -7,9 +7,9 @@ import re
 from typing import TYPE_CHECKING
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
-from isaac_eval.store.checkpoint import checkpoint_names
-from isaac_eval.store.torch_zip import peek_state
-from isaac_eval.store.yaml_data import read_yaml
+from isaac_eval.formats.checkpoint import checkpoint_names
+from isaac_eval.formats.torch_zip import peek_state
+from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
 from isaac_eval.tasks.rebuilt.readers.protocol import RunFiles
 from isaac_eval.tasks.rebuilt.readers.saved_terms import standard_name, terms_in

@@ -9,11 +9,11 @@ import logging
 from pathlib import Path
 
 from isaac_eval.app.commands import score_command, tensorboard_command, view_command
-from isaac_eval.app.given_config import save_given_config
-from isaac_eval.app.worker import Outcome, ViewerProcess
+from isaac_eval.app.worker.supervised import Outcome, ViewerProcess
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_standing
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
+from isaac_eval.run.given_config import save_given_config
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Mapping, Sequence
 
-from isaac_eval.app.task_sources import (
-    export_metadata,
-    task_source,
-    trainable_source,
-)
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import found_again
+from isaac_eval.run.task_sources import (
+    export_metadata,
+    task_source,
+    trainable_source,
+)
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, Reading, as_tree, digest
+from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, Reading, as_tree, digest, is_test_key, wiring_digest
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
 from isaac_eval.tasks.rebuilt.readers.registry import file_in, read_task
 from isaac_eval.tasks.rebuilt.task_file import last_robot
@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RebuiltTask:
+    """A PlayedTask."""
+
     saved: Reading  # as the run describes it
     robot: Robot
     changes: Mapping[str, object]  # eval.task
@@ -52,7 +54,7 @@ class RebuiltTask:
 
     @property
     def reading(self) -> Reading:
-        """With the user's changes."""
+        """The reading, with the user's changes."""
         sources = {**self.saved.sources, **dict.fromkeys(nest(self.changes), "set")}
         return dataclasses.replace(self.saved, contract=self.contract, sources=sources)  # type: ignore[arg-type]
 
@@ -60,16 +62,22 @@ class RebuiltTask:
     def digest(self) -> str:
         return fingerprint({"contract": digest(self.contract), "robot": self.robot.digest})
 
+    @property
+    def wiring(self) -> Tree:
+        return {"contract": wiring_digest(self.contract), "robot": self.robot.full_digest}
+
+    def is_test_key(self, key: str) -> bool:
+        return is_test_key(key)
+
     def tree(self, more: Mapping[str, object] | None = None, prefix: str = "eval.task.") -> Tree:
-        """The contract with these further changes, as an EnvRequest takes it."""
         from isaac_eval.tasks.rebuilt.changes import changed
 
         return as_tree(changed(self.contract, more or {}, self.robot, prefix))
 
     @functools.cached_property
     def task(self) -> ContractTask:
-        """In one env, to be asked about. Raises UsageError for all that is wrong with the contract."""
-        from isaac_eval.envs.rebuilt import make_env
+        """The task in one env, to be asked about. Raises UsageError for all that is wrong with the contract."""
+        from isaac_eval.envs.mujoco.rebuilt import make_env
 
         try:
             env = make_env(EnvRequest(TASK_NAME, as_tree(self.contract), num_envs=1, threads=1))
@@ -79,13 +87,16 @@ class RebuiltTask:
         return env.task
 
     def check_fit(self, sizes: Sequence[tuple[int | None, int | None]]) -> None:
-        """`sizes` are the inputs and outputs of some of the run's networks, of which a stray one may be any."""
+        """Refuses a task that fits none of these inputs and outputs of the run's networks. A stray one may be any."""
         observer, driven = self.task.observation_manager, self.task.actions.shape[1]
         total = len(observer.names)
         if not sizes or any(inputs in (None, total) and outputs in (None, driven) for inputs, outputs in sizes):
             return
         inputs, outputs = sizes[0]
-        rows = [f"  {name:<24}{size:>5}" + f" x {steps} steps" * (steps > 1) for name, size, steps in observer.layout()]
+        rows = [
+            f"  {name:<24}{size:>5}" + (f" x {steps} steps" if steps > 1 else "")
+            for name, size, steps in observer.layout()
+        ]
         remedy = (
             "Check that robot= names this run's robot, or correct a copy of task.yaml and name it with run_config=."
         )
@@ -139,7 +150,7 @@ def _robot_of_folder(name: str, root: Path) -> str:
 
 
 def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
-    """None if the run is to be scored in a simulator that has its task."""
+    """The run's task, rebuilt. None if the run is to be scored in a simulator that has its task."""
     if job.simulator not in ("auto", "mujoco"):
         if job.robot or job.task_file:
             raise UsageError(f"A task is rebuilt in MuJoCo, and not in simulator={job.simulator}. Leave that out.")

@@ -12,7 +12,7 @@ import torch
 from mujoco import MjData, MjModel
 from torch import Tensor
 
-from isaac_eval.envs.control_delay import ControlDelay
+from isaac_eval.envs.mujoco.control_delay import ControlDelay
 from isaac_eval.envs.protocol import Pushable, Step
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError

@@ -10,7 +10,7 @@ import torch
 from mujoco import MjModel
 from torch import Tensor
 
-from isaac_eval.envs.builtin import BuiltinEnv
+from isaac_eval.envs.mujoco.builtin import BuiltinEnv
 from isaac_eval.envs.protocol import Marked, Steerable
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.physics.protocol import Physics

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Callable, Iterable
 
-from isaac_eval.store.checkpoint import CheckpointFormat, checkpoint_names
+from isaac_eval.formats.checkpoint import CheckpointFormat, checkpoint_names
 
 _MAX_DEPTH = 6  # Hydra's multirun/<date>/<time>/<job>/runs/<name> is the deepest layout in use
 

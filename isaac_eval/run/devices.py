@@ -5,10 +5,41 @@ from __future__ import annotations
 import functools
 import logging
 import re
+from typing import NamedTuple
 
 from isaac_eval.errors import UsageError
+from isaac_eval.settings import Job
+from isaac_eval.store.device_kinds import AUTO_DEVICE
 
 log = logging.getLogger(__name__)
+
+
+class Reason(NamedTuple):
+    """Why a device was chosen: the end of a sentence that names it."""
+
+    text: str
+    warns: bool = False
+
+
+def starting_device(job: Job, kept: str) -> tuple[str, Reason | None]:
+    """The scorer's device, as far as it can be settled without timing anything. device_choice.py does the rest."""
+    if job.eval.device not in AUTO_DEVICE:
+        return resolve_device(job.eval.device, "eval.device"), None
+    first = resolve_device("auto", "eval.device")
+    if first == "cpu":
+        lost = f"this run was scored on {kept}, but no GPU can be used here. The two kinds of score are ranked apart."
+        return "cpu", None if kept in ("", "cpu") else Reason(lost, warns=True)
+    device = resolve_device("auto", "eval.device", job.training_device)
+    if not kept:
+        if device == "cpu":
+            return device, Reason("training's simulator runs there too.")
+        return device, None if job.follow else Reason("no run is followed, so eval.gpu_share does not apply.")
+    if kept == "cpu" or job.training_device in ("", "cpu"):  # otherwise the card that training now uses
+        try:
+            device = resolve_device(kept, "eval.device")
+        except UsageError:  # this machine has fewer cards
+            device = first
+    return device, Reason("this run keeps to the kind of device that it was scored on. eval.device= changes that.")
 
 
 def resolve_device(name: object, setting: str, default: str = "") -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Callable
 
-from isaac_eval.app.replay_source import ReplaySource
-from isaac_eval.app.resolved_run import ResolvedRun, check_usd
+from isaac_eval.app.scorer.replay_source import ReplaySource
 from isaac_eval.envs.gym.whole_games import has_training_aids
 from isaac_eval.envs.protocol import Pixels, Visible, ability
+from isaac_eval.run.resolve import check_usd
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.trainers.registry import trainer_of
 from isaac_eval.trees import fingerprint
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def outputs(resolved: ResolvedRun, evaluator: Evaluator, ledger: Ledger, pace: Pace) -> list[Reporter]:
+def outputs(resolved: RunSpec, evaluator: Evaluator, ledger: Ledger, pace: Pace) -> list[Reporter]:
     from isaac_eval.outputs.outdated import OutdatedFiles
     from isaac_eval.outputs.tensorboard import TensorBoard
 
@@ -37,7 +38,7 @@ def outputs(resolved: ResolvedRun, evaluator: Evaluator, ledger: Ledger, pace: P
         reporters += _videos(resolved, evaluator, ledger, source, pace, per_step)
         has_scenarios = len(evaluator.scenarios) > 1 or resolved.rebuilt
         if has_scenarios and ledger.owns_folder and ability(evaluator.stepper().env, Visible):
-            from isaac_eval.app.failures import Failures
+            from isaac_eval.app.scorer.failures import Failures
 
             reporters.append(Failures(resolved.job, resolved.run.out, evaluator, ledger, pace))
     if ledger.owns_folder:  # last, so that a new report holds the last videos
@@ -45,7 +46,7 @@ def outputs(resolved: ResolvedRun, evaluator: Evaluator, ledger: Ledger, pace: P
     return reporters
 
 
-def _reward_tag(resolved: ResolvedRun) -> Callable[[], str]:
+def _reward_tag(resolved: RunSpec) -> Callable[[], str]:
     """Gives the tag of the trainer's reward curve, or nothing where a score is of another reward."""
     trainer, config = trainer_of(resolved.job), resolved.config
     has_own_reward = resolved.rebuilt and not resolved.rebuilt.contract.is_training_reward
@@ -54,13 +55,13 @@ def _reward_tag(resolved: ResolvedRun) -> Callable[[], str]:
     return trainer.training_curve(resolved.run.root).tag
 
 
-def _write_report(resolved: ResolvedRun) -> None:
+def _write_report(resolved: RunSpec) -> None:
     from isaac_eval.app.report import report
 
     report([resolved.job])
 
 
-def _usd(resolved: ResolvedRun, evaluator: Evaluator, source: ReplaySource, pace: Pace) -> list[Reporter]:
+def _usd(resolved: RunSpec, evaluator: Evaluator, source: ReplaySource, pace: Pace) -> list[Reporter]:
     if not ability(evaluator.stepper().env, Visible):
         log.warning("No USD stage will be written: %s gives no body poses. Scoring goes on.", resolved.task_name)
         return []
@@ -72,7 +73,7 @@ def _usd(resolved: ResolvedRun, evaluator: Evaluator, source: ReplaySource, pace
 
 
 def _videos(
-    resolved: ResolvedRun, evaluator: Evaluator, ledger: Ledger, source: ReplaySource, pace: Pace, per_step: int
+    resolved: RunSpec, evaluator: Evaluator, ledger: Ledger, source: ReplaySource, pace: Pace, per_step: int
 ) -> list[Reporter]:
     from isaac_eval.outputs.tensorboard import curves_folder
     from isaac_eval.outputs.video.animations import Animations

@@ -14,10 +14,10 @@ from typing import BinaryIO, Iterator, Sequence
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats import inert_pickle
+from isaac_eval.formats.checkpoint import StateDicts, check_size
+from isaac_eval.formats.inert_pickle import StorageRef, TensorRef
 from isaac_eval.settings import Limits
-from isaac_eval.store import inert_pickle
-from isaac_eval.store.checkpoint import StateDicts, check_size
-from isaac_eval.store.inert_pickle import StorageRef, TensorRef
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _DTYPES = {

@@ -1,8 +1,8 @@
-"""The eval worker's process. app/worker.py starts it."""
+"""The eval worker's process. app/worker/supervised.py starts it."""
 
 from __future__ import annotations
 
-from isaac_eval.app.score import score
+from isaac_eval.app.scorer.score import score
 from isaac_eval.processes.parent_pipe import ParentPipe
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Relay

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.kept import Kept
 from isaac_eval.settings import Job
-from isaac_eval.store.checkpoint import Checkpoint
 from isaac_eval.store.records import BestRecord
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import run_folder

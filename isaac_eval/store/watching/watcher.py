@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Callable, Generic, Mapping, TypeVar
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import Checkpoint, refusing_what_does_not_fit
 from isaac_eval.settings import EvalSettings
-from isaac_eval.store.changes import Changes
-from isaac_eval.store.checkpoint import Checkpoint, refusing_what_does_not_fit
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.recency import Age, Recency
 from isaac_eval.store.records import MissStatus
 from isaac_eval.store.seen import Signature, signature_of
+from isaac_eval.store.watching.changes import Changes
+from isaac_eval.store.watching.recency import Age, Recency
 
 Verified = TypeVar("Verified")
 

@@ -70,7 +70,7 @@ class Worker:
         announce_trainer(self._out, "training")
         receive, settings = Reporters([self._table, *reporters]).send, job.eval
         self._scorer = Supervised(
-            "eval worker", "isaac_eval.app.worker_process", job, receive, settings.max_restarts, settings.hang_seconds
+            "eval worker", "isaac_eval.app.worker.process", job, receive, settings.max_restarts, settings.hang_seconds
         )
         self._viewer = ViewerProcess(job) if viewer else None
 

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Callable, Mapping
 
 import numpy as np
 
-from isaac_eval.app.resolved_run import ResolvedRun
 from isaac_eval.errors import InvalidCheckpoint, UsageError
-from isaac_eval.store.checkpoint import Checkpoint
+from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.seen import signature_of
@@ -37,11 +37,11 @@ _LEAST_GAIN = 0.1  # of what the better activation gains over doing nothing
 
 
 def with_tried_activation(
-    resolved: ResolvedRun,
+    resolved: RunSpec,
     only_env: Callable[[], Env] | None = None,
     remember: bool = True,
     alive: Callable[[], None] = lambda: None,
-) -> ResolvedRun:
+) -> RunSpec:
     """The run with the activation that a trial finds, if one is due, and with a sentence on it in its assumptions.
 
     `only_env` gives the env of a simulator that allows a process just one. Without it, such a run gets no trial.
@@ -74,7 +74,7 @@ def with_tried_activation(
     return dataclasses.replace(resolved, config=config.with_trial(trial))
 
 
-def activation_check(resolved: ResolvedRun, alive: Callable[[], None]) -> Callable[[], bool]:
+def activation_check(resolved: RunSpec, alive: Callable[[], None]) -> Callable[[], bool]:
     """For a follower: tries the run again as it learns, and tells whether the activation is still the same."""
     config, next_look, latest = resolved.config, 0.0, None
     if not (resolved.job.follow and isinstance(config, RslRlConfig)) or config.knows_activation:
@@ -120,7 +120,7 @@ def _is_clearly_above(better: np.ndarray, worse: np.ndarray, least: float) -> bo
     return bool(gains.mean() > max(least, _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(len(gains))))
 
 
-def _checkpoint_to_try(resolved: ResolvedRun) -> Checkpoint | None:
+def _checkpoint_to_try(resolved: RunSpec) -> Checkpoint | None:
     """The run's latest checkpoint, if a trial is due.
 
     An untrained network tells nothing, and a half-trained one may mislead. So a run that goes on is tried again each
@@ -142,7 +142,7 @@ def _checkpoint_to_try(resolved: ResolvedRun) -> Checkpoint | None:
     return None
 
 
-def _latest_first(resolved: ResolvedRun) -> list[Path]:
+def _latest_first(resolved: RunSpec) -> list[Path]:
     """All of the run's checkpoints, also where the job is only one of them, since they share their activation."""
     run, epochs = RunFolder.of(dataclasses.replace(resolved.job, follow=True), resolved.run.format), {}
     for path in run.last_written_first():
@@ -152,7 +152,7 @@ def _latest_first(resolved: ResolvedRun) -> list[Path]:
     return sorted(epochs, key=epochs.__getitem__, reverse=True) or resolved.run.checkpoints()
 
 
-def _settings_id(resolved: ResolvedRun) -> str:
+def _settings_id(resolved: RunSpec) -> str:
     assert isinstance(resolved.config, RslRlConfig)
     return dataclasses.replace(resolved, config=resolved.config.with_activation(USUAL_ACTIVATIONS[0])).cpu_id
 

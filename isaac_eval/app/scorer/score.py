@@ -9,18 +9,19 @@ import logging
 import math
 import os
 import time
-from typing import TYPE_CHECKING, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Callable, Iterator
 
-from isaac_eval.app.activation_choice import activation_check, with_trial_of, with_tried_activation
 from isaac_eval.app.commands import score_words
-from isaac_eval.app.device_choice import choose_device, keep_choice
-from isaac_eval.app.reporters import outputs
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.cores import physics_threads
+from isaac_eval.app.scorer.activation_choice import activation_check, with_trial_of
+from isaac_eval.app.scorer.evaluators import Evaluators
+from isaac_eval.app.scorer.reporters import outputs
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.outdated import outdate_unmarked_exports
 from isaac_eval.outputs.status import StatusFile
+from isaac_eval.run.device_choice import keep_choice
 from isaac_eval.run.memory import remember, settings_to_repeat
+from isaac_eval.run.resolve import resolve, with_config
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.settings import Job
@@ -35,12 +36,10 @@ from isaac_eval.tasks.rebuilt import task_file
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig, RunConfig
 from isaac_eval.trainers.registry import load_config, recognised_trainer, run_folder
-from isaac_eval.trees import Tree, fingerprint
+from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
-    from isaac_eval.envs.protocol import Env
     from isaac_eval.rollout.evaluator import Evaluator
-    from isaac_eval.rollout.scenarios import EnvMaker
     from isaac_eval.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ _SMALLEST_PICTURE = 32 * 32  # numbers in an observation
 
 
 def wait_for_config(job: Job, pace: Pace, waiting: Callable[[], None]) -> RunConfig:
-    """A follower waits for a run that has not begun. Checkpoints without a config are an error all the same."""
+    """The run's config. A follower waits for it, but checkpoints without one are an error all the same."""
     announced, failing_since = False, None
     while True:
         try:
@@ -74,7 +73,7 @@ def wait_for_config(job: Job, pace: Pace, waiting: Callable[[], None]) -> RunCon
 
 
 def wait_for_folder(run: RunFolder, pace: Pace) -> None:
-    """Making the run's folder ourselves would send a later `cp -r` or `mv` into it, where nothing looks."""
+    """Waits for the run's folder. Making it would send a later `cp -r` or `mv` into it, where nothing looks."""
     if run.root.is_dir() or run.root not in run.out.root.parents:
         return
     log.info("Waiting for a run to appear in %s.", short_path(run.root))
@@ -82,107 +81,8 @@ def wait_for_folder(run: RunFolder, pace: Pace) -> None:
         pace.alive()
 
 
-def make_evaluator(resolved: ResolvedRun, make_env: EnvMaker | None = None) -> Evaluator:
-    from isaac_eval.rollout.evaluator import Evaluator
-
-    def make_batch_env(task_changes: Mapping[str, object], slots: int) -> Env:
-        return resolved.make_env(task_changes, slots=slots, threads=1)
-
-    return Evaluator(
-        make_env or resolved.make_env, resolved.config, resolved.job.eval, resolved.job.sigma, make_batch_env
-    )
-
-
-@dataclasses.dataclass
-class _SharedTask:
-    """Runs of one task share its envs even where their networks differ: Isaac Gym allows a process only one."""
-
-    envs: dict[str, Env] = dataclasses.field(default_factory=dict)  # by a scenario's task overrides
-    evaluators: dict[str, Evaluator] = dataclasses.field(default_factory=dict)  # by network
-    explained: set[str] = dataclasses.field(default_factory=set)  # the settings that the user was told of
-
-
-class Evaluators:
-    """`threads` caps those of CPU physics; 0 leaves that to the cores. `scores` is False for a job that makes none."""
-
-    def __init__(self, threads: int = 0, scores: bool = True) -> None:
-        self._scores = scores
-        self._threads = threads
-        self._tasks: dict[str, _SharedTask] = {}
-        self._timings: dict[str, float] = {}
-        self._lent: list[Evaluator] = []
-
-    @contextlib.contextmanager
-    def lend(self, resolved: ResolvedRun) -> Iterator[tuple[ResolvedRun, Evaluator]]:
-        """The run on the device that is chosen for it, and its evaluator. The envs stay for the next run."""
-        import torch  # only now: ResolvedRun.of has seen to the order of imports
-
-        torch.set_num_threads(1)  # at this batch size more threads only wait for each other
-        self.close(sparing=_task_key(resolved))
-        resolved = choose_device(resolved, self._time_score)
-        self.close(sparing=_task_key(resolved))
-        resolved = with_tried_activation(resolved, functools.partial(self._only_env, resolved))
-        task = self._tasks.setdefault(_task_key(resolved), _SharedTask())
-        if resolved.settings_id not in task.explained:
-            task.explained.add(resolved.settings_id)
-            resolved.explain(self._scores)
-        resolved.check_fit()
-        evaluator = self._evaluator(resolved)
-        self._lent.append(evaluator)
-        try:
-            yield resolved, evaluator
-        finally:
-            self._lent.remove(evaluator)
-            if evaluator not in self._lent:
-                evaluator.close_batch()  # on a GPU it is large, and each network has its own
-
-    def _only_env(self, resolved: ResolvedRun) -> Env:
-        return self._evaluator(resolved).stepper().env
-
-    def _time_score(self, resolved: ResolvedRun) -> float:
-        """Once for each set of settings, so that runs that are to be compared end up on one kind of device."""
-        from isaac_eval.scoring.timing import seconds_per_score
-
-        job, key = resolved.job, resolved.settings_id
-        if key not in self._timings:
-            threads = physics_threads(confined=job.gives_way)
-            self._timings[key] = seconds_per_score(self._evaluator(resolved), job.eval.episodes, threads)
-        return self._timings[key]
-
-    def _evaluator(self, resolved: ResolvedRun) -> Evaluator:
-        task = self._tasks.setdefault(_task_key(resolved), _SharedTask())
-
-        def shared_env(task_changes: Mapping[str, object]) -> Env:
-            key = fingerprint(task_changes)
-            if key not in task.envs:
-                task.envs[key] = resolved.make_env(task_changes, threads=self._threads)
-            return task.envs[key]
-
-        key = fingerprint({"settings": resolved.settings_id, **resolved.config.network_settings()})
-        if key not in task.evaluators:
-            task.evaluators[key] = make_evaluator(resolved, shared_env)
-        return task.evaluators[key]
-
-    def close(self, sparing: str = "") -> None:
-        """Every task that is not lent out."""
-        for key, task in list(self._tasks.items()):
-            if key != sparing and not any(evaluator in self._lent for evaluator in task.evaluators.values()):
-                del self._tasks[key]
-                for evaluator in task.evaluators.values():
-                    evaluator.close_batch()
-                for env in task.envs.values():
-                    env.close()
-
-
-def _task_key(resolved: ResolvedRun) -> str:
-    config = resolved.config
-    return fingerprint(
-        {**resolved.measured(), "policy_digest": "", "env": config.env_settings(), "origin": config.origin}
-    )
-
-
-def give_way(resolved: ResolvedRun, spec: EnvSpec, pace: Pace) -> None:
-    """Until training ends."""
+def give_way(resolved: RunSpec, spec: EnvSpec, pace: Pace) -> None:
+    """Lowers the scorer's priority until training ends."""
     settings = resolved.job.eval
     # An OpenGL context, an Isaac simulator and perhaps a user's env belong to the thread that made them.
     shape = spec.observation_shape
@@ -199,13 +99,13 @@ def score(
     ready: Callable[[], None] = lambda: None,
     waiting: Callable[[], None] = lambda: None,
 ) -> ScorerSummary:
-    """Returns the summary. `ready` is called once, when the job has proved sound; `waiting`, if no run is there."""
+    """Scores the job's run. `ready` is called once, when the job has proved sound; `waiting`, if no run is there."""
     ready = functools.lru_cache(ready)
     with contextlib.closing(Evaluators()) as evaluators:
         while True:
             config = wait_for_config(job, pace, waiting)
             refuse_unsafe(run_folder(job).out)  # before a simulator is built, and `ready` starts W&B there
-            with evaluators.lend(ResolvedRun.of(job, config)) as (resolved, evaluator):
+            with evaluators.lend(resolve(job, config)) as (resolved, evaluator):
                 ready()
                 if job.follow:
                     wait_for_folder(resolved.run, pace)
@@ -222,7 +122,7 @@ def score(
 
 @contextlib.contextmanager
 def open_scorer(
-    resolved: ResolvedRun,
+    resolved: RunSpec,
     evaluator: Evaluator,
     front: Reporter,
     pace: Pace,
@@ -272,7 +172,7 @@ def open_scorer(
         yield scorer, reporter
 
 
-def _keep_task(resolved: ResolvedRun, settings: Tree) -> None:
+def _keep_task(resolved: RunSpec, settings: Tree) -> None:
     """Writes remembered.yaml, and task.yaml unless the user has named that very file, which is then theirs."""
     path, named = resolved.run.out.task, resolved.job.task_file
     with contextlib.suppress(OSError):  # the scorer reports a full disk
@@ -281,7 +181,7 @@ def _keep_task(resolved: ResolvedRun, settings: Tree) -> None:
             write_bytes(path, task_file.encode(resolved.rebuilt.reading), durable=False)
 
 
-def _provenance(resolved: ResolvedRun, spec: EnvSpec, settings: Tree) -> Provenance:
+def _provenance(resolved: RunSpec, spec: EnvSpec, settings: Tree) -> Provenance:
     words = score_words({key: value for key, value in settings.items() if key != "eval.out"})
     return {
         "scored_with": {"arguments": words, "folder": os.getcwd()},
@@ -291,8 +191,8 @@ def _provenance(resolved: ResolvedRun, spec: EnvSpec, settings: Tree) -> Provena
     }
 
 
-def config_check(resolved: ResolvedRun) -> Callable[[], bool]:
-    """A run that is deleted and trained again may have another network, which the old config would misread."""
+def config_check(resolved: RunSpec) -> Callable[[], bool]:
+    """A function that tells whether the config still holds. A run that is trained again may have another network."""
     path = resolved.config.path or resolved.run.root / "config.yaml"  # what task= stands in for may yet be written
     signature: object = "unknown"  # it may have changed already, while the simulator started
     format = None  # of the trainer that the run has turned out to be from
@@ -309,7 +209,7 @@ def config_check(resolved: ResolvedRun) -> Callable[[], bool]:
         signature = now
         try:
             config = with_trial_of(resolved.config, load_config(resolved.job))
-            return resolved.with_config(config).settings_id == resolved.settings_id
+            return with_config(resolved, config).settings_id == resolved.settings_id
         except UsageError:
             return False
 

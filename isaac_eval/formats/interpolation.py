@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import Any, Callable, Tuple, Union
 
-from isaac_eval.store.yaml_data import Budget
+from isaac_eval.formats.yaml_data import Budget
 
 Place = Tuple[Union[str, int], ...]
 

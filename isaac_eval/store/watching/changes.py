@@ -12,7 +12,7 @@ from watchdog.events import FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from isaac_eval.store.checkpoint import checkpoint_names, is_checkpoint_name
+from isaac_eval.formats.checkpoint import checkpoint_names, is_checkpoint_name
 from isaac_eval.store.layout import RunFolder
 
 log = logging.getLogger(__name__)

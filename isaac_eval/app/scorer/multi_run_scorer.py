@@ -9,10 +9,11 @@ import socket
 import traceback
 from typing import TYPE_CHECKING, Callable, Iterator
 
-from isaac_eval.app.resolved_run import ResolvedRun
-from isaac_eval.app.score import Evaluators, give_way, open_scorer
+from isaac_eval.app.scorer.evaluators import Evaluators
+from isaac_eval.app.scorer.score import give_way, open_scorer
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.pool import Turn
+from isaac_eval.run.resolve import resolve
 from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import Job
@@ -87,7 +88,7 @@ class MultiRunScorer:
                 "On a cluster, put the runs on a disk that every node has at the same path."
             )
         with contextlib.ExitStack() as stack:
-            resolved, evaluator = stack.enter_context(self._evaluators.lend(ResolvedRun.of(job)))
+            resolved, evaluator = stack.enter_context(self._evaluators.lend(resolve(job)))
             # File events take threads and inotify instances for each run, and Linux allows a user 128 of those.
             scorer, _ = stack.enter_context(open_scorer(resolved, evaluator, self._turn_log, self._pace, polling=True))
             if job.follow:

@@ -6,14 +6,15 @@ import dataclasses
 import math
 from typing import Callable
 
-from isaac_eval.app.resolved_run import Reason, ResolvedRun
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.results.kept_device import keep_device
+from isaac_eval.run.devices import Reason
+from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import EvalSettings
 
 
-def choose_device(resolved: ResolvedRun, seconds_per_score: Callable[[ResolvedRun], float]) -> ResolvedRun:
+def choose_device(resolved: RunSpec, seconds_per_score: Callable[[RunSpec], float]) -> RunSpec:
     """`seconds_per_score` gives the GPU's own seconds, or those on the CPU's threads. Nothing is written."""
     settings = resolved.job.eval
     if resolved.device == "cpu" or resolved.kept_device or not resolved.job.follow:
@@ -56,7 +57,7 @@ def decide(
     return gpu, Reason(f"{figures}. {_remedy(gpu_seconds, settings)}", warns=True)
 
 
-def keep_choice(resolved: ResolvedRun) -> None:
+def keep_choice(resolved: RunSpec) -> None:
     """For the scorer that holds the folder and owns its best. Only an explicit eval.device replaces a kept one."""
     keep_device(resolved.run.out, resolved.kept_device or resolved.device)
 
@@ -73,7 +74,7 @@ def _remedy(gpu_seconds: float, settings: EvalSettings, also: str = "") -> str:
     return f"The target needs {also}eval.gpu_share={math.ceil(share * scale) / scale:g}."
 
 
-def _attempt(seconds_per_score: Callable[[ResolvedRun], float], resolved: ResolvedRun) -> tuple[float, str]:
+def _attempt(seconds_per_score: Callable[[RunSpec], float], resolved: RunSpec) -> tuple[float, str]:
     """The seconds, or else what went wrong. Only as text, since a traceback would hold on to the simulator's memory."""
     try:
         return seconds_per_score(resolved), ""

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Iterator
 
 from isaac_eval.errors import InvalidCheckpoint
+from isaac_eval.formats.checkpoint import checkpoint_names
 from isaac_eval.settings import Job
-from isaac_eval.store.checkpoint import checkpoint_names
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.tasks.rebuilt.readers import registry as readers
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, RunDescription, RunFiles, TaskSource

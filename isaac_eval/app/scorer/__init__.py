@@ -1,0 +1,1 @@
+"""Puts a scorer together for a job: its evaluator, its outputs, and its turns among many runs."""

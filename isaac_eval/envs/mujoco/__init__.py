@@ -1,0 +1,1 @@
+"""The built-in simulator: our own tasks and rebuilt ones, on MuJoCo."""

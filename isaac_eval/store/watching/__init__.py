@@ -1,0 +1,1 @@
+"""Finds runs and their checkpoints, and notices when a file is new and whole."""
