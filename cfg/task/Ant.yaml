@@ -6,20 +6,22 @@ env:
   controlFrequencyInv: 1  # sim.dt steps for each action
   clipActions: 1.0
   clipObservations: null
-  powerScale: 1.0
+  powerScale: 1.0  # multiplies the motors' torque
 
+  # These multiply observations.
   dofVelocityScale: 0.2
   contactForceScale: 0.1
 
+  # These weigh the reward's terms.
   headingWeight: 0.5
   upWeight: 0.1
   actionsCost: 0.005
   energyCost: 0.05
   jointsAtLimitCost: 0.1
-  deathCost: -2.0
+  deathCost: -2.0  # the reward of a step that ends in a fall
   terminationHeight: 0.31
 
-  plane:
+  plane:  # MuJoCo has one coefficient: the mean of these, averaged with the robot's 1.0 as in PhysX
     staticFriction: 1.0
     dynamicFriction: 1.0
 

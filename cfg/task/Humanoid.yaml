@@ -6,21 +6,23 @@ env:
   controlFrequencyInv: 1  # sim.dt steps for each action
   clipActions: 1.0
   clipObservations: null
-  powerScale: 1.0
+  powerScale: 1.0  # multiplies the motors' torque
 
+  # These multiply observations.
   angularVelocityScale: 0.25
   dofVelocityScale: 0.1
   contactForceScale: 0.01
 
+  # These weigh the reward's terms.
   headingWeight: 0.5
   upWeight: 0.1
   actionsCost: 0.01
   energyCost: 0.05
   jointsAtLimitCost: 0.25
-  deathCost: -1.0
+  deathCost: -1.0  # the reward of a step that ends in a fall
   terminationHeight: 0.8
 
-  plane:
+  plane:  # MuJoCo has one coefficient: the mean of these, averaged with the robot's 1.0 as in PhysX
     staticFriction: 1.0
     dynamicFriction: 1.0
 

@@ -1,7 +1,6 @@
 """The user's code and robot model are part of the settings that a score is measured under."""
 
 import importlib
-import re
 import sys
 
 import pytest
@@ -11,10 +10,10 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.tasks import registry
 from tests import toys
+from tests.promises import pages
 from tests.scoring.following import checked_best
 from tests.support import REPO, make_run, run_cli, scores
 
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (REPO / "docs" / "own-robot.md").read_text(encoding="utf-8"), re.S)
 ENV = """
 from rl_games.common import vecenv
 from tests.toys import Toy
@@ -98,8 +97,7 @@ def test_a_follower_goes_by_the_code_that_it_imported(edit, tmp_path):
 
 
 def test_the_robot_model_its_mesh_and_the_imports_each_change_the_settings(edit, tmp_path):
-    files = {re.search(r"\w+\.\w+", text)[0]: text for language, text in BLOCKS if language != "bash"}
-    del files["my_varied_robot.py"]  # which this task does not import
+    files = pages.files([REPO / "docs" / "own-task.md"])
     for name, text in files.items():
         edit(name, text)
     importlib.import_module("my_robot")

@@ -1,8 +1,6 @@
-"""docs/own-robot.md, run as written, and the mistakes that its reader can make."""
+"""The tasks of docs/own-task.md and docs/api.md, run as written, and the mistakes that a reader can make."""
 
 import json
-import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -18,20 +16,20 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks import registry
 from tests.envs.builtin_contract import BuiltinContract
 from tests.envs.contract import play
+from tests.promises import pages
 from tests.support import SIZES, make_run, run_cli, save_untrained, scores
 from tests.tasks.building import build
 
 REPO = Path(__file__).resolve().parents[2]
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (REPO / "docs" / "own-robot.md").read_text(encoding="utf-8"), re.S)
+GUIDE = REPO / "docs" / "own-task.md"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def folder(tmp_path_factory):
-    """The page's files, each named in its first line, with the module imported from another working directory."""
+    """The pages' files, each named in its first line, with the module imported from another working directory."""
     folder = tmp_path_factory.mktemp("my robot")
-    for language, text in BLOCKS:
-        if language != "bash":
-            (folder / re.search(r"\w+\.\w+", text)[0]).write_text(text)
+    for name, text in pages.files([GUIDE, REPO / "docs" / "api.md"]).items():
+        (folder / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(registry, "_registered", {})
         patch.syspath_prepend(folder)
@@ -50,10 +48,9 @@ class TestMyVariedRobot(BuiltinContract):
 
 def test_the_pages_command_trains_and_scores(folder):
     pytest.importorskip("mjbatch")
-    (command,) = (text for language, text in BLOCKS if language == "bash")
-    _, script, *arguments = shlex.split(command)
+    ((command, *arguments),) = pages.commands([GUIDE])
     brief = ["headless=True", "max_iterations=2", "experiment=short", "eval.episodes=8", "eval.retest_episodes=0"]
-    subprocess.run([sys.executable, REPO / script, *arguments, *brief], cwd=folder, check=True)
+    subprocess.run([sys.executable, REPO / f"{command}.py", *arguments, *brief], cwd=folder, check=True)
     lines = (folder / "runs" / "short" / "eval" / "results.jsonl").read_text().splitlines()
     scores = [result for result in map(json.loads, lines) if result["status"] == "ok"]
     assert max(result["epoch"] for result in scores) == 2

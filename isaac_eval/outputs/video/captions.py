@@ -1,4 +1,7 @@
-"""The words, and the small learning curve, that are drawn on a video."""
+"""The words, and the small learning curve, that are drawn on a video.
+
+Pillow draws the curve, since turning the report's SVG into pixels would take a native library such as Cairo.
+"""
 
 from __future__ import annotations
 
