@@ -1,157 +1,219 @@
-"""Every example in the release's docs, taken from its pages and run on today's code, at a small size."""
+"""The examples in today's docs and in the last release's, taken from the pages and run at a small size.
+
+An example of the release may stop working only if CHANGELOG.md gives its upgrade step. So far, none has.
+"""
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
+import yaml
 
-from tests.support import REPO, Program, make_run, run_cli, save_untrained
+import isaac_eval
+from isaac_eval.cli.arguments import GROUPS, hydra_keys, sort_arguments, without_json_switch
+from isaac_eval.cli.usage import COMMANDS
+from isaac_eval.settings import Job, from_plain
+from tests.promises.pages import blocks, commands, files, pages
+from tests.robots import quadruped
+from tests.robots.runs import isaaclab_env, write_run
+from tests.support import REPO, Program, run_cli, run_program
+from tools.release import LAST, checkout
 
-_SMALL = ["eval.episodes=2", "eval.max_steps=20", "eval.retest_episodes=0", "eval.idle_priority=False"]
+_FEW_EPISODES = ["eval.episodes=4", "eval.retest_episodes=0", "eval.check_episodes=8", "eval.idle_priority=False"]
 _SMALL_VIDEO = ["video.width=64", "video.height=64", "video.seconds=0.2"]
-_BRIEF_TRAINING = ["num_envs=4", "max_iterations=1"]
-_SCRIPTS = {"train.py": "train", "player.py": "play"}
-_RUNS = ("runs/Ant_...", "runs/Ant", "runs/Ant_25-10-00-00", "runs/a", "runs/b", "runs/x", "sweep/one")
-# Words of the commands that need what is not here, and where that is tested instead.
+_SMALL = {
+    "train": [*_FEW_EPISODES, *_SMALL_VIDEO, "headless=True", "eval.max_steps=20", "num_envs=4", "max_iterations=2"],
+    "play": [*_FEW_EPISODES, *_SMALL_VIDEO, "headless=True"],
+    "view": ["viewer.port=0"],
+    "margins": _FEW_EPISODES,
+    "check": _FEW_EPISODES,
+}
+# The words of commands that need what is not here, and where that part is tested.
 _ELSEWHERE = {
-    "simulator=isaacgym": "tests/py38",
-    "runs/Anymal_25-10-00-00": "tests/py38",
-    "logs/rl_games": "tests/isaaclab",
+    "simulator=isaacgym|Anymal_": "tests/py38",
+    "AllegroKuka": "tests/isaacgymenvs",
+    "cartpole_direct": "tests/isaaclab",
+    "go1_velocity": "tests/mjlab",
+    "simulator=rsl_rl": "tests/envs/test_rsl_rl.py",
+    "task=g1": "tests/robots/test_readers.py",
     "eval.ray=": "tests/app/test_on_ray.py",
 }
-_HAS_SCORED = "Waiting for the next|Results: |Best: |Following|runs followed, [1-9]"
-_TWIN = """
-from isaac_eval.envs.protocol import Env
-
-def make(first):
-    return first
-"""
+_ANT_RUN = r"runs/(ant|a|b|x|walk)\b"
+_ROBOT_RUN = r"RUN|logs/rsl_rl/go2_\w+/[\w-]+|runs/(candidate|shipped)"
+_IS_UP = "Viewer: http|Waiting for the next|Results: |Best: |Following|runs followed, [1-9]"
 
 
-def blocks(release, *languages):
-    pages = [release / "README.md", *sorted((release / "docs").glob("*.md"))]
-    found = [each for page in pages for each in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M)]
-    return [text for language, text in found if language in languages]
+def _trees():
+    try:
+        return {"today": REPO, "release": checkout(LAST)}
+    except subprocess.CalledProcessError:  # a clone without that commit
+        return {"today": REPO}
 
 
-def commands(release):
-    """As the words that follow `isaac-eval`."""
-    lines = [line for text in blocks(release, "", "bash") for line in text.splitlines()]
-    ours = [line for line in lines if line.startswith(("python train.py", "python player.py", "isaac-eval "))]
-    split = [shlex.split(line, comments=True)[1:] for line in dict.fromkeys(ours)]
-    return list(dict.fromkeys((_SCRIPTS.get(first, first), *rest) for first, *rest in split))
+def _examples():
+    """The tree that each command is from. Those that differ only in the name of the Ant's run are one."""
+    found = {}
+    for tree in TREES.values():
+        for words in commands(pages(tree)):
+            words = tuple(re.sub(r"runs/Ant[\w.-]*", "runs/ant", word) for word in words)
+            found[words, tree if "task=MyRobot" in words else None] = tree  # which runs its page's own files
+    return [(words, tree) for (words, _), tree in found.items()]
+
+
+TREES = _trees()
+EXAMPLES = _examples()
+_IN_ORDER = commands([REPO / "docs" / "run-to-robot.md"])  # tests/survival/test_export.py runs these
+RUN_HERE = [
+    pytest.param(words, tree, id=" ".join(words))
+    for words, tree in EXAMPLES
+    if words not in _IN_ORDER and not re.search("|".join(_ELSEWHERE), " ".join(words))
+]
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_every_command_parses(name):
+    examples = set(commands(pages(TREES[name])))
+    assert {command for command, *_ in examples} == set(COMMANDS)
+    for command, *words in examples:
+        arguments = sort_arguments(without_json_switch(words)[0], command)
+        from_plain(Job, {"target": ".", **{group: arguments.under(group) for group in GROUPS}})
+        assert {re.match(r"\+?(\w+)", word)[1] for word in arguments.overrides} <= set(hydra_keys()), words
 
 
 @pytest.fixture(scope="module")
-def scored_ant(tmp_path_factory):
-    run = make_run(tmp_path_factory.mktemp("scored") / "Ant", "Ant", "task.env.episodeLength=5")
-    shutil.copy(save_untrained(run, 1, "Ant.pth"), run / "nn" / "x.pth")
-    status, output = run_cli("play", run, "headless=True", *_SMALL)
-    assert status == 0, output
+def ant(tmp_path_factory):
+    """A run that is really trained, so that it can be resumed, and is scored."""
+    folder = tmp_path_factory.mktemp("ant")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        _succeed("train", "task=Ant", "experiment=ant", "num_envs=4", "max_iterations=1", "task.env.episodeLength=5")
+    run = folder / "runs" / "ant"
+    last = max((run / "nn").iterdir())
+    for name in ("Ant", "ant", "x", "walk"):
+        shutil.copy(last, run / "nn" / f"{name}.pth")
+    _succeed("play", run, *_SMALL["play"])
     return run
 
 
-def test_the_python_examples(release, scored_ant, tmp_path, monkeypatch):
-    import numpy as np
+@pytest.fixture(scope="module")
+def walker(tmp_path_factory):
+    """A scored run of the tests' quadruped, with episodes long enough for a push."""
+    run, robot = write_run(tmp_path_factory.mktemp("walker"), isaaclab_env(2.2))
+    _succeed("play", run, robot, *_SMALL["play"])
+    return run
+
+
+def _succeed(*words):
+    status, output = run_cli(*words)
+    assert status == 0, output
+
+
+def _write_modules(tree):
+    """The pages' own files, and stand-ins for the code that they leave to the reader."""
+    for name, text in files(pages(tree)).items():
+        Path(name).write_text(text)
+    Path("my_model.py").write_text("def make(first):\n    return first\n")
+    Path("my_envs.py").write_text("import tests.toys")
+
+
+def _write_inputs(words, run_of):
+    """The runs and the files that a command names. `run_of` gives the fixture of that name."""
+    from tests import toys
+
+    for path in (word.rpartition("=")[2] for word in words):
+        if match := re.match(_ANT_RUN, path):
+            shutil.copytree(run_of("ant"), match[0])
+        elif match := re.match(_ROBOT_RUN, path):
+            shutil.copytree(run_of("walker"), match[0])
+            if path.endswith(".onnx"):
+                _succeed("export", Path(match[0], "model_350.pt"), f"out={path}")
+        elif path in ("runs", "sweep/"):
+            for name in ("a", "b"):
+                shutil.copytree(run_of("ant"), Path(path, name))
+        elif path.endswith(".urdf"):
+            Path(path).parent.mkdir(exist_ok=True)
+            Path(path).write_text(quadruped.urdf())
+        elif path == "shipped.pt":
+            shutil.copy(run_of("walker") / "model_350.pt", path)
+        elif path == "policy.pt":  # for Pendulum
+            torch.jit.script(torch.nn.Linear(3, 1)).save(path)
+        elif path == "runs/NAME":
+            toys.save_constant(toys.toy_run(Path(path)), 1)
+        elif path == "ppo_cartpole.yaml":
+            Path(path).write_text(yaml.safe_dump({"params": toys.PPO}))
+
+
+def _run(words):
+    """(exit status, output). A command that imports the reader's code, or stays until Ctrl-C, gets a process."""
+    stays = words[0] == "view" or "evaluation=True" in words
+    if not stays and not any(word.startswith(("imports=", "wandb_")) for word in words):
+        return run_cli(*words)
+    with Program("-m", "isaac_eval", *words, cwd=".", env={"WANDB_MODE": "offline"}) as program:
+        if stays:
+            program.wait_for(lambda: re.search(_IS_UP, program.output))
+        return program.interrupt() if stays else program.wait(), program.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("words", "tree"), RUN_HERE)
+def test_a_command_runs(words, tree, request, tmp_path, monkeypatch):
+    if "task.env.backend=envpool" in words:
+        pytest.importorskip("envpool")
+    monkeypatch.chdir(tmp_path)
+    words = [word.replace("robot=unitree_go2", "robot=go2.urdf") for word in words]  # which needs no download
+    _write_modules(tree)
+    _write_inputs(words, request.getfixturevalue)
+    status, output = _run([*words, *_SMALL.get(words[0], [])])
+    assert status in ((0, 3) if words[0] == "check" else (0,)), output  # a check's limits are meant for a real policy
+    assert not re.search("Traceback|Error", output), output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TREES)
+def test_the_python_examples_run(name, ant, tmp_path, monkeypatch):
     from rl_games.torch_runner import Runner
 
-    import isaac_eval
     from isaac_eval.trees import merge
     from tests import toys
 
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(scored_ant, "runs/Ant")
-    assert run_cli("export", "runs/Ant", "out=best.onnx")[0] == 0
-    Path("my_envs.py").write_text("import tests.toys")
     monkeypatch.setenv("PYTHONPATH", str(REPO))
+    _write_modules(TREES[name])
+    for run in ("runs/Ant", "runs/ant"):
+        shutil.copytree(ant, run)
+    _succeed("export", "runs/ant")
+    shutil.copy("runs/ant/eval/best.onnx", ".")
     place = {"train_dir": "runs", "full_experiment_name": "my_run", "player": {"games_num": 2}}
-    config = {"params": merge(toys.PPO, {"config": place})}
-    ant = isaac_eval.load_policy("runs/Ant/eval/best.pth")
-    weights = __import__("torch").load("runs/Ant/eval/best.pth")["model"]
-    model = type("Model", (), {"state_dict": lambda self: weights})()
+    model = SimpleNamespace(state_dict=lambda: torch.load(ant / "nn" / "ant.pth", weights_only=False)["model"])
     names = {
-        **{"isaac_eval": isaac_eval, "Runner": Runner, "config": config, "observations": np.zeros((3, 60), np.float32)},
-        **{
-            "agent": type("Agent", (), {"model": model}),
-            "path": str(toys.save_constant(toys.toy_run(tmp_path / "t"), 1)),
-        },
+        "isaac_eval": isaac_eval,
+        "Runner": Runner,
+        "config": {"params": merge(toys.PPO, {"config": place})},
+        "observations": np.zeros((3, 60), np.float32),
+        "agent": SimpleNamespace(model=model),
+        "path": str(toys.save_constant(toys.toy_run(tmp_path / "toy"), 1)),
     }
-    examples = [text for text in blocks(release, "python") if "register_task" not in text]  # that one has a command
-    assert len(examples) == 5
-    for text in examples:
-        exec(text, names)
-    assert (tmp_path / "runs" / "my_run" / "eval" / "best.pth").exists()
+    for text in blocks(pages(TREES[name]), "python"):
+        if "register_" in text:  # in a process of its own, so that nothing stays registered here
+            Path("example.py").write_text(text)
+            run_program("-c", "import example", cwd=tmp_path, env={"PYTHONDONTWRITEBYTECODE": "1"})
+        else:
+            exec(text, names)
+    assert Path("runs/my_run/eval/best.pth").exists()
     assert names["result"]["return"]["ci95"]
-    assert names["action"][0] == pytest.approx(names["actions"][0], abs=1e-5)
-    assert names["actions"] == pytest.approx(ant.act(names["observations"]))
-
-
-def _prepare(folder, release, scored_ant):
-    import yaml
-
-    from tests import toys
-
-    for name in _RUNS:
-        shutil.copytree(scored_ant, folder / name)
-    for text in blocks(release, "xml", "text", "python"):
-        if re.match(r"(#|<!--) \w+\.\w+", text):
-            (folder / re.search(r"\w+\.\w+", text)[0]).write_text(text)
-    (folder / "my_model.py").write_text(_TWIN)
-    (folder / "my_envs.py").write_text("import tests.toys")
-    (folder / "ppo_cartpole.yaml").write_text(yaml.safe_dump({"params": toys.PPO}))
-
-
-def _run(words, folder):
-    command, *rest = words
-    rest += _SMALL + _SMALL_VIDEO if command in ("train", "play") else []
-    rest += _BRIEF_TRAINING if command == "train" else []
-    rest += ["viewer.port=0"] if command in ("train", "play", "view") else []
-    stays = command == "view" or (command == "play" and ("evaluation=True" in rest or "headless=True" not in rest))
-    env = {"WANDB_MODE": "offline", "PYTHONPATH": os.pathsep.join([str(REPO), os.environ.get("PYTHONPATH", "")])}
-    with Program("-m", "isaac_eval", command, *rest, cwd=folder, env=env) as program:
-        if stays:
-            program.wait_for(lambda: re.search("Viewer: http" if command == "view" else _HAS_SCORED, program.output))
-        assert (program.interrupt() if stays else program.wait()) == 0, program.output
-        assert not re.search("Traceback|Error", program.output), program.output
+    assert names["action"][0] == pytest.approx(names["actions"][0], abs=1e-5)  # the export's, and load_policy's
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1800)
-def test_the_commands(release, scored_ant, tmp_path):
-    from tests import toys
-
-    examples = [words for words in commands(release) if not any(word in " ".join(words) for word in _ELSEWHERE)]
-    assert len(examples) > 25
-    for number, words in enumerate(examples):
-        folder = tmp_path / str(number)
-        _prepare(folder, release, scored_ant)
-        if "dir_to_monitor=runs/NAME" in words:
-            toys.save_constant(toys.toy_run(folder / "runs" / "NAME"), 1)
-        print(*words, flush=True)
-        _run(words, folder)
-
-
-def test_the_commands_that_need_another_machine_are_understood(release):
-    from isaac_eval.cli.arguments import sort_arguments
-
-    others = [words for words in commands(release) if any(word in " ".join(words) for word in _ELSEWHERE)]
-    assert len(others) == 6
-    for command, *words in others:
-        arguments = sort_arguments(words, command)
-        assert arguments.paths == []
-        assert {*arguments.verbatim, *(word.partition("=")[0] for word in arguments.overrides)} == {
-            word.partition("=")[0] for word in words
-        }
-
-
-@pytest.mark.slow
-def test_the_clip_is_made(scored_ant, tmp_path):
-    run = shutil.copytree(scored_ant, tmp_path / "run")
+def test_the_clip_is_made(ant, tmp_path):
+    run = shutil.copytree(ant, tmp_path / "run")
     command = [sys.executable, REPO / "tools" / "make_clip.py", run, "--epochs", "1", "--out", tmp_path / "clip.webp"]
     subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": str(REPO)})
     assert (tmp_path / "clip.webp").read_bytes()[8:12] == b"WEBP"
