@@ -39,7 +39,7 @@ def test_on_ray_with_loopback_alone():
         text=True,
     )
     assert finished.returncode == 0, finished.stdout
-    assert "3 passed" in finished.stdout, finished.stdout
+    assert "4 passed" in finished.stdout, finished.stdout
 
 
 @pytest.mark.skipif(CONFINED not in os.environ, reason="run by test_on_ray_with_loopback_alone")
@@ -101,6 +101,16 @@ class TestConfined:
             assert {address.ip for address in listening} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}, listening
             assert player.interrupt() == 0, player.output
         wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in started), started)
+
+    def test_an_actor_imports_nothing_from_the_working_folder(self, tmp_path):
+        run = constant_run(tmp_path / "sweep" / "run", 1)
+        for name in ("torch", "rl_games"):
+            (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
+        on_ray = (f"dir_to_monitor={run.parent}", "eval.ray=local", "eval.ray_actors=1", *SETTINGS)
+        with Program("player.py", *on_ray, cwd=tmp_path) as player:
+            player.wait()
+        assert not (tmp_path / "ran").exists()
+        assert scores(run), player.output
 
     def test_an_actor_that_fits_on_no_node_is_refused(self, two_nodes, tmp_path):
         constant_run(tmp_path / "run", 1)
