@@ -6,12 +6,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-FIRST = "ee5f7c8c9df235e7aed563040cb9230885199f9e"  # which fixed format version 1
+FIRST = "ee5f7c8c9df235e7aed563040cb9230885199f9e"  # which fixed format version 1, and wrote the tests' archive of it
 LAST = "df9830c9007b34d53e3990ba049e47e618aef80d"
 _REPO = Path(__file__).resolve().parents[1]
 
 
-def checkout(commit: str = FIRST) -> Path:
+def checkout(commit: str = LAST) -> Path:
     """A folder with that commit's files. It is made once, from the repository's history."""
     folder = _REPO / ".venv" / "releases" / commit[:7]
     if not folder.exists():

@@ -1,4 +1,4 @@
-"""Runs the race for the best on simulated checkpoints whose true means are known, beside the release's race.
+"""Runs the race for the best on simulated checkpoints whose true means are known, beside the last release's.
 
 python -m tools.simulate_race [trials] [--release DIR] [--fields WORD]
 """
@@ -180,8 +180,13 @@ def measure_release(checkout: Path, name: str, trials: int) -> dict[str, float]:
     return answer
 
 
+def is_no_worse(ours: dict[str, float], theirs: dict[str, float]) -> bool:
+    """Whether our regret exceeds theirs by no more than luck explains."""
+    return bool(ours["regret"] <= theirs["regret"] + 2 * theirs["regret error"])
+
+
 def print_table(names: Sequence[str], trials: int, checkout: Path) -> bool:
-    """False if in some field the regret exceeds the release's plus the tolerance."""
+    """False if in some field the regret is worse than the release's."""
     print("| Field | Regret | Release | Tolerance | Even | Episodes | Release | Found | Release |")
     print("|---" * 9 + "|")
     rows, passed = [], True
@@ -189,7 +194,7 @@ def print_table(names: Sequence[str], trials: int, checkout: Path) -> bool:
         count = max(1, trials // 4) if len(FIELDS[name].fall_rates) >= 1000 else trials
         ours, theirs = measure(FIELDS[name], count), measure_release(checkout, name, count)
         tolerance = SETTINGS.tolerance * ours["span"]
-        passed &= bool(ours["regret"] <= theirs["regret"] + tolerance)
+        passed &= is_no_worse(ours, theirs)
         regrets = [f"{each['regret']:.0f} ± {each['regret error']:.0f}" for each in (ours, theirs)]
         counts = [tolerance, spread_evenly(FIELDS[name], count), ours["episodes"], theirs["episodes"]]
         shares = [f"{each['found']:.0%}" for each in (ours, theirs)]
@@ -218,7 +223,7 @@ def main() -> None:
     from tools.release import checkout  # not at the top: the release runs this file too, and has no such module
 
     passed = print_table(names, arguments.trials, arguments.release or checkout())
-    sys.exit(0 if passed else "In some field, the regret exceeds the release's plus the tolerance.")
+    sys.exit(0 if passed else "In some field, the regret is worse than the release's.")
 
 
 if __name__ == "__main__":

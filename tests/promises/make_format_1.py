@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools.release import checkout
+from tools.release import FIRST, checkout
 
 ARCHIVE = Path(__file__).with_name("format_1.zip")
 SETTINGS = ["eval.episodes=8", "eval.retest_episodes=16", "eval.confirm_episodes=16", "eval.scenarios.weak.motor=0.5"]
@@ -20,7 +20,7 @@ TRAINING = [
 
 
 def main():
-    release = checkout()
+    release = checkout(FIRST)
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, release / "train.py", *TRAINING, *SETTINGS]
         subprocess.run(command, cwd=folder, env={**os.environ, "PYTHONPATH": str(release)}, check=True)

@@ -1,6 +1,6 @@
 """Run with one version of the package on the path: prints its public interface and some of its scores, as JSON.
 
-It uses only what the first release has, and makes its runs in the given folder unless they are there.
+It uses only what the last release has, and makes its runs in the given folder unless they are there.
 """
 
 import dataclasses

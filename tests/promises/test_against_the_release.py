@@ -1,4 +1,4 @@
-"""The same program, run with the release's source and with today's."""
+"""The same program, run with the last release's source and with today's."""
 
 import json
 import os

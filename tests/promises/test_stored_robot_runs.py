@@ -11,7 +11,7 @@ import pytest
 from tests.robots.runs import isaaclab_env, write_run
 from tests.run.walking import exported, says_ship, stored, succeeds
 from tests.support import REPO, answer_of, scores
-from tools.release import LAST, checkout
+from tools.release import checkout
 
 SHARED = REPO.parent / "shared" / "released" / "v1_go2"
 SIZES = ("eval.episodes=16", "eval.num_envs=16")
@@ -33,7 +33,7 @@ def written_by_the_release(folder):
         ["check", "run", "max.fall_rate=0.3", *task],
         ["export", "run"],
     ]
-    env = {**os.environ, "PYTHONPATH": str(checkout(LAST))}
+    env = {**os.environ, "PYTHONPATH": str(checkout())}
     subprocess.run([sys.executable, "-c", IN_ONE_PROCESS, json.dumps(commands)], cwd=folder, env=env, check=True)
     return shutil.move(run, folder / "moved")
 

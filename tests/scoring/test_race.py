@@ -9,7 +9,7 @@ from isaac_eval.scoring.race import Race
 from isaac_eval.settings import NOMINAL, EvalSettings
 from tests import toys
 from tests.support import results, run_cli, scores
-from tools.simulate_race import FIELDS, Trial, measure, measure_release, one_leader, spread_evenly
+from tools.simulate_race import FIELDS, Trial, is_no_worse, measure, measure_release, one_leader, spread_evenly
 
 
 def test_racing_halves_the_regret_of_spreading_episodes_evenly():
@@ -31,9 +31,9 @@ def test_an_ants_race_takes_under_half_the_budget_and_loses_less_than_the_tolera
 
 
 @pytest.mark.parametrize("name", ["26, like a real Ant", "30, levelling off", "30, rare falls"])
-def test_regret_is_within_the_tolerance_of_the_releases(name, release):
+def test_regret_is_no_worse_than_the_last_releases(name, release):
     ours, theirs = measure(FIELDS[name], 40), measure_release(release, name, 40)
-    assert ours["regret"] <= theirs["regret"] + EvalSettings().tolerance * ours["span"]
+    assert is_no_worse(ours, theirs)
 
 
 @pytest.mark.parametrize("name", [name for name in FIELDS if "measured" in name])

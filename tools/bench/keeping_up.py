@@ -61,13 +61,13 @@ def _lags(run: Path) -> dict[str, list[float]]:
 
 
 def whole_runs(bench: BenchSetup) -> None:
-    """`make run`, and the same without videos, here and in the release."""
+    """`make run`, and the same without videos, here and in the last release."""
     for videos in (True, False):
         (now, run), (before, old_run) = (_whole_run(bench, source, videos) for source in (REPO, release.checkout()))
         retested = [sum(line["episodes"] for line in results(each, kind="retest")) for each in (run, old_run)]
         note = f"{now:.0f} s and {before:.0f} s; {retested[0]} and {retested[1]} retest episodes"
-        title = f"End of training to exit {'with' if videos else 'without'} videos, over the release's"
-        report(title, [now / before], "0.5 or less", note)
+        title = f"End of training to exit {'with' if videos else 'without'} videos, over the last release's"
+        report(title, [now / before], "1 or less", note)
         for (title, lags), earlier in zip(_lags(run).items(), _lags(old_run).values()):
             note = (
                 f"worst {max(lags):.0f} s of {len(lags)}; the release: {np.median(earlier):.0f} s, {max(earlier):.0f} s"
