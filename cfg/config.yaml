@@ -14,19 +14,19 @@ seed: 42  # Of training, where -1 draws one. To play, it is eval.seed.
 torch_deterministic: False  # Makes torch use deterministic algorithms.
 multi_gpu: False  # Under torchrun, gives each rank a card.
 sim_device: ''  # cpu or cuda:N. Empty is CUDA where there is one. To play, it is eval.device.
-rl_device: ''  # The same, for the network.
+rl_device: ''  # The network's device, in the same form.
 pipeline: gpu  # cpu moves the simulator to the CPU, unless sim_device is given.
 test: False  # Makes train play.
 capture_video_freq: ''  # The same as video.every_steps.
 capture_video_len: ''  # The same as video.steps.
 graphics_device_id: 0  # Accepted from IsaacGymEnvs' commands, and without effect.
-force_render: False  # Accepted likewise.
+force_render: False  # Accepted, and without effect.
 wandb_activate: False  # Sends scores and videos to Weights & Biases.
-wandb_project: isaac-eval  # Its project.
-wandb_name: ''  # Its run's name. Empty takes the run folder's.
-wandb_group: ''  # Its group.
-wandb_entity: ''  # Its entity.
-wandb_tags: []  # Its tags.
+wandb_project: isaac-eval  # The W&B project.
+wandb_name: ''  # The W&B run's name. Empty takes the run folder's.
+wandb_group: ''  # The W&B group.
+wandb_entity: ''  # The W&B entity.
+wandb_tags: []  # The W&B run's tags.
 wandb_logcode_dir: ''  # A folder of code to upload with the run.
 
 # isaac_eval/settings.py explains these. They stand here so that a task's YAML can refer to them, and a run saves them.

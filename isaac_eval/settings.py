@@ -133,17 +133,19 @@ class EvalSettings:
     stress: bool = setting(False, "Adds the usual scenarios, as far as the simulator can apply them.", role="task")
     stress_top: int = setting(0, "Only so many leading checkpoints play the scenarios. 0 is all.", 0, role="task")
 
-    num_envs: int = setting(64, "The size of the second simulator.", 1, MOST_ENVS)
+    num_envs: int = setting(64, "The envs in which one checkpoint plays.", 1, MOST_ENVS)
     episodes: int = setting(64, "Episodes in one score.", 1, MOST_EPISODES)
     max_steps: Optional[int] = setting(None, "Caps an episode. Empty is the task's length, or else 27,000.", 1)
-    seed: int = setting(0, "Decides the start states.", 0, 2**31 - 1)
+    seed: int = setting(0, "Decides the episodes' start states.", 0, 2**31 - 1)
     deterministic: bool = setting(True, "Plays mean actions. False samples them.")
     batch: Union[int, Literal["auto"]] = setting("auto", "Checkpoints that play side by side.", 1, 1024)
     retest_episodes: int = setting(2048, "Further episodes that find the best. 0 also skips its confirmation.", 0)
     confirm_episodes: int = setting(256, "Fresh episodes that give the best's figures.", 0, MOST_EPISODES)
-    tolerance: float = setting(0.02, "The share of the span of scores by which two may differ and still tie.", 0, 1)
+    tolerance: float = setting(0.02, "A lead below this share of the span of scores is not worth retests.", 0, 1)
     rank_by: str = setting(
-        "return", "Or worst, length, a metric, or margin/AXIS. A leading - prefers the lowest.", form="name"
+        "return",
+        "Ranks by return, worst, length, a metric or margin/AXIS. A leading - prefers the lowest.",
+        form="name",
     )
     keep: int = setting(32, "Contenders of which a private copy is kept.", 1)
     check_episodes: int = setting(1024, "The most episodes for one requirement of check.", 2, MOST_EPISODES)
@@ -152,8 +154,8 @@ class EvalSettings:
     out: str = setting("", "The folder for all that is written. Empty is the run's eval/.", role="user", form="path")
 
     snapshot_seconds: float = setting(30.0, "train.py saves a snapshot for the scorer this often. 0 is never.", 0)
-    snapshot_frames: int = setting(0, "The same, in frames.", 0)
-    keep_snapshots: int = setting(20, "Older snapshots are deleted.", 1)
+    snapshot_frames: int = setting(0, "It also saves one every so many frames. 0 is never.", 0)
+    keep_snapshots: int = setting(20, "Only so many of the newest snapshots stay.", 1)
     target_lag: float = setting(60.0, "Seconds within which the newest checkpoint should have its score.", 1)
     idle_priority: bool = setting(True, "While following, takes only CPU time that nothing else wants.")
     cpu_share: float = setting(0.04, "The share of one core that is taken even when none is spare.", 0, 1)
@@ -165,7 +167,7 @@ class EvalSettings:
     limits: Limits = group(Limits, "user")
 
     ray: str = setting("", "Scores many runs on Ray: local, auto, or a cluster's HOST:PORT.", role="user")
-    ray_actors: int = setting(0, "0 is as many as there is room for, up to one for each run.", 0, role="user")
+    ray_actors: int = setting(0, "The number of actors. 0 is as many as fit, up to one for each run.", 0, role="user")
     ray_cpus: float = setting(1.0, "CPUs for each actor.", 0.01, role="user")
     ray_gpus: float = setting(0.25, "Each actor's share of a GPU.", 0.01, 1, role="user")
 
@@ -193,7 +195,7 @@ class ViewerSettings:
     stay: bool = setting(False, "The viewer of train.py outlives training, until Ctrl-C.")
     native: bool = setting(False, "Also opens Isaac Gym's or Isaac Sim's own window.")
     twin: str = setting("", "module:function, which builds a second env to show beside the first.")
-    twin_task: Dict[str, object] = setting({}, "Or the settings of the task in which that second env differs.")
+    twin_task: Dict[str, object] = setting({}, "Builds a second env with these settings of the task changed.")
 
     def __post_init__(self) -> None:
         if self.twin and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.twin):
@@ -208,10 +210,10 @@ class VideoSettings:
 
     minutes: float = setting(5.0, "The longest time between two videos of the newest checkpoint.", 0)
     seconds: float = setting(6.0, "The longest that a video lasts.", 0.1)
-    width: int = setting(640, "In pixels.", 64, 3840)
-    height: int = setting(360, "In pixels.", 64, 2160)
-    camera: str = setting("follow", "Or top, which follows from above.")
-    max_mb: float = setting(200.0, "Above this, videos are deleted where their epochs lie closest.", 0)
+    width: int = setting(640, "The width in pixels.", 64, 3840)
+    height: int = setting(360, "The height in pixels.", 64, 2160)
+    camera: str = setting("follow", "follow, or top to follow from above.")
+    max_mb: float = setting(200.0, "Above this total, videos are deleted where their epochs lie closest.", 0)
     every_steps: Optional[int] = setting(None, "Training steps between two videos, in place of video.minutes.", 1)
     steps: Optional[int] = setting(None, "Control steps in a video, in place of video.seconds.", 1)
 
@@ -247,8 +249,8 @@ class Job:
     task: str = setting("", "The name of the env or the preset, for a run that records none.", role="task", form="name")
     task_file: str = setting("", "Describes the task to rebuild, in place of the run's own.", role="task", form="path")
     run_config: str = setting("", "The trainer's config, or a task file. Empty finds it.", role="task", form="path")
-    activation: str = setting("", "That of a network whose run saved no config.", role="task")
-    simulator: str = setting("auto", "auto takes the run's own, or else MuJoCo.", role="task")
+    activation: str = setting("", "The network's, where its run saved no config. Empty finds it.", role="task")
+    simulator: str = setting("auto", "The simulator to play in. auto is the run's own, or else MuJoCo.", role="task")
     trainer: str = setting("auto", "The trainer that wrote the run, or a module that describes one.", role="task")
     # Only play takes these two, as task=NAME and as train.params.*.
     fallback_config: Dict[str, object] = field(default_factory=dict, metadata={"role": "task"})

@@ -58,7 +58,7 @@ def test_the_documented_install_changes_no_package(pins, tmp_path, monkeypatch):
     def packages():
         return set(call(python, "-m", "pip", "list", "--format=freeze", cwd=tmp_path).split())
 
-    before, page = packages(), (REPO / "docs" / "simulators.md").read_text()
+    before, page = packages(), (REPO / "docs" / "trainers-and-simulators.md").read_text()
     pip_install, completion = re.search(r"^(pip install --no-deps .*)\n(python .*)$", page, re.M).groups()
     call(python, "-m", *shlex.split(pip_install.replace("path/to/isaac-eval", "./source")), cwd=tmp_path)
     output = call(python, *shlex.split(completion)[1:], cwd=tmp_path)

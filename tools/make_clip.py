@@ -1,7 +1,7 @@
 """Makes the README's clip from a run: a few of its checkpoints, drawn as the time-lapse draws them.
 
 python player.py dir_to_monitor=runs/Ant_... headless=True
-python tools/make_clip.py runs/Ant_...
+python tools/make_clip.py runs/Ant_... --epochs 0 100 300
 """
 
 from __future__ import annotations

@@ -1,7 +1,10 @@
 """Makes the README's clip of a robot: of the best checkpoint's recorded episodes, the stretch that climbs most.
 
-isaac-eval play RUN robot=go2.urdf eval.task.terrain=stairs headless=True
+isaac-eval play RUN robot=go2.urdf headless=True eval.episodes=8 eval.retest_episodes=0 eval.task.terrain=stairs \\
+    'eval.task.commands={x:[0.8,0.8],y:[0,0],heading:[0,0],heading_share:1}'
 python -m tools.make_robot_clip RUN
+
+The README's run is go2_blind_rough from github.com/felipemohr/IsaacLab-Quadruped-Tasks, which has the MIT licence.
 """
 
 from __future__ import annotations

@@ -115,7 +115,7 @@ def choose(requested: str, own: str, task_name: str) -> str:
     if not name:
         raise UsageError(
             "This run does not record its env. Name it, as in simulator=gymnasium task=Pendulum-v1, or for a run of "
-            "legged_gym, task=g1 robot=FILE; docs/trainers.md has the other ways."
+            "legged_gym, task=g1 robot=FILE; docs/trainers-and-simulators.md has the other ways."
         )
     if is_installed(name):
         return name

@@ -1,4 +1,4 @@
-"""What an export says of itself. docs/export.md lists the keys."""
+"""What an export says of itself. docs/outputs.md lists the keys."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """What a user must know before trusting the best. Each function gives a caveat's note, or "" if it does not apply.
 
-docs/scoring.md states the rules.
+docs/methods.md states the rules.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Why does it play worse than it trained? Observations unlike training's, and scores that collapse.
 
-docs/diagnosis.md has the runs that the thresholds were set on, and what they cannot see.
+tools/measure_diagnosis.py shows what a change of the thresholds does, and docs/methods.md has its figures.
 """
 
 from __future__ import annotations

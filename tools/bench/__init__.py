@@ -1,1 +1,1 @@
-"""The benchmarks behind docs/performance.md. Run them with `make bench`."""
+"""The benchmarks behind docs/methods.md. Run them with `make bench`."""

@@ -1,4 +1,4 @@
-"""A contract with every pattern and default worked out, for an export's metadata. docs/export.md lists the keys."""
+"""A contract with every pattern and default worked out, for an export's metadata. docs/outputs.md lists the keys."""
 
 from __future__ import annotations
 
