@@ -111,7 +111,7 @@ def test_a_healthy_policy_is_called_that(tmp_path):
     assert "is healthy" in output
 
 
-@pytest.mark.parametrize(("trained_length", "caveats"), [(140, ["transfer"]), (20, [])])
+@pytest.mark.parametrize(("trained_length", "caveats"), [(140, ["not_working", "transfer"]), (20, ["not_working"])])
 def test_falls_point_to_diagnose_only_where_trainings_episodes_lasted(tmp_path, trained_length, caveats):
     run, robot = write_run(tmp_path)
     with SummaryWriter(str(run)) as writer:
@@ -119,7 +119,8 @@ def test_falls_point_to_diagnose_only_where_trainings_episodes_lasted(tmp_path, 
             writer.add_scalar("Train/mean_episode_length", trained_length, iteration)
             writer.add_scalar("Train/mean_reward", 1000.0, iteration)
     assert answer_of("play", run, robot, *QUICK, UPSIDE_DOWN)[0]["best"]["caveats"] == caveats
-    assert answer_of("play", run, robot, *QUICK)[0]["best"]["caveats"] == [], "training's reward is another one"
+    repaired = answer_of("play", run, robot, *QUICK, "fresh=True")[0]["best"]
+    assert repaired["caveats"] == [], "training's reward is another one"
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def test_only_the_leading_checkpoints_are_stressed(tmp_path, rank_by):
     assert best["caveats"] == []
     assert answer_of(*words, "eval.stress_top=2")[0]["best"] == best
     assert epochs(run, "weak") == [2, 3], "nothing is played twice"
-    run_cli(*words)
+    run_cli(*words, "eval.stress_top=0")
     assert epochs(run, "weak") == [1, 2, 3, 4]
 
 
