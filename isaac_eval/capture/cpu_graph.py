@@ -37,6 +37,7 @@ _UFUNCS: Mapping[str, np.ufunc] = {
     "logical_and": np.logical_and,
     "clamp_max": np.minimum,
 }
+_REDUCTIONS: Mapping[str, np.ufunc] = {"any": np.logical_or, "amax": np.maximum, "amin": np.minimum}
 _TAKE_OUT = ("addmm", "mm", "sum", "atan2", "hypot", "addcmul", "nan_to_num", "clamp")
 
 
@@ -97,7 +98,7 @@ def _in_torch(operator: Any, name: str, arguments: Sequence[object], options: Op
 
 def _in_numpy(name: str, arguments: Sequence[Any], options: Options, result: Any) -> Calls:
     """Nothing, where NumPy might not compute the same."""
-    if name == "_to_copy" and set(options) == {"dtype"} and torch.bool in (result.dtype, arguments[0].dtype):
+    if name == "_to_copy" and set(options) == {"dtype"} and _casts_alike(arguments[0], result):
         return [partial(np.copyto, result.numpy(), arguments[0].numpy(), "unsafe")]
     if name == "sum" and len(arguments) > 1 and len(arguments[1]) == 1:
         return _sum(arguments[0].numpy(), arguments[1][0], result.numpy())
@@ -107,14 +108,14 @@ def _in_numpy(name: str, arguments: Sequence[Any], options: Options, result: Any
     if name in _UFUNCS:
         operands = _promoted(arguments)
         return [partial(_UFUNCS[name], *operands, out=out)] if len(operands) == _UFUNCS[name].nin else []
-    if name == "clamp" and len(arguments) == 3 and result.is_floating_point():
-        values, low, high = arguments
-        if isinstance(low, float) and isinstance(high, float):
-            bounds = np.array(low, out.dtype), np.array(high, out.dtype)
-            return [
-                partial(np.maximum, values.numpy(), bounds[0], out=out),
-                partial(np.minimum, out, bounds[1], out=out),
-            ]
+    if name in _REDUCTIONS and len(arguments) == 2 and arguments[0].dim() and np.size(arguments[1]) == 1:
+        return [partial(_REDUCTIONS[name].reduce, arguments[0].numpy(), int(np.squeeze(arguments[1])), None, out)]
+    if name == "index_select" and arguments[0].dim() and arguments[2].dim():
+        return [partial(arguments[0].numpy().take, arguments[2].numpy(), arguments[1], out)]
+    if name == "clamp" and result.is_floating_point() and {type(bound) for bound in arguments[1:]} == {float}:
+        values, low, *high = arguments
+        raised = partial(np.maximum, values.numpy(), np.array(low, out.dtype), out=out)
+        return [raised, *(partial(np.minimum, out, np.array(bound, out.dtype), out=out) for bound in high)]
     if name == "copy" and np.can_cast(arguments[1].numpy().dtype, out.dtype, "same_kind"):
         return [partial(np.copyto, out, arguments[1].numpy())]
     if name == "masked_fill" and arguments[0] is result and isinstance(arguments[2], float):
@@ -128,6 +129,12 @@ def _in_numpy(name: str, arguments: Sequence[Any], options: Options, result: Any
         parts = [np.expand_dims(part.numpy(), axis) if name == "stack" else part.numpy() for part in arguments[0]]
         return [partial(np.concatenate, parts, axis, out)]
     return []
+
+
+def _casts_alike(source: Tensor, result: Tensor) -> bool:
+    """Whether the cast is to or from truth values, or from whole numbers to floats."""
+    is_from_whole = source.dtype in (torch.int32, torch.int64) and result.dtype == torch.float32
+    return is_from_whole or torch.bool in (source.dtype, result.dtype)
 
 
 def _sum(values: np.ndarray, axis: int, out: np.ndarray) -> Calls:

@@ -33,6 +33,12 @@ OPERATIONS = {
     "masked fill": lambda a, b: b.masked_fill(a > 0, 0.1) + a.masked_fill_(b[:, :1] > 0, 0.0),
     "sums": lambda a, b: a.sum(1) + b.sum(-1, keepdim=True)[:, 0] + a.sum(0)[0] + b.sum() + a[0].sum(0),
     "counts": lambda a, b: (a > 0).sum(1) + (b > 0).sum(0, dtype=torch.float32)[0],
+    "extremes": lambda a, b: a.amax(1) + b.amin(-1) + a.amax((0, 1)) + b.amin(0, True)[0, 0] + a[0].amax(0),
+    "any": lambda a, b: (a > 0).any(1) ^ b.any(dim=-1) ^ (b > 1).any() ^ (a < 0).any(0, True)[0, 0],
+    "chosen columns": lambda a, b: (
+        b.index_select(1, (a[:, 0] > 0).long()) + a.index_select(0, (b[0, 0] > 0).long())[0, 0]
+    ),
+    "large integers as floats": lambda a, b: ((a > 0).long() * 2**40 + 2**16 + 1).float() + (b > 0).int().float(),
     "joined": lambda a, b: torch.cat((torch.stack((a, b), dim=-1).flatten(1), a, b.double()), dim=1),
     "copies": lambda a, b: a.copy_(b[:1].double() / 3).clone(),
     "left to torch": lambda a, b: torch.atan2(a, b).nan_to_num() @ b.nan_to_num(0.0, 0.0, 0.0).t().tanh(),

@@ -36,7 +36,7 @@ class Collapse:
         self._foot_forces = task.sensors(task.built.sensors.feet)[:, 2::3]
         self._gravity = float(np.linalg.norm(contract.gravity)) / EARTH_GRAVITY
         self._smoothing = 1 - math.exp(-step_time / _LOAD_SECONDS)
-        self._centre, self._up = task.tensor(self._stance.trunk_centre), task.tensor(self._stance.up)
+        self._centre_and_up = task.tensor(np.column_stack((self._stance.trunk_centre, self._stance.up)))
         self._around = task.tensor(np.multiply(_AROUND, self._stance.trunk_height))
         seconds = _DOWN_SECONDS, _RISING_SECONDS, min(_LAST_SECONDS, contract.episode_seconds / 2)
         self._patience = task.tensor(np.array(seconds) / step_time - 1e-3).unbind()  # in steps
@@ -45,8 +45,9 @@ class Collapse:
 
     def __call__(self, robot: RobotState) -> Tensor:
         """(num_envs,) bool. Call it once for each step."""
-        height, above_lowest = self._heights(robot)
-        uprightness, full = robot.rotation[:, 2] @ self._up, self._stance.trunk_height
+        above_base, uprightness = (robot.rotation[:, 2] @ self._centre_and_up).unbind(1)
+        height, above_lowest = self._above_ground(self._task.qpos[:, 2] + above_base)
+        full = self._stance.trunk_height
         self._load += (self._foot_forces.abs().sum(1) - self._load) * self._smoothing
         load, is_low = self._load / (self._task.weight * self._gravity), height < _LOW * full
         is_down = (load < _LOW_LOAD) & (is_low | (uprightness < 0.0))
@@ -58,10 +59,9 @@ class Collapse:
         is_last = self._task.episode_steps >= self._task.built.contract.episode_steps
         return self._steps_down >= torch.where(is_last, last, torch.where(self._has_stood, usual, rising))
 
-    def _heights(self, robot: RobotState) -> tuple[Tensor, Tensor]:
-        """The trunk's, above the ground under it and above the lowest ground near it, since it may be over a step."""
-        height = self._task.qpos[:, 2] + robot.rotation[:, 2] @ self._centre
+    def _above_ground(self, height: Tensor) -> tuple[Tensor, Tensor]:
+        """The trunk's height above the ground under it, and above the lowest near it, since it may be over a step."""
         if not self._task.built.terrain:
             return height, height
-        ground = robot.ground_height(self._task.qpos[:, None, :2] + self._around)
+        ground = self._task.ground_height(self._task.qpos[:, None, :2] + self._around)
         return height - ground[:, 0], height - ground.amin(1)

@@ -90,12 +90,12 @@ class VelocityCommand(CommandTerm):
     def measure(self, robot: RobotState) -> None:
         command, qvel = robot.command, self.task.qvel
         error, yaw_error = robot.linear_velocity[:, :2] - command[:, :2], robot.angular_velocity[:, 2] - command[:, 2]
-        squared = torch.stack(((error * error).sum(1), yaw_error * yaw_error), dim=1)
-        self._tracking, self._errors = _tracking(squared), squared.sqrt()
-        idle = _tracking((command[:, :2] * command[:, :2]).sum(1, keepdim=True))
+        idle_error = command[:, :2]  # of a robot that stands still
+        squared = torch.stack(((error * error).sum(1), yaw_error * yaw_error, (idle_error * idle_error).sum(1)), dim=1)
+        self._tracking, self._errors = _tracking(squared), squared.sqrt()[:, :2]
         power = (robot.joint_torque * robot.joint_velocity).abs().sum(1, keepdim=True)
         speed = torch.hypot(qvel[:, :1], qvel[:, 1:2])
-        self._sums += torch.cat((self._tracking[:, :1], idle, self._errors, power, speed), dim=1)
+        self._sums += torch.cat((self._tracking[:, :1], self._tracking[:, 2:], self._errors, power, speed), dim=1)
 
     def metrics(self, terminated: Tensor) -> Mapping[str, Tensor]:
         """After a fall, the rest of the episode counts as not tracked."""
