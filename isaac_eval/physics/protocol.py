@@ -28,12 +28,13 @@ class State(NamedTuple):
     qfrc_constraint: Tensor
     qfrc_passive: Tensor
     reactions: Tensor  # not MuJoCo's: 6 numbers for each of the model's `reactions.ReactionSensors`
+    recordings: Tensor  # nor this: what the sensors that `recordings.record` was given read in each substep
 
 
-# Called before each substep with its index. It may read `qpos`, `qvel` and `sensordata`, and writes `ctrl`.
+# Called before each substep with its index. It may read `qpos` and `qvel`, and writes `ctrl`.
 Control = Callable[[int], None]
 
-MUJOCO_FIELDS = State._fields[:-1]
+MUJOCO_FIELDS = State._fields[:-2]
 
 
 class Physics(Protocol):

@@ -16,12 +16,12 @@ from isaac_eval.cores import has_idle_priority, usable_cores
 from isaac_eval.physics.model import SCALED_FIELDS
 from isaac_eval.physics.protocol import MAX_SPEED, MUJOCO_FIELDS, Control, State
 from isaac_eval.physics.reactions import reaction_sensors, reader, window_steps
+from isaac_eval.physics.recordings import recorded_columns
 
 # MuJoCo writes to stderr and to MUJOCO_LOG.TXT when a warning's count is 0, and its auto-reset leaves counts of 0 or 1.
 # Counts that rest at 2 keep it quiet, and any other value shows that something went wrong.
 RESTING_COUNT = 2
 _CTRL = MUJOCO_FIELDS.index("ctrl")
-_READ_BY_CONTROL = [MUJOCO_FIELDS.index(name) for name in ("qpos", "qvel", "sensordata")]
 
 
 def _stop_profiler() -> None:
@@ -41,12 +41,17 @@ class ThreadedPhysics:
         self.substeps = substeps
         self._threads = threads or usable_cores()  # mjbatch would count those that this process may not use
         self._lock: threading.Lock | None = None
+        self._recorded = recorded_columns(model)
         self.retune(model)
-        shapes = [*(array.shape for array in self._doubles), (num_envs, reaction_sensors(model).inertia.size)]
-        self.state = State(*(torch.zeros(shape, dtype=torch.float32) for shape in shapes))
+        sizes = [array.shape[1] for array in self._doubles] + [
+            reaction_sensors(model).inertia.size,
+            self._recorded.size,
+        ]
+        self.state = State(*(torch.zeros(num_envs, size, dtype=torch.float32) for size in sizes))
         self.diverged = torch.zeros(num_envs, dtype=torch.bool)
         self._floats = [tensor.numpy() for tensor in self.state]
         self._qpos, self._qvel, self._diverged = self.state.qpos.numpy(), self.state.qvel.numpy(), self.diverged.numpy()
+        self._reactions, self._recordings = self.state.reactions.numpy(), self.state.recordings.numpy()
         self._qpos[:] = model.qpos0
 
     def warm_up(self) -> None:
@@ -82,6 +87,8 @@ class ThreadedPhysics:
         self._doubles = [self._batch.bind(name) for name in MUJOCO_FIELDS]
         sensors = reaction_sensors(model)
         self._read_reactions = reader(sensors, self._batch.bind) if len(sensors.sites) else None
+        if self._recorded.size:
+            self._time, self._history = self._batch.bind("time"), self._batch.bind("history")
         self._warnings = self._batch.bind("warning")[..., 1]
         self._warnings[:] = RESTING_COUNT
 
@@ -95,10 +102,14 @@ class ThreadedPhysics:
     def step(self, active: Tensor | None = None, control: Control | None = None) -> None:
         for double, single in zip(self._doubles, self._floats):
             double[:] = single
+        if self._recorded.size:
+            self._time[:] = 0
         with np.errstate(over="ignore", invalid="ignore"):
             self._advance(None if active is None else active.numpy(), control)
             for double, single in zip(self._doubles, self._floats):
                 single[:] = double
+            if self._recorded.size:
+                self._recordings[:] = self._history[:, self._recorded]
         self._diverged[:] = False
         if not (np.abs(self._qvel).max() < MAX_SPEED and (self._warnings == RESTING_COUNT).all()):
             self._clear_diverged()
@@ -107,17 +118,15 @@ class ThreadedPhysics:
         """In as few calls as the control and the reaction sensors allow."""
         window = window_steps(self._model, self.substeps) if self._read_reactions else 1
         counts = (1,) * self.substeps if control else (self.substeps - window + 1, *(1,) * (window - 1))
-        reactions = self._floats[-1]
-        reactions[:] = 0
+        self._reactions[:] = 0
         for index, count in enumerate(counts):
             if control:
-                for field in _READ_BY_CONTROL:
-                    self._floats[field][:] = self._doubles[field]
+                self._qpos[:], self._qvel[:] = self._doubles[:2]
                 control(index)
                 self._doubles[_CTRL][:] = self._floats[_CTRL]
             self._step_batch(active, count)
             if self._read_reactions and index >= len(counts) - window:
-                reactions += self._read_reactions() / window
+                self._reactions += self._read_reactions() / window
 
     def _step_batch(self, active: np.ndarray | None, count: int) -> None:
         if self._lock:

@@ -18,6 +18,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.physics.model import SCALED_FIELDS
 from isaac_eval.physics.protocol import MUJOCO_FIELDS, Control, State
 from isaac_eval.physics.reactions import reaction_sensors, window_steps
+from isaac_eval.physics.recordings import recorded_columns
 from isaac_eval.physics.warp_buffers import LOSSES, Room, capacity, convex_pairs
 from isaac_eval.physics.warp_collisions import collisions_repaired
 from isaac_eval.physics.warp_compiling import compiling_in_turn
@@ -84,7 +85,10 @@ class WarpPhysics:
             )
             self._overflow_on_host = torch.zeros(3, dtype=torch.int32, pin_memory=self._device.is_cuda)
         arrays = self._arrays
-        self.state = State(*map(self._view, [*(getattr(self._data, name) for name in MUJOCO_FIELDS), arrays.reactions]))
+        self._time, self._history = self._view(self._data.time), self._view(self._data.history)
+        self._recorded = torch.from_numpy(recorded_columns(model)).to(self._time.device)
+        fields = [self._view(getattr(self._data, name)) for name in MUJOCO_FIELDS]
+        self.state = State(*fields, self._view(arrays.reactions), self._time.new_zeros(num_envs, len(self._recorded)))
         self.diverged, self._counted, self._lost, self._overflow = map(
             self._view, (arrays.diverged, arrays.counted, arrays.lost, arrays.overflow)
         )
@@ -137,7 +141,8 @@ class WarpPhysics:
         """Runs these substeps. The runs that compile and check it start from the present state, and are undone."""
         # Not a method: a reference back to this object would keep the device's memory until a garbage collection.
         advance = partial(_advance, self._model, self._data, self._arrays, substeps)
-        stepping, live = WarpGraph(advance, self._device), (*self.state, self.diverged, self._lost, self._overflow)
+        stepping = WarpGraph(advance, self._device)
+        live = (*self.state, self._time, self._history, self.diverged, self._lost, self._overflow)
         before = [tensor.clone() for tensor in live]
 
         def restore() -> None:
@@ -159,12 +164,16 @@ class WarpPhysics:
             self._counted.fill_(True)
         else:
             self._counted.copy_(active)
-        if not control:
+        if len(self._recorded):
+            self._time.zero_()
+        if control:
+            for index, substep in enumerate(self._each_substep):
+                control(index)
+                self._graph(substep)()
+        else:
             self.stepping()
-            return
-        for index, substep in enumerate(self._each_substep):
-            control(index)
-            self._graph(substep)()
+        if len(self._recorded):
+            torch.index_select(self._history, 1, self._recorded, out=self.state.recordings)
 
     def _look_for_overflow(self) -> None:
         """For training, which cannot play steps again. It reads what the last look sent, and so never waits."""
@@ -203,7 +212,7 @@ class WarpPhysics:
         with self._allocating():
             self._graphs = {}
             data = self._make_data(room)
-            for name in MUJOCO_FIELDS:  # the task, and torch's graphs, hold this very memory
+            for name in (*MUJOCO_FIELDS, "time", "history"):  # the task, and torch's graphs, hold this very memory
                 setattr(data, name, getattr(self._data, name))
             self._data = data
         self._overflow.zero_()

@@ -89,6 +89,22 @@ def test_a_contact_can_be_looked_for_in_only_the_last_physics_step(tmp_path):
     assert bounced(tmp_path, substeps=1) == [False, False]
 
 
+@pytest.mark.parametrize("warp", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("delay_ms", [0, 5], ids=["whole steps", "substep by substep"])
+def test_the_contacts_of_the_physics_steps_stay_in_order_also_after_a_blow_up(tmp_path, warp, delay_ms):
+    changes = {"terminations.base_contact.params": {"bodies": [".*"], "threshold": 1e9}, "delay_ms": delay_ms}
+    env = quadruped_env(tmp_path, changes, num_envs=1, warp=warp)
+    action, start = torch.zeros(1, 12), env.task.qpos.clone()
+    start[:, 2] = 0.1  # with its legs in the ground, which throws it out in one physics step
+    for blows_up in (False, False, True, False):
+        if blows_up:
+            env.task.qvel[:] = 1e9
+            assert env.step(action).outcomes["diverged"]
+        env.task.qpos[:], env.task.qvel[:] = start, 0.0
+        env.step(action)
+        assert env.task.contact_forces(None).flatten(2).any(2).tolist() == [[True, False, False, False]]
+
+
 @pytest.mark.parametrize("falls", [False, True])
 def test_idle_tracking_is_what_standing_still_earns_in_the_whole_episode(tmp_path, falls):
     changes = {"commands.seconds": [0.06, 0.2], "episode_seconds": 0.6}

@@ -61,16 +61,16 @@ class RebuiltEnv(BuiltinEnv):
         self.spec = dataclasses.replace(self.spec, action_space=actions, can_fall=bool(self.termination_names))
 
     def simulate(self) -> None:
-        task, actuators, ctrl = self.task, self.task.actuators, self.physics.state.ctrl
-        is_scheduled = actuators.is_delayed or actuators.has_functions or self._delays.any()
-        schedule = self._delay.schedule(actuators.delay() + self._delays_on_device).unbind(1) if is_scheduled else None
+        actuators, ctrl = self.task.actuators, self.physics.state.ctrl
+        if not (actuators.is_delayed or actuators.has_functions or self._delays.any()):
+            self.physics.step(self._active)
+            return
+        schedule = self._delay.schedule(actuators.delay() + self._delays_on_device).unbind(1)
 
         def control(substep: int) -> None:
-            task.before_substep(substep)
-            if schedule:
-                ctrl.copy_(actuators.controls(schedule[substep]))
+            ctrl.copy_(actuators.controls(schedule[substep]))
 
-        self.physics.step(self._active, control if schedule or task.watches_substeps else None)
+        self.physics.step(self._active, control)
 
     def _use_model(self, model: MjModel, envs: slice) -> None:
         super()._use_model(model, envs)

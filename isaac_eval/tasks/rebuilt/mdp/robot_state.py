@@ -138,9 +138,8 @@ class RobotState:
             names = dict.fromkeys(contact_sensor(frame.body, is_filtered) for frame in frames)
             return self._task.indices([built.sensors.contacts.index(name) for name in names])
 
-        forces = self._task.contact_forces(substeps).index_select(
-            2, self.keep(("contact", ground_only, *(bodies or ())), columns)
-        )
+        sensors = self.keep(("contact", ground_only, *(bodies or ())), columns)
+        forces = self._task.contact_forces(substeps).index_select(2, sensors)
         return (forces * forces).sum(3).amax(1).sqrt()
 
     def _frames(self, pattern: str) -> list[Frame]:

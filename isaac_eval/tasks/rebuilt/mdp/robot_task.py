@@ -10,6 +10,7 @@ from mujoco import MjModel
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from isaac_eval.errors import UsageError
 from isaac_eval.tasks.base import Task
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 
@@ -39,8 +40,6 @@ class RobotTask(Task):
             self.base_velocity = self.qvel.new_zeros(len(self.qpos), 6)
         self.weight = self.qpos.new_zeros(len(self.qpos))  # newtons on Earth, which a scenario may change
         self._contacts = self.sensors(self.built.sensors.contacts).unflatten(1, (len(self.built.sensors.contacts), 3))
-        self._earlier_contacts = self.episode_state(self.built.substeps - 1, *self._contacts.shape[1:])
-        self.watches_substeps = False  # whether a term has asked for contacts before the last physics step
         self._ground = self.built.terrain.ground if self.built.terrain else None
         if self._ground:
             indices = np.arange(len(self._ground.heights) + 1)
@@ -76,13 +75,9 @@ class RobotTask(Task):
         count = min(substeps or self.built.substeps, self.built.substeps)
         if count == 1:
             return self._contacts.unsqueeze(1)
-        self.watches_substeps = True
-        return torch.cat((self._earlier_contacts[:, 1 - count :], self._contacts.unsqueeze(1)), dim=1)
-
-    def before_substep(self, index: int) -> None:
-        """Keeps what the sensors measured in the physics step before, which the next one overwrites."""
-        if index and self.watches_substeps:
-            self._earlier_contacts[:, index - 1] = self._contacts
+        if not self._state.recordings.shape[1]:
+            raise UsageError("This task feels contacts in only the last physics step. Ask for them with substeps=1.")
+        return self._state.recordings.unflatten(1, (self.built.substeps, -1, 3))[:, -count:]
 
     def ground_height(self, points: Tensor) -> Tensor:
         """(num_envs, n, 2) places in the world to (num_envs, n) heights."""

@@ -6,6 +6,7 @@ from typing import NamedTuple, Sequence
 
 import mujoco
 
+from isaac_eval.physics.recordings import record
 from isaac_eval.tasks.rebuilt.contract import Contract, Termination
 from isaac_eval.tasks.rebuilt.model.motors import Motors
 from isaac_eval.tasks.rebuilt.registry import has_users_terms
@@ -46,6 +47,8 @@ def add_sensors(spec: mujoco.MjSpec, contract: Contract, motors: Motors, robot: 
         _add_force_sensor(spec, contact_sensor(body, ground_only), _BODY, body, ground_only)
         for body, ground_only in _contacts_felt(contract, robot)
     ]
+    if contacts and _looks_at_earlier_substeps(contract):
+        record(spec, contacts, contract.substeps)
     parts = _foot_parts(spec, robot.model, feet)
     return Sensors(contacts, [_add_force_sensor(spec, f"load on {name}", kind, name, True) for kind, name in parts])
 
@@ -68,6 +71,11 @@ def _contacts_felt(contract: Contract, robot: Robot) -> list[tuple[str, bool]]:
         for body in bodies_felt_by(term, robot)
     ]
     return list(dict.fromkeys(felt))
+
+
+def _looks_at_earlier_substeps(contract: Contract) -> bool:
+    asked = any(term.term == "contact" and term.params.get("substeps") != 1 for term in contract.terminations)
+    return contract.substeps > 1 and (asked or has_users_terms(contract))
 
 
 def _foot_parts(spec: mujoco.MjSpec, model: mujoco.MjModel, feet: Sequence[int]) -> list[tuple[mujoco.mjtObj, str]]:
