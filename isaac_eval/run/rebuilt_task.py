@@ -20,7 +20,16 @@ from isaac_eval.run.task_sources import (
 )
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, Reading, as_tree, digest, is_test_key, wiring_digest
+from isaac_eval.tasks.rebuilt.contract import (
+    TASK_NAME,
+    Contract,
+    Reading,
+    as_tree,
+    digest,
+    full_digest,
+    is_test_key,
+    wiring_digest,
+)
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
 from isaac_eval.tasks.rebuilt.readers.registry import file_in, read_task
 from isaac_eval.tasks.rebuilt.task_file import last_robot
@@ -61,6 +70,11 @@ class RebuiltTask:
     @property
     def digest(self) -> str:
         return fingerprint({"contract": digest(self.contract), "robot": self.robot.digest})
+
+    @property
+    def saved_digests(self) -> tuple[str, str]:
+        """The digest and the full digest of the contract without the user's changes, which settings name themselves."""
+        return digest(self.saved.contract), full_digest(self.saved.contract)
 
     @property
     def wiring(self) -> Tree:

@@ -14,7 +14,7 @@ from isaac_eval.run.devices import simulator_device, starting_device
 from isaac_eval.run.rebuilt_task import rebuild
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
-from isaac_eval.store.assumed_code import NO_CODE, is_assumed, is_first_robot
+from isaac_eval.store.assumed_code import NO_CODE, is_assumed, is_first
 from isaac_eval.store.device_kinds import AUTO_DEVICE
 from isaac_eval.tasks.registry import task_class, task_names
 from isaac_eval.trainers.protocol import RunConfig
@@ -45,8 +45,12 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
         check_usd()
     _check_task(resolved)
     if rebuilt:  # the first release had none, so the code always counts
-        is_first = is_first_robot(run.out, rebuilt.robot.digest, rebuilt.robot.full_digest)
-        return dataclasses.replace(resolved, is_code_assumed=not job.imports, is_first_robot=is_first)
+        return dataclasses.replace(
+            resolved,
+            is_code_assumed=not job.imports,
+            is_first_robot=is_first(run.out, "robots", rebuilt.robot.digest, rebuilt.robot.full_digest),
+            is_first_task=is_first(run.out, "tasks", *rebuilt.saved_digests),
+        )
     return dataclasses.replace(resolved, is_code_assumed=not code or is_assumed(run.out, resolved.cpu_id, code))
 
 

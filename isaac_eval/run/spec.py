@@ -21,7 +21,7 @@ from isaac_eval.run.saved_task import SavedTask
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import Job, changed_settings
 from isaac_eval.spaces import head_width
-from isaac_eval.store.assumed_code import keep_assumption, keep_robot
+from isaac_eval.store.assumed_code import keep_assumption, keep_first
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
@@ -56,6 +56,7 @@ class RunSpec:
     is_code_assumed: bool = True  # then the settings leave it out, as the first release's did
     rebuilt: RebuiltTask | None = None
     is_first_robot: bool = True  # then the settings leave out its full digest, as those of version 0.1 did
+    is_first_task: bool = True  # likewise
 
     @property
     def played(self) -> PlayedTask:
@@ -134,6 +135,10 @@ class RunSpec:
                 "is_training_reward": contract.is_training_reward,
                 "test_digest": test_digest(contract, self.rebuilt.robot.digest),
             }
+            if not self.is_first_task:
+                measured["task_digest"] = fingerprint(
+                    {"played": self.played.digest, "saved": self.rebuilt.saved_digests}
+                )
             if not self.is_first_robot:
                 measured["robot_digest"] = self.rebuilt.robot.full_digest
         if not self.is_code_assumed:
@@ -161,9 +166,10 @@ class RunSpec:
         return not all(map(self.played.is_test_key, flatten(changes)))
 
     def keep_digests(self) -> None:
-        """Records the code and the robot that the settings leave out. Call it before anything is stored under them."""
+        """Records what the settings leave out of the code, robot and task. Call it before storing under them."""
         if self.rebuilt:
-            keep_robot(self.run.out, self.rebuilt.robot.digest, self.rebuilt.robot.full_digest)
+            keep_first(self.run.out, "robots", self.rebuilt.robot.digest, self.rebuilt.robot.full_digest)
+            keep_first(self.run.out, "tasks", *self.rebuilt.saved_digests)
         elif self.code_digest and self.is_code_assumed:
             keep_assumption(self.run.out, self.cpu_id, self.code_digest)
 

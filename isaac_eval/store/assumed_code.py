@@ -1,14 +1,15 @@
 """code.json: the user's code behind scores whose settings name none.
 
 The first release left that code out of the settings. Its scores are taken to come from the code that the next scorer
-finds, so that they stay current until that code changes. The same holds for those parts of a robot that the digest in
-a score's settings does not cover, such as its meshes.
+finds, so that they stay current until that code changes. The same holds for those parts of a robot or a task that
+the digests in a score's settings do not cover, such as the meshes.
 """
 
 from __future__ import annotations
 
 import contextlib
 import logging
+from typing import Literal
 
 from isaac_eval.store.files import read_json, write_json
 from isaac_eval.store.layout import OutFolder
@@ -40,16 +41,17 @@ def keep_assumption(out: OutFolder, plain_id: str, digest: str) -> None:
         )
 
 
-def is_first_robot(out: OutFolder, digest: str, full_digest: str) -> bool:
-    """Whether this is the robot behind the scores that name only `digest`."""
-    return _digests(out, "robots").get(digest, full_digest) == full_digest
+def is_first(out: OutFolder, kind: Literal["robots", "tasks"], digest: str, full_digest: str) -> bool:
+    """Whether this is the robot, or the task, behind the scores that name only `digest`."""
+    return _digests(out, kind).get(digest, full_digest) == full_digest
 
 
-def keep_robot(out: OutFolder, digest: str, full_digest: str) -> None:
-    known = _digests(out, "robots")
+def keep_first(out: OutFolder, kind: Literal["robots", "tasks"], digest: str, full_digest: str) -> None:
+    """Makes this the robot, or the task, behind the scores that name only `digest`, unless they have one."""
+    known = _digests(out, kind)
     if digest not in known:
         with contextlib.suppress(OSError):
-            write_json(out.code, {**read_json(out.code), "robots": {**known, digest: full_digest}})
+            write_json(out.code, {**read_json(out.code), kind: {**known, digest: full_digest}})
 
 
 def _digests(out: OutFolder, key: str = "digests") -> dict[str, str]:

@@ -7,6 +7,8 @@ import onnx
 import pytest
 import yaml
 
+from isaac_eval.tasks.rebuilt.contract import stored_tree
+from tests.robots.building import read_saved
 from tests.robots.runs import ACTION_SCALE, isaaclab_env, write_run
 from tests.run.walking import CHECK, FEW, LOOSE, PLAY, exported, metadata, scored_run, stored, succeeds
 from tests.support import answer_of, run_cli, scores
@@ -100,6 +102,17 @@ def test_a_collision_mesh_that_is_edited_has_the_run_scored_again(tmp_path):
     for size, sets in ((0.03, 1), (0.06, 2), (0.03, 2)):
         write_mesh(size)
         succeeds("play", run, robot, *PLAY)
+        assert len(scores(run)) == sets
+
+
+@pytest.mark.parametrize(("first", "edited"), [({}, {"substeps": 1}), ({"substeps": 1}, {})])
+def test_a_task_file_whose_contact_looks_at_other_physics_steps_has_the_run_scored_again(tmp_path, first, edited):
+    run, robot = write_run(tmp_path, isaaclab_env(0.2))
+    task, file = stored_tree(read_saved(tmp_path).contract), tmp_path / "mine.yaml"
+    for params, sets in ((first, 1), (edited, 2), (first, 2)):
+        task["terminations"] = [{"name": "hit", "term": "contact", "params": params}]
+        file.write_text(yaml.safe_dump(task, sort_keys=False))
+        succeeds("play", run, robot, f"run_config={file}", *PLAY)
         assert len(scores(run)) == sets
 
 

@@ -297,13 +297,19 @@ def _digested(contract: Contract) -> Tree:
 
 
 def digest(contract: Contract) -> str:
-    """Identifies all of a contract that can change an episode.
+    """Identifies all of a contract that can change an episode, but for what `full_digest` adds.
 
     The order of a map's patterns counts. Where the robot's file lies does not, nor how its SDK numbers the motors.
     """
     tree = {**_digested(contract), "robot": ""}
     tree.pop("motor_order", None)
     return fingerprint({"contract": json.dumps(tree)})
+
+
+def full_digest(contract: Contract) -> str:
+    """Also tells a contact in only the last physics step from one in any, which `digest` must take for the same."""
+    substeps = [term.params.get("substeps") for term in contract.terminations]
+    return fingerprint({"contract": digest(contract), "substeps": substeps})
 
 
 def wiring_digest(contract: Contract) -> str:
