@@ -48,6 +48,11 @@ def lookup(tree: object, dotted: str, default: object = None) -> Any:
     return tree
 
 
+def has_kinds(tree: object, kinds: Mapping[str, type]) -> bool:
+    """Whether this is a mapping in which each of these keys has a value of its kind."""
+    return isinstance(tree, Mapping) and all(isinstance(tree.get(key), kind) for key, kind in kinds.items())
+
+
 def merge(base: Mapping[str, object], changes: Mapping[str, object]) -> Tree:
     merged = copy.deepcopy(dict(base))
     for key, value in changes.items():

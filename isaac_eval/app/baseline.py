@@ -10,7 +10,6 @@ from pathlib import Path
 from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, score_if_needed
 from isaac_eval.errors import InvalidCheckpoint, UsageError
-from isaac_eval.results.reader import RunResults
 from isaac_eval.run.request import on_its_task
 from isaac_eval.settings import Job, with_settings
 from isaac_eval.tasks.rebuilt.contract import is_test_key
@@ -36,7 +35,7 @@ def open_baseline(
         has_own_task = has_own_task or bool(config.path and config.path.is_file())
     if not has_own_task:
         return _in_this_task(subject, path)
-    score_if_needed(job, terminal)
+    score_if_needed(_in_its_own_run(job, subject, tested=False) if is_elsewhere else job, terminal)
     baseline = stack.enter_context(open_subject(job, evaluators))
     if is_elsewhere:
         _refuse_handicap(baseline, path)
@@ -52,15 +51,19 @@ def open_baseline(
     return baseline
 
 
-def _in_its_own_run(job: Job, subject: Subject) -> Job:
-    """A baseline shares the test, such as the ground. A repair of one policy's wiring would break the other."""
-    rebuilt, recalled = subject.resolved.rebuilt, job.recalled or ()
-    is_scored = RunResults.read(run_folder(job).out).best is not None
+def _in_its_own_run(job: Job, subject: Subject, tested: bool = True) -> Job:
+    """The baseline's job. It shares the test, such as the ground; a repair of one's wiring would break the other.
+
+    Unless it is `tested`, it has not even that, since a run remembers what it is first scored with.
+    """
+    own, rebuilt = subject.resolved.job, subject.resolved.rebuilt
+    recalled = own.recalled or ()
     changes: dict[str, object] = {key: "" for key in ("activation", "run_config", "task_file") if key in recalled}
     if rebuilt:
         changes["robot"] = rebuilt.contract.robot
-    if rebuilt and (is_scored or "eval.task" in recalled):
-        changes["eval.task"] = nest({key: value for key, value in flatten(job.eval.task).items() if is_test_key(key)})
+        changes["eval.task"] = nest({key: value for key, value in flatten(own.eval.task).items() if is_test_key(key)})
+    if not tested:
+        changes.update({"eval.task": {}, "eval.scenarios": {}})
     return on_its_task(dataclasses.replace(with_settings(job, changes), recalled=None, fresh=False))
 
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
 
 from isaac_eval.app.baseline import open_baseline
-from isaac_eval.app.renewal import renew_outputs
+from isaac_eval.app.export import contract_of
+from isaac_eval.app.renewal import outdate_reports_above, renew_outputs
 from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, score_if_needed, wiring_of_best
 from isaac_eval.errors import UsageError
-from isaac_eval.outputs.console import show_caveats, show_standing, show_verdict
+from isaac_eval.outputs.console import show_standing, show_verdict
+from isaac_eval.outputs.export_metadata import our_metadata
 from isaac_eval.outputs.survival import named_with_differences, show_judgements
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.checks import begin_check, record_check
@@ -83,6 +86,9 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     with contextlib.ExitStack() as stack:
         evaluators = stack.enter_context(contextlib.closing(Evaluators(scores=False)))
         subject = stack.enter_context(open_subject(job, evaluators))
+        _refuse_other_contract(subject)
+        wired_as_best = subject.resolved.wiring == wiring_of_best(RunResults.read(subject.resolved.run.out), job)
+        caveats = subject.best["caveats"] if subject.best and wired_as_best else []  # they are about that wiring
         for name, scenario in played.items():
             _refuse_idle_scenario(subject, name, scenario)
         baseline = open_baseline(subject, gate["baseline"], evaluators, stack, terminal) if gate["baseline"] else None
@@ -102,30 +108,33 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             )
             other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name], terminal)
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
-        judged += _not_working(subject, samples[NOMINAL].so_far(counts[0]))
+        judged += _not_working(subject, samples[NOMINAL].so_far(counts[0]), caveats)
     terminal.end_progress()
-    judged += _caveats(subject)
-    record = _record(subject, played, judged)
+    if caveats:
+        judged.append(Requirement("caveats", False, "", NOMINAL, 0).judgement(len(caveats), [len(caveats)] * 2, 0))
+    record = _record(subject, played, judged, wired_as_best)
     show_judgements(terminal, named_with_differences(record), judged)
     with subject.writing(subject.resolved.run.out.check) as out:
         record_check(out, record)
     renew_outputs(job)
+    outdate_reports_above(job)
     _show_verdict(subject, record, terminal)
     return record
 
 
-def _record(subject: Subject, played: Mapping[str, Scenario], judged: list[Judgement]) -> CheckRecord:
+def _record(
+    subject: Subject, played: Mapping[str, Scenario], judged: list[Judgement], wired_as_best: bool
+) -> CheckRecord:
     resolved, about, best = subject.resolved, subject.about, subject.best
     # Requirements that were all met with other gains or scales show nothing of the wiring that is exported.
     has_own_wiring = any(not resolved.rewires(scenario.task) for scenario in played.values())
     wiring = resolved.wiring if has_own_wiring else fingerprint({"scenarios of": resolved.wiring})
-    is_wired_as_best = best and wiring == wiring_of_best(RunResults.read(resolved.run.out), resolved.job)
     own = {name: each.changes() for name, each in played.items() if each not in (STRESS.get(name), Scenario())}
     return {
         **about,
         "differs": [*about["differs"], *as_words({"eval.scenarios": own})],
         "wiring": wiring,
-        "wired_as": best["settings_id"] if best and is_wired_as_best else "",
+        "wired_as": best["settings_id"] if best and wired_as_best and has_own_wiring else "",
         "passed": all(each["passed"] for each in judged),
         "requirements": judged,
     }
@@ -137,7 +146,6 @@ def _show_verdict(subject: Subject, record: CheckRecord, terminal: Terminal) -> 
         show_standing(terminal, best)
     elif best:
         terminal.line("This check played other wiring than the best was scored with, so it is no verdict on that.")
-        show_caveats(terminal, best)
     elif record["wiring"] == subject.resolved.wiring:
         show_verdict(terminal, verdict_of_check(record, False))
 
@@ -149,6 +157,21 @@ def _scored_scenarios(job: Job) -> dict[str, Scenario]:
     return {name: from_plain(Scenario, changes, f"eval.scenarios.{name}.") for name, changes in stored.items()}
 
 
+def _refuse_other_contract(subject: Subject) -> None:
+    """A controller follows the contract inside an export, so a check of that file must play the same."""
+    resolved = subject.resolved
+    if not (resolved.rebuilt and resolved.run.format.suffix == ".onnx"):
+        return
+    held = our_metadata(subject.checkpoint.content)
+    played = {key: value for key, value in contract_of(resolved).items() if key != "command_ranges"}
+    apart = [key for key, value in played.items() if key in held and held[key] != json.dumps(value)]
+    if apart:
+        raise UsageError(
+            f"{subject.checkpoint.name} was exported with another {' and '.join(apart)} than this check would play. "
+            "Give the eval.task.* that it was exported with, or check the run and export it again."
+        )
+
+
 def _refuse_idle_scenario(subject: Subject, name: str, scenario: Scenario) -> None:
     from isaac_eval.robustness.margins import missed_push
 
@@ -158,7 +181,7 @@ def _refuse_idle_scenario(subject: Subject, name: str, scenario: Scenario) -> No
 
 
 def _first_decided(judgements: Iterator[Judgement]) -> Judgement:
-    """Or else the last."""
+    """The first judgement that is decided, or else the last."""
     for judgement in judgements:
         if judgement["verdict"] != "undecided":
             break
@@ -210,17 +233,13 @@ def _judge_margin(
     return _first_decided(map(at, [0, *counts[1:-1]]))
 
 
-def _not_working(subject: Subject, nominal: Episodes) -> list[Judgement]:
+def _not_working(subject: Subject, nominal: Episodes, caveats: Sequence[str]) -> list[Judgement]:
     """A policy that does not work fails every check, whatever limits it meets."""
     from isaac_eval.robustness.working import why_not_working
 
-    if subject.best and "not_working" in subject.best["caveats"]:  # which fails it already
+    if "not_working" in caveats:  # which fails it already
         return []
-    note = why_not_working(subject.evaluator, nominal, subject.resolved.job.eval.rank_by)
+    rank_by = subject.best["rank_by"] if subject.best else subject.resolved.job.eval.rank_by
+    note = why_not_working(subject.evaluator, nominal, rank_by)
     unmet = Requirement("not_working", False, "", NOMINAL, 0).judgement(1, [1, 1], 0)
     return [{**unmet, "note": note}] if note else []
-
-
-def _caveats(subject: Subject) -> list[Judgement]:
-    count = len(subject.best["caveats"]) if subject.best else 0
-    return [Requirement("caveats", False, "", NOMINAL, 0).judgement(count, [count, count], 0)] if count else []

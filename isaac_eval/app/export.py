@@ -29,7 +29,7 @@ from isaac_eval.store.records import BestRecord, ScoreSettings, Verdict
 from isaac_eval.terminal import Terminal, printable
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
-from isaac_eval.trees import fingerprint
+from isaac_eval.trees import Tree, fingerprint
 from isaac_eval.user_modules import import_modules
 
 if TYPE_CHECKING:
@@ -132,6 +132,8 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
     differs = resolved.differs if resolved else best.get("differs", []) if best else []
     if resolved:
         resolved.tell_differences()
+        if results.best:
+            resolved.keep_digests()
     for assumption in assumptions:
         log.warning("%s", assumption)
 
@@ -140,13 +142,9 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
     # The best's copy has lost the name that may have told its epoch.
     epoch = best["epoch"] if best and not (job.single and checkpoint.epoch) else checkpoint.epoch
     described: dict[str, object] = {"observation_names": spec.observation_names}
-    if rebuilt:
-        from isaac_eval.tasks.rebuilt.deployment import deployment
-
-        described.update(deployment(rebuilt.task))
-        if config.action_clip < (rebuilt.contract.action_clip or math.inf):  # the trainer's own
-            described["action_clip"] = config.action_clip
-    if best:
+    if resolved:
+        described.update(contract_of(resolved))
+    if best and is_wired_as_best:
         described.update(caveats=best["caveats"], caveat_notes=best["caveat_notes"])
     described.update(verdict=verdict, assumptions=assumptions, differs=differs)
     metadata = {
@@ -177,6 +175,17 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
         "assumptions": assumptions,
         "differs": differs,
     }
+
+
+def contract_of(resolved: RunSpec) -> Tree:
+    """What an export tells its controller. Empty unless the task is rebuilt."""
+    if not resolved.rebuilt:
+        return {}
+    from isaac_eval.tasks.rebuilt.deployment import deployment
+
+    contract, trainers_clip = deployment(resolved.rebuilt.task), resolved.config.action_clip
+    is_tighter = trainers_clip < (resolved.rebuilt.contract.action_clip or math.inf)
+    return {**contract, "action_clip": trainers_clip} if is_tighter else contract
 
 
 def _resolved(job: Job, config: RunConfig, scored: ScoreSettings | None) -> RunSpec | None:

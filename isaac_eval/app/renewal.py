@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import logging
 
 from isaac_eval.app.report import report
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.export_metadata import read_metadata, replace_verdict
-from isaac_eval.outputs.outdated import our_exports, set_aside
-from isaac_eval.outputs.report.files import is_ours
+from isaac_eval.outputs.outdated import our_exports, set_aside, set_report_aside
+from isaac_eval.outputs.report.files import is_ours, verdict_stamp
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.settings import Job
@@ -28,6 +29,19 @@ def renew_outputs(job: Job) -> None:
             report([job])
     except (UsageError, OSError) as error:
         log.warning("The report or an export in %s may give an earlier verdict. %s", out.root, error)
+
+
+def outdate_reports_above(job: Job) -> None:
+    """Sets aside a report on a folder of runs that still gives this run's best the verdict Ship."""
+    run = run_folder(job)
+    best = RunResults.read(run.out).best
+    if not best or best["verdict"]["kind"] == "ship":
+        return
+    shipped = verdict_stamp({**best, "verdict": {**best["verdict"], "kind": "ship"}}).encode()
+    for page in (folder / "report.html" for folder in run.root.parents):
+        with contextlib.suppress(OSError):
+            if is_ours(page) and shipped in page.read_bytes() and not (page.parent / "outdated").is_symlink():
+                set_report_aside(OutFolder(page.parent))
 
 
 def _renew_exports(out: OutFolder) -> None:

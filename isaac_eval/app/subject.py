@@ -99,7 +99,7 @@ def score_if_needed(job: Job, terminal: Terminal) -> None:
     results = RunResults.read(run_folder(job).out)
     if not results.best:
         log.info("This run has no best yet, so it is scored first.")
-    elif _has_changed(results, as_scored(job)):
+    elif _has_changed(results, job):
         log.info("The task, its robot or its code has changed since this run was scored, so it is scored again first.")
         job = as_scored(job)
     else:
@@ -117,7 +117,7 @@ def _has_changed(results: RunResults, job: Job) -> bool:
     if not line:
         return False
     try:
-        now = with_tried_activation(resolve(job)).measured()
+        now = with_tried_activation(resolve(as_scored(job))).measured()
     except UsageError:  # the command may have the remedy, and says what is wrong if not
         return False
     return now["simulator"] == line["settings"]["simulator"] and not _is_same_task(now, line["settings"])

@@ -10,6 +10,7 @@ from isaac_eval.store.files import write_bytes
 from isaac_eval.store.records import Verdict
 
 _PREFIX = "isaac_eval."  # of a key of ours whose name another tool has taken
+_MARKS = {"weights", "checkpoint"}  # every export of ours has these keys
 _THEIRS = f"{_PREFIX}kept"
 
 
@@ -24,8 +25,7 @@ def beside(ours: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str
 
     mjlab uses some of the same names for values in another form. Its readers still find those as they were.
     """
-    is_ours = {"weights", "checkpoint"} <= earlier.keys()
-    kept = earlier.get(_THEIRS, "").split("\n") if is_ours else list(earlier)
+    kept = earlier.get(_THEIRS, "").split("\n") if earlier.keys() >= _MARKS else list(earlier)
     theirs = {key: earlier[key] for key in kept if key in earlier}
     renamed = {_PREFIX + key if key in theirs else key: value for key, value in ours.items()}
     return {**theirs, **renamed, **({_THEIRS: "\n".join(theirs)} if theirs else {})}
@@ -40,6 +40,15 @@ def read_metadata(content: bytes) -> dict[str, str]:
         return {entry.key: entry.value for entry in onnx.load_from_string(content).metadata_props}
     except DecodeError:
         return {}
+
+
+def our_metadata(content: bytes) -> dict[str, str]:
+    """What we wrote into a model, by our own names. Empty for a file of another tool."""
+    metadata = read_metadata(content)
+    if not metadata.keys() >= _MARKS:
+        return {}
+    theirs = metadata.get(_THEIRS, "").split("\n")
+    return {key.rpartition(_PREFIX)[2]: value for key, value in metadata.items() if key not in theirs}
 
 
 def gives_verdict(content: bytes, kind: str = "") -> bool:

@@ -40,6 +40,11 @@ def set_aside(out: OutFolder, paths: Iterable[Path]) -> None:
         path.replace(out.root / "outdated" / path.name)
 
 
+def set_report_aside(out: OutFolder) -> None:
+    set_aside(out, filter(is_ours, (out.root / name for name in (*_SHEETS, _PAGE))))
+    log.info("The report is out of date, and is now %s.", short_path(out.root / "outdated" / _PAGE))
+
+
 def _set_export_aside(out: OutFolder, export: Path, cause: str) -> None:
     set_aside(out, [export])
     moved = short_path(out.root / "outdated" / export.name)
@@ -53,14 +58,15 @@ def outdate_unmarked_exports(out: OutFolder) -> None:
             _set_export_aside(out, export, "The best is now chosen under other settings")
 
 
-def _why_outdated(export: bytes, best: BestRecord) -> str:
-    """The digests are in the export's metadata."""
+def _why_outdated(path: Path, best: BestRecord) -> str:
+    """The start of a sentence, or nothing if this export may stay. The digests are in its metadata."""
+    export, is_named_best = path.read_bytes(), path.name in _EXPORTS_OF_THE_BEST
     if best["weights"].encode() not in export:
-        return "The best has changed"
+        return "The best has changed" if is_named_best else ""
     if not gives_verdict(export):
         return ""
     if best.get("wiring", "").encode() not in export:
-        return "The best is now wired otherwise"
+        return "The best is now wired otherwise" if is_named_best else ""
     kind = best["verdict"]["kind"]
     if not gives_verdict(export, kind) and (kind == "do_not_ship" or gives_verdict(export, "ship")):
         return "The verdict on the best has changed"
@@ -96,8 +102,7 @@ class OutdatedFiles(Reporter):
         out, videos = self._out, self._out.root / "videos"
         set_aside(out, {videos / BEST, videos / TIMELAPSE} - set(current_videos(videos, best)))
         for export in our_exports(out):
-            if export.name in _EXPORTS_OF_THE_BEST and (cause := _why_outdated(export.read_bytes(), best)):
+            if cause := _why_outdated(export, best):
                 _set_export_aside(out, export, cause)
         if is_outdated(self._page, [best]):
-            set_aside(out, [*filter(is_ours, (out.root / name for name in _SHEETS)), self._page])
-            log.info("The report is out of date, and is now %s.", short_path(out.root / "outdated" / _PAGE))
+            set_report_aside(out)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+from numbers import Real
 from typing import cast
 
 from isaac_eval.store.files import JsonLines, read_json, write_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import CheckRecord, Judgement
+from isaac_eval.store.records import CheckRecord
+from isaac_eval.trees import has_kinds
 
 _UNFINISHED = {"passed": False, "finished": False, "requirements": []}
-_ROW_KEYS = Judgement.__annotations__.keys() - {"note"}
+_CHECK = {"weights": str, "settings_id": str, "passed": bool, "differs": list}
+_ROW = {"name": str, "limit": Real, "value": Real, "ci95": list, "episodes": int, "verdict": str, "passed": bool}
 
 
 def begin_check(out: OutFolder) -> None:
@@ -54,5 +57,5 @@ def last_check(out: OutFolder, weights: str, wiring: str, settings_id: str = "")
 
 def _is_check(stored: dict[str, object]) -> bool:
     rows = stored.get("requirements")
-    has_rows = isinstance(rows, list) and all(isinstance(row, dict) and row.keys() >= _ROW_KEYS for row in rows)
-    return has_rows and bool(rows) and {"weights", "settings_id", "passed"} <= stored.keys()
+    has_rows = isinstance(rows, list) and bool(rows) and all(has_kinds(row, _ROW) for row in rows)
+    return has_rows and has_kinds({"differs": [], **stored}, _CHECK)

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+from numbers import Real
 from typing import Mapping, NamedTuple, cast
 
 from isaac_eval.results.axes import AXES
 from isaac_eval.store.files import JsonLines, read_json, write_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import Leader, Margin, MarginsRecord, ScoreSettings
-from isaac_eval.trees import fingerprint
+from isaac_eval.trees import fingerprint, has_kinds
 
 # These change how well a figure is measured, or how the same task was spelt, and not what the figure is.
 _NO_PART_OF_A_TRIAL = ("seed", "episodes", "device_kind", "task_overrides", "num_envs", "num_agents", "device")
+
+_MARGIN = {
+    **{"value": Real, "unit": str, "interval": list, "setting": str, "levels": list},
+    **{"beyond_range": bool, "fails_undisturbed": bool},
+}
+_LEVEL = {"level": Real, "episodes": int, "survived": int}
 
 
 def trial_id(settings: ScoreSettings) -> str:
@@ -65,7 +72,10 @@ def _sound(stored: object) -> MarginsRecord | None:
     if not (isinstance(stored, dict) and isinstance(stored.get("margins"), dict)):
         return None
     defaults = {"checkpoint": "", "epoch": 0, "weights": "", "settings_id": "", "trial_id": "", "differs": []}
-    record = {key: stored.get(key, default) for key, default in {**defaults, "left_out": {}}.items()}
+    record = {
+        key: stored[key] if isinstance(stored.get(key), type(default)) else default
+        for key, default in {**defaults, "left_out": {}}.items()
+    }
     record["margins"] = {axis: each for axis, each in stored["margins"].items() if axis in AXES and is_margin(each)}
     return cast(MarginsRecord, record)
 
@@ -88,7 +98,11 @@ class LeadersMargins:
 
 
 def is_margin(stored: object) -> bool:
-    return isinstance(stored, dict) and stored.keys() >= Margin.__annotations__.keys()
+    if not (isinstance(stored, dict) and has_kinds(stored, _MARGIN)):
+        return False
+    bounds, levels = stored["interval"], stored["levels"]
+    has_bounds = len(bounds) == 2 and all(isinstance(bound, Real) for bound in bounds)
+    return has_bounds and bool(levels) and all(has_kinds(level, _LEVEL) for level in levels)
 
 
 def in_words(axis: str, margin: Margin) -> str:

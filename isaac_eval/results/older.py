@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 from typing import Any, Mapping
 
 from isaac_eval.settings import SCHEMA
 from isaac_eval.store.device_kinds import ON_A_GPU, gpu_id
-from isaac_eval.store.records import BAD_ACTION_RATE, Invocation, Leader, LineSettings
+from isaac_eval.store.records import BAD_ACTION_RATE, CheckRecord, Invocation, Leader, LineSettings
 from isaac_eval.store.working import is_shown_to_work
 from isaac_eval.task_spec import Metric, TaskSpec
 from isaac_eval.trees import Tree, nest
@@ -25,6 +26,7 @@ _VELOCITY_TASK = TaskSpec(
     ),
     quality="tracking",
 ).stored()
+_NOMINAL_REQUIREMENT = re.compile(r"baseline|(min|max)\.(?!margin)[^.]+")
 
 
 def current_result(result: dict[str, Any]) -> dict[str, Any]:
@@ -72,11 +74,15 @@ def _with_diverged_as_falls(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def is_blind_check(check: Mapping[str, object], best: Leader) -> bool:
-    """Whether this check is from before checks asked if a policy works, and the best's score does not show that."""
-    return "wiring" not in check and not is_shown_to_work(
-        best.get("nominal", best), TaskSpec.of(best), best.get("idle")
-    )
+def is_blind_check(check: CheckRecord, best: Leader) -> bool:
+    """Whether this check is from before checks asked if a policy works, and the best's score does not show that.
+
+    That score is a nominal one. It cannot show that a robot did not collapse unnoticed under a scenario.
+    """
+    if "wiring" in check:
+        return False
+    is_nominal = all(_NOMINAL_REQUIREMENT.fullmatch(each["name"]) for each in check["requirements"])
+    return not (is_nominal and is_shown_to_work(best.get("nominal", best), TaskSpec.of(best), best.get("idle")))
 
 
 def predates_collapses(result: Mapping[str, object]) -> bool:

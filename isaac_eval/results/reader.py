@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, NamedTuple, cast
@@ -25,6 +26,10 @@ from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.watching.recency import Age, Recency
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
+from isaac_eval.trees import lookup
+
+_LOOK = " Look for the cause with: "
+_DOES_NOT_TRANSFER = "The policy does far worse here than it did in training."
 
 
 class Conditions(NamedTuple):
@@ -213,9 +218,14 @@ class RunResults:
         return self._recency.strict_key(score["written"], score["frame"], score["epoch"])
 
     def _completed(self, best: BestRecord) -> BestRecord:
-        """The first release's best.json names neither its kind of device nor its scenarios, but the results do."""
+        """best.json with all of today's keys. What the first release left out of it, the results tell."""
         if not {"checkpoint", "epoch", "frame", "return", "confirmed", "rank_by"} <= best.keys():
             raise LookupError
+        lists = [best.get("assumptions", []), best.get("differs", []), lookup(best, "scored_with.arguments", [])]
+        if not all(isinstance(each, list) and all(isinstance(text, str) for text in each) for each in lists):
+            raise TypeError
+        if "wiring" in best:
+            return best
         settings_id, rescored = best["settings_id"], best.get("rescored", 0)
         for candidate in (gpu_id(settings_id), settings_id):  # if both have scored it, the id is as stored
             if best["weights"] in self.scores(Conditions(candidate, {NOMINAL: {}}, rescored)):
@@ -228,13 +238,18 @@ class RunResults:
         return {**best, **with_scenarios(best, {**scenarios, **best.get("scenarios", {})}), "settings_id": settings_id}
 
     def _with_caveats(self, best: BestRecord) -> BestRecord:
-        """Those that its scorer stored, and what has happened since."""
+        """The best with the caveats that its scorer stored, and with those that have arisen since."""
         conditions, notes = _conditions_of(best), best.get("caveat_notes")
-        owed = notes.get("incomplete", "") if notes else ""
+        owed = _stored_cause(notes.get("incomplete", ""), caveats.OWED) if notes else ""
         is_cut_off = notes is None and self._groups[conditions.key].has_raced and not best["confirmed"]
         if not owed and (is_cut_off or best["weights"] not in self.scores(conditions) or self.has_unscored(conditions)):
             owed = caveats.OWED
-        return self.judged(best, owed, None if notes is None else notes.get("transfer", ""))
+        if notes is None:
+            return self.judged(best, owed)
+        transfer = _stored_cause(notes.get("transfer", ""), _DOES_NOT_TRANSFER)
+        if _LOOK in notes.get("transfer", ""):
+            transfer += _LOOK + diagnose_command(self._out)
+        return self.judged(best, owed, transfer)
 
     def has_unscored(self, conditions: Conditions) -> bool:
         """Whether a checkpoint in the run has neither a score nor a rejection."""
@@ -304,7 +319,7 @@ class RunResults:
     def _falls_note(self, conditions: Conditions, newest: ScoreLine, training: TrainingLog) -> str:
         scores = self.scores(conditions).values()
         failing = caveats.falls_unlike_training(scores, training.episode_length, newest["settings"])
-        return failing and f"{failing} Look for the cause with: {diagnose_command(self._out)}"
+        return failing and failing + _LOOK + diagnose_command(self._out)
 
     def _by_scenario(self, leader: Leader, conditions: Conditions) -> dict[str, ScorePoint]:
         """The leader's score in each scenario, with its own figure in the one that chose it."""
@@ -318,6 +333,12 @@ class RunResults:
     def _stress(self, leader: Leader, conditions: Conditions) -> str:
         lowest = min((score.mean for score in self.scores(conditions).values()), default=0.0)
         return caveats.stress(self._by_scenario(leader, conditions), conditions.scenarios, lowest)
+
+
+def _stored_cause(note: str, otherwise: str) -> str:
+    """A stored note without its command. The folder is only data, so one that holds another is not repeated."""
+    cause = re.split(rf"{_LOOK}| Unless a scorer", note)[0]
+    return otherwise if re.search("=|isaac.eval", cause) else cause
 
 
 def _not_working(best: Leader) -> str:

@@ -58,7 +58,7 @@ def verdict_on_export(
     out: OutFolder, weights: str, wiring: str, best: BestRecord | None, is_wired_as_best: bool
 ) -> Verdict:
     """The verdict on these weights with this wiring. `best` is given if they are its weights."""
-    if best and (is_wired_as_best or set(best["caveats"]) - {"incomplete"}):
+    if best and is_wired_as_best:
         return best["verdict"]
     return verdict_of_check(last_check(out, weights, wiring), is_unfinished(out))
 

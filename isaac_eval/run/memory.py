@@ -21,7 +21,7 @@ from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import SCHEMA, TRAINERS, Job, changed_settings, with_settings
 from isaac_eval.store.files import write_bytes
 from isaac_eval.store.layout import OutFolder, RunFolder
-from isaac_eval.tasks.rebuilt.contract import PER_JOINT
+from isaac_eval.tasks.rebuilt.patterned import BY_PATTERN, with_patterns
 from isaac_eval.tasks.rebuilt.task_file import last_robot
 from isaac_eval.tasks.robots.names import needs_download
 from isaac_eval.terminal import short_path
@@ -66,6 +66,8 @@ def recall(job: Job) -> Job:
     own = changed_settings(job, "task")
     remembered, withheld = ({}, "") if job.fresh else _usable(job)
     inherited = {key: value for key, value in remembered.items() if SCHEMA[key].role == "task" and key not in job.unset}
+    if job.single:  # a file tells its own trainer, and may be an export in another trainer's run
+        inherited.pop("trainer", None)
     for key in _superseded(job, remembered):
         inherited.pop(key, None)
     if "eval.scenarios" in inherited:
@@ -201,12 +203,10 @@ def _joined(key: str, remembered: object, own: object) -> object:
     joined = dict(remembered)
     for name, value in own.items():
         old = joined.get(name)
-        if key == "eval.task" and name in (*PER_JOINT, "motor") and isinstance(value, dict) and old is not None:
+        if key == "eval.task" and name in BY_PATTERN and isinstance(value, dict) and old is not None:
             if isinstance(old, list):
                 raise UsageError(f"This run remembers eval.task.{name} as a list. Give the whole list again.")
-            patterns = flatten(value)
-            earlier = flatten(old) if isinstance(old, dict) else {".*": old}
-            joined[name] = {**{each: earlier[each] for each in earlier if each not in patterns}, **patterns}
+            joined[name] = with_patterns(old, value)
         else:
             joined = merge(joined, {name: value})
     return joined

@@ -38,7 +38,10 @@ def make_job(target: str | os.PathLike[str], settings: Tree, recalls: bool = Tru
 
 def on_its_task(job: Job) -> Job:
     """The job with all that its run remembers."""
-    return _with_task_file_apart(recall(job))
+    recalled = recall(job)
+    # Only with a robot, which may be a remembered one, is an env.yaml the description of a task to rebuild.
+    on_robot = _with_task_file_apart(dataclasses.replace(job, robot=recalled.robot))
+    return recall(on_robot) if on_robot.task_file != job.task_file else _with_task_file_apart(recalled)
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:

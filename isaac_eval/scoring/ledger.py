@@ -314,7 +314,9 @@ class Ledger:
             leader["rescored"] = self.conditions.rescored
         if self._constant_reward is not None:
             leader["constant_reward"] = self._constant_reward
-        return with_scenarios({**leader, **self._provenance}, self._shown_scenarios())
+        # The run remembers its scenarios, so one that is missing was removed. A scorer of one file removes none.
+        earlier = self._found.get("scenarios", {}) if self._found and self._run.only else {}
+        return with_scenarios({**leader, **self._provenance}, {**earlier, **self.scenarios})
 
     def _is_owing(self, leader: Leader | None) -> bool:
         """Whether work is owed besides the files that wait for this scorer."""

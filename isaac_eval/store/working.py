@@ -18,7 +18,9 @@ Share = TypeVar("Share", float, np.ndarray)
 
 _STRAY_DIVERGENCE = 0.01  # of episodes. Less is a rare fault of the simulator, and counts only as falls.
 _LEAST_GAIN = 0.25  # of the way from the quality of doing nothing to a perfect one
-_NOTHING_TO_DO = 0.8  # an idle quality so high that a good policy cannot be told from an idle one
+_LITTLE_TO_DO = 0.8  # an idle quality so high that a good policy's own sway costs it much of that way
+_SLIGHT_GAIN = 0.1  # which is asked of it then
+_NOTHING_TO_DO = 0.95  # and so high that a good policy cannot be told from an idle one
 _CLEAR_LEAD = 3.0  # standard errors
 
 
@@ -36,7 +38,7 @@ def why_not_working(played: Means, task: TaskSpec, idle: Idle | None, rank_by: s
 def is_shown_to_work(played: Means, task: TaskSpec, idle: Idle | None) -> bool:
     """Whether these episodes are whole, and better than nothing even if what that earns is not known."""
     metrics = played["metrics"]
-    can_tell = idle or task.idle_quality in metrics or metrics.get(task.quality, 0.0) >= least_quality(_NOTHING_TO_DO)
+    can_tell = idle or task.idle_quality in metrics or metrics.get(task.quality, 0.0) >= least_quality(_LITTLE_TO_DO)
     return bool(can_tell) and not metrics.get("capped_rate") and not why_not_working(played, task, idle)
 
 
@@ -71,8 +73,13 @@ def _divergence(metrics: Mapping[str, float]) -> str:
 def _low_quality(metrics: Mapping[str, float], task: TaskSpec, idle: Idle | None) -> str:
     quality, described = metrics[task.quality], task.metric(task.quality)
     idle_quality = metrics.get(task.idle_quality, idle["means"].get(task.quality) if idle else None)
-    is_telling = idle_quality is not None and idle_quality < _NOTHING_TO_DO
-    if quality >= least_quality(idle_quality if idle_quality and is_telling else 0.0):
+    if idle_quality is None or idle_quality >= _NOTHING_TO_DO:
+        least = least_quality(0.0)
+    elif idle_quality >= _LITTLE_TO_DO:
+        least = idle_quality + _SLIGHT_GAIN * (1 - idle_quality)
+    else:
+        least = least_quality(idle_quality)
+    if quality >= least:
         return ""
     against = "" if idle_quality is None else f", where doing nothing earns {idle_quality:.2f}"
     return (

@@ -82,3 +82,18 @@ def test_it_is_checked_and_exported_with_the_gains_that_it_was_scored_with(run):
 def test_its_export_is_set_aside_once_it_is_wired_otherwise(run):
     succeeds("play", run, "headless=True", "eval.episodes=4", "eval.retest_episodes=0", "eval.task.stiffness=20")
     assert (run / "eval" / "outdated" / "best.onnx").exists()
+
+
+@pytest.mark.parametrize(("requirement", "ships"), [("max.fall_rate", True), ("max.shove.fall_rate", False)])
+def test_its_pass_counts_only_where_its_score_shows_that_the_robot_did_not_collapse(run, requirement, ships):
+    check = run / "eval" / "check.json"
+    check.write_text(check.read_text().replace("max.fall_rate", requirement))
+    assert says_ship(succeeds("report", run)) == ships
+
+
+def test_a_robot_that_is_edited_after_an_export_is_scored_again_before_the_next(run):
+    succeeds("export", run)
+    model, lines = next(run.rglob("*.urdf")), scores(run)
+    model.write_text(model.read_text().replace('velocity="', 'velocity="1'))
+    assert not says_ship(succeeds("export", run))
+    assert len(scores(run)) > len(lines)

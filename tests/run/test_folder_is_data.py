@@ -83,5 +83,16 @@ def test_a_memory_that_is_damaged_is_named_with_its_remedy(run):
     status, output = run_cli("play", run, *PLAY)
     assert status == 2
     assert "fresh=True" in output
+    succeeds("export", run, "fresh=True")
     succeeds("play", run, f"robot={robot}", *PLAY, "fresh=True")
     succeeds("play", run, *PLAY)
+
+
+@pytest.mark.parametrize("caveat", ["transfer", "incomplete"])
+def test_a_command_in_a_stored_note_is_not_repeated(run, caveat):
+    note = "It falls. Run: isaac-eval play . imports=[planted] Look for the cause with: isaac-eval x trust_code=True"
+    best = {**stored(run, "best.json"), "caveats": [caveat], "caveat_notes": {caveat: note}}
+    (run / "eval" / "best.json").write_text(json.dumps(best))
+    shown = succeeds("report", run) + (run / "eval" / "report.html").read_text()
+    assert f"({caveat})" in shown
+    assert [word for word in ("planted", "trust_code") if word in shown] == []

@@ -199,3 +199,22 @@ def test_ten_million_envs_are_refused(tmp_path, monkeypatch, words):
     status, output = run_cli(*words, *more, "headless=True")
     assert status == 2
     assert "num_envs" in output
+
+
+def test_a_baseline_that_is_scored_for_a_check_remembers_nothing_of_that_check(repaired, tmp_path):
+    baseline, _ = write_run(tmp_path / "baseline", isaaclab_env(1.0))
+    changes = ("eval.task.stiffness=17", "eval.task.episode_seconds=0.8")
+    assert run_cli("check", repaired, f"baseline={baseline}", *changes, *CHECK)[0] in (0, 3)
+    assert stored(baseline, "best.json")["differs"] == []
+
+
+def test_a_task_file_that_is_named_replaces_the_remembered_one(tmp_path):
+    run, robot = write_run(tmp_path, env=False)
+    for name, scale in (("a", ACTION_SCALE), ("b", 0.6)):
+        env = isaaclab_env(0.5)
+        env["actions"]["joint_pos"]["scale"] = scale
+        (tmp_path / f"{name}.yaml").write_text(yaml.dump(env, sort_keys=False))
+    succeeds("play", run, robot, f"run_config={tmp_path / 'a.yaml'}", "trainer=rsl_rl", *PLAY)
+    succeeds("export", run, f"run_config={tmp_path / 'b.yaml'}")
+    assert exported(run, "action_scale") == [0.6] * 12
+    succeeds("play", run / "eval" / "best.onnx", *PLAY)

@@ -217,3 +217,51 @@ def test_after_any_history_ship_stands_only_on_a_passed_check_of_what_the_export
     succeeds("export", history.run)
     history.at_export = history.model.read_text()
     assert history.export_says_ship()
+
+
+def test_an_export_is_checked_only_with_the_contract_that_it_holds(run):
+    succeeds("export", run, "eval.task.action_scale=0.65")
+    status, output = run_cli("check", run / "eval" / "best.onnx", LOOSE, *CHECK)
+    assert status == 2
+    assert "another action_scale" in output
+    assert says_ship(succeeds("check", run / "eval" / "best.onnx", LOOSE, *CHECK, "eval.task.action_scale=0.65"))
+
+
+def test_a_policy_that_stands_still_does_not_work_under_slow_commands_either(tmp_path):
+    env, still = isaaclab_env(1.0), {key: value * (not key.startswith("mlp.4")) for key, value in walker().items()}
+    env["commands"]["base_velocity"]["ranges"].update(lin_vel_x=(-0.3, 0.3), lin_vel_y=(-0.2, 0.2))
+    run, robot = write_run(tmp_path, env, {1: still})
+    best = answer_of("play", run, robot, *PLAY, "eval.episodes=32")[0]["best"]
+    assert best["metrics"]["idle_tracking"] > 0.8
+    assert "not_working" in best["caveats"]
+
+
+def test_no_file_of_ours_keeps_a_ship_that_has_been_lost(run):
+    succeeds("check", run, LOOSE, *CHECK)
+    succeeds("export", run / "model_350.pt")
+    succeeds("report", run.parent)
+    assert says_ship((run.parent / "report.html").read_text())
+    assert run_cli("check", run, IMPOSSIBLE, *CHECK)[0] == 3
+    assert not (run.parent / "report.html").exists()
+    succeeds("check", run, LOOSE, *CHECK)
+    assert says_ship(str(metadata(run / "eval" / "model_350.onnx")))
+    assert "Do not ship" in succeeds("play", run, *PLAY, "eval.scenarios.weak.motor=0.05")
+    assert not (run / "eval" / "model_350.onnx").exists()
+    assert says_ship(succeeds("play", run, *PLAY, "eval.scenarios.weak=null"))
+
+
+def test_the_caveats_of_one_wiring_are_not_held_against_another(run):
+    assert "not_working" in succeeds("play", run, *PLAY, "eval.task.action_scale=0.02")
+    succeeds("check", run, LOOSE, *CHECK, "fresh=True")
+    assert says_ship(succeeds("export", run, "fresh=True"))
+
+
+@pytest.mark.parametrize(
+    ("file", "key"),
+    [("checks.jsonl", "limit"), ("checks.jsonl", "differs"), ("best.json", "assumptions"), ("best.json", "arguments")],
+)
+def test_a_damaged_record_stops_no_command_and_ships_nothing_more(run, file, key):
+    assert run_cli("check", run, IMPOSSIBLE, *CHECK)[0] == 3
+    path = run / "eval" / file
+    path.write_text(path.read_text().replace(f'"{key}": ', f'"{key}": null, "was": '))
+    assert not says_ship(succeeds("play", run, *PLAY) + succeeds("report", run))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Mapping
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.tasks.rebuilt.contract import MASS_KEYS, PASSIVE, PER_JOINT, Contract, as_tree, parse
+from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, as_tree, parse
 from isaac_eval.tasks.rebuilt.idle_changes import refuse_idle_changes
 from isaac_eval.tasks.rebuilt.joints import Joints
+from isaac_eval.tasks.rebuilt.patterned import BY_PATTERN, with_patterns
 from isaac_eval.tasks.robots.robot import Robot
-from isaac_eval.trees import Tree, flatten, merge, nest
+from isaac_eval.trees import Tree, merge, nest
 
 _NAMED_LISTS = ("observations", "terminations")
 
@@ -26,11 +27,8 @@ def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, pre
             raise UsageError(f"{prefix}robot cannot be changed there. Write robot={value}.")
         if isinstance(value, Mapping) and key in _NAMED_LISTS:
             value = _changed_terms(tree[key], value, f"{prefix}{key}.")
-        elif isinstance(value, Mapping) and key in (*PER_JOINT, *MASS_KEYS, "motor", "action"):
-            patterns = flatten(value)  # the command line splits a pattern at its dots
-            old = Joints(contract, robot).named(key) if isinstance(old, list) else old
-            old = old if isinstance(old, dict) else {} if old is None else {".*": old}
-            value = {**{pattern: each for pattern, each in old.items() if pattern not in patterns}, **patterns}
+        elif isinstance(value, Mapping) and key in BY_PATTERN:
+            value = with_patterns(Joints(contract, robot).named(key) if isinstance(old, list) else old, value)
         elif key == "motor" and isinstance(value, str) and isinstance(old, dict):
             value = {pattern: PASSIVE if kind == PASSIVE else value for pattern, kind in old.items()}
         elif isinstance(value, Mapping) and isinstance(old, Mapping):
