@@ -41,6 +41,15 @@ def urdf():
     return f'<?xml version="1.0"?>\n<robot name="quadruped">\n{text}</robot>\n'
 
 
+def with_arm(more=""):
+    """An arm of two joints, on two links that are fixed to the base."""
+    parts = ""
+    for child, parent in (("plate", "base"), ("turret", "plate"), ("arm_1", "turret"), ("arm_2", "arm_1")):
+        parts += link(child, 0.05, "0 0 0", (2e-4,) * 3)
+        parts += joint(child, parent, "0 0 0.04", "0 1 0" if "arm" in child else None, -3, 3)
+    return urdf().replace("</robot>", parts.replace('"fixed"', f'"fixed" {more}') + "</robot>")
+
+
 def write(folder, text=None):
     path = folder / "quadruped.urdf"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -36,7 +36,8 @@ def first_ending(env, action=0.0):
 def test_a_robot_that_is_down_has_fallen_though_the_task_has_no_termination(tmp_path, changes):
     env = quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1)
     assert first_ending(env).terminated
-    assert (env.termination_names, env.spec.can_fall) == (["collapse"], True)
+    assert env.termination_names == ["collapse"]
+    assert env.spec.can_fall
 
 
 @pytest.mark.parametrize(

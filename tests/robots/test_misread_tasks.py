@@ -9,7 +9,6 @@ from isaac_eval.tasks.rebuilt.task_file import encode
 from isaac_eval.trees import merge, nest
 from tests.robots import files, quadruped, runs
 from tests.robots.building import env_of, read_file, read_saved
-from tests.robots.test_models import with_arm
 from tests.support import REPO, run_cli, run_program
 
 SPAWN, MOTOR, ROBOT = "scene.robot.spawn.", "scene.robot.actuators.legs.", "scene.entities.robot."
@@ -103,7 +102,7 @@ def test_a_deploy_file_may_scale_before_it_clips(tmp_path):
 
 
 def test_fixed_joints_that_the_importer_kept_count_as_levels(tmp_path):
-    robot, arm = quadruped.write(tmp_path, with_arm()), {MOTOR + "joint_names_expr": [".*"]}
+    robot, arm = quadruped.write(tmp_path, quadruped.with_arm()), {MOTOR + "joint_names_expr": [".*"]}
     hips, thighs, calves = (quadruped.ISAACLAB_ORDER[start : start + 4] for start in (0, 4, 8))
     kept = isaaclab(tmp_path, {**arm, SPAWN + "merge_fixed_joints": False}, robot=robot)
     assert driven(kept) == [*hips, *thighs, "arm_1_joint", *calves, "arm_2_joint"]
@@ -275,7 +274,8 @@ def test_only_the_material_of_the_robots_feet_is_its_friction(tmp_path, other):
 def test_mjlabs_collisions_give_the_friction_and_the_self_collisions(tmp_path):
     feet_only = {"contype": 0, "conaffinity": 1, "priority": 1, "friction": (0.6,)}
     contract = mjlab(tmp_path, {"events.friction": None, ROBOT + "collisions": [feet_only]}).contract
-    assert (contract.friction, contract.self_collisions) == (0.6, False)
+    assert contract.friction == 0.6
+    assert not contract.self_collisions
 
 
 @pytest.mark.parametrize(("iteration", "x", "yaw"), [(350, [-1.5, 2], [-0.7, 0.7]), (1000, [-2, 3], [-0.7, 0.7])])
@@ -328,7 +328,8 @@ def test_a_preset_has_the_self_collisions_and_the_friction_of_its_config(tmp_pat
         actor = {key: value[..., :47] if value.shape[-1:] == (48,) else value for key, value in actor.items()}
     run, _ = runs.write_run(tmp_path, False, {350: actor})
     task = written_task(run, f"robot={quadruped.write(tmp_path, text)}", f"task={name}")
-    assert (task["self_collisions"], task["friction"]) == (True, friction)
+    assert task["self_collisions"]
+    assert task["friction"] == friction
 
 
 def test_joints_start_within_their_soft_limits(tmp_path):

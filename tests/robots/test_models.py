@@ -53,19 +53,10 @@ def test_each_simulator_sorts_the_joints_by_their_own_names(tmp_path, links):
     assert robot.ordered("isaacgym") == quadruped.ISAACGYM_ORDER
 
 
-def with_arm(more=""):
-    """An arm of two joints, on two links that are fixed to the base."""
-    parts = ""
-    for child, parent in (("plate", "base"), ("turret", "plate"), ("arm_1", "turret"), ("arm_2", "arm_1")):
-        parts += quadruped.link(child, 0.05, "0 0 0", (2e-4,) * 3)
-        parts += quadruped.joint(child, parent, "0 0 0.04", "0 1 0" if "arm" in child else None, -3, 3)
-    return quadruped.urdf().replace("</robot>", parts.replace('"fixed"', f'"fixed" {more}') + "</robot>")
-
-
 def test_physx_counts_fixed_joints_that_are_not_merged_as_levels(tmp_path):
     hips, thighs, calves = (quadruped.ISAACLAB_ORDER[start : start + 4] for start in (0, 4, 8))
-    robot, unmerged = loaded(tmp_path, with_arm()), [*hips, *thighs, "arm_1_joint", *calves, "arm_2_joint"]
-    assert loaded(tmp_path / "kept", with_arm(more='dont_collapse="true"')).ordered("isaaclab") == unmerged
+    robot, unmerged = loaded(tmp_path, quadruped.with_arm()), [*hips, *thighs, "arm_1_joint", *calves, "arm_2_joint"]
+    assert loaded(tmp_path / "kept", quadruped.with_arm(more='dont_collapse="true"')).ordered("isaaclab") == unmerged
     assert robot.ordered("isaaclab") == [*hips, "arm_1_joint", *thighs, "arm_2_joint", *calves]
     assert robot.ordered("isaaclab", merge_fixed_joints=False) == unmerged
     assert robot.ordered("isaacgym") == [*quadruped.ISAACGYM_ORDER, "arm_1_joint", "arm_2_joint"]

@@ -3,7 +3,20 @@
 import warnings
 
 import torch
+import yaml
 from torch import nn
+
+from tests.trainers.contract import PENDULUM
+
+SMALL = ("headless=True", "eval.episodes=4", "eval.max_steps=20", "eval.retest_episodes=0", "eval.settle_seconds=0")
+WORDS = (*(f"{key}={value}" for key, value in PENDULUM.items()), *SMALL)
+AGENT = {"algorithm": {"class_name": "PPO"}, "actor": {"activation": "elu"}, "clip_actions": 2.0}
+
+
+def write(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.dump(document))
+    return path
 
 
 class Recurrent(nn.Module):

@@ -8,12 +8,10 @@ from torch import nn
 import isaac_eval
 from tests.support import SHARED_RUNS, answer_of, needs_shared_runs, run_cli, scores
 from tests.trainers.contract import PENDULUM
-from tests.trainers.exports.exporting import Recurrent, mlp, save_onnx, save_script
+from tests.trainers.exports.exporting import WORDS, Recurrent, mlp, save_onnx, save_script
 from tests.trainers.rsl_rl import saved
 
 SAVERS = {"policy.onnx": save_onnx, "policy.pt": save_script}
-SMALL = ("headless=True", "eval.episodes=4", "eval.max_steps=20", "eval.retest_episodes=0", "eval.settle_seconds=0")
-WORDS = (*(f"{key}={value}" for key, value in PENDULUM.items()), *SMALL)
 
 
 class OnlyOneRow(nn.Module):

@@ -9,8 +9,7 @@ from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.trainers.onnx.clips import with_clips
 from isaac_eval.trainers.registry import load_config
-from tests.trainers.exports.exporting import mlp, save_onnx
-from tests.trainers.exports.test_finding import AGENT, write
+from tests.trainers.exports.exporting import AGENT, mlp, save_onnx, write
 
 
 @pytest.mark.parametrize("opset", [9, 18])

@@ -1,23 +1,13 @@
 """An export is found with its task, however its author laid the files out, and our own exports are no part of a run."""
 
 import pytest
-import yaml
 
 from isaac_eval.settings import Job
 from isaac_eval.trainers.registry import load_config, run_folder
 from tests.robots.runs import isaaclab_env
 from tests.support import results, run_cli, scores
-from tests.trainers.exports.exporting import mlp, save_onnx, save_script
-from tests.trainers.exports.test_actions import WORDS
+from tests.trainers.exports.exporting import AGENT, WORDS, mlp, save_onnx, save_script, write
 from tests.trainers.rsl_rl import saved
-
-AGENT = {"algorithm": {"class_name": "PPO"}, "actor": {"activation": "elu"}, "clip_actions": 2.0}
-
-
-def write(path, document):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(yaml.dump(document))
-    return path
 
 
 @pytest.mark.parametrize("name", ["policy.onnx", "exported/policy.onnx", "model_1.pt"])

@@ -8,8 +8,7 @@ from onnx import helper, numpy_helper
 import isaac_eval
 from isaac_eval import InvalidCheckpoint
 from tests.support import results, run_cli, run_program
-from tests.trainers.exports.exporting import mlp, save_onnx
-from tests.trainers.exports.test_actions import WORDS
+from tests.trainers.exports.exporting import WORDS, mlp, save_onnx
 
 
 def greedy(path, side, hidden=True, products=0, above=-1e9):
