@@ -10,7 +10,6 @@ from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.app.scorer.score import open_scorer
 from isaac_eval.run.device_choice import keep_choice
 from isaac_eval.run.resolve import resolve
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import Job, from_plain
 
@@ -34,7 +33,7 @@ def plan_for(target, gpus=1, follow=False, training_device="", warp_problem="", 
 def score_as_planned(resolved):
     """Under the resolved run's settings_id, whatever its device. Returns the summary."""
     evaluator = make_evaluator(resolved.on("cpu"))
-    with contextlib.closing(evaluator), open_scorer(resolved, evaluator, Reporter(), Pace()) as (scorer, _):
+    with contextlib.closing(evaluator), open_scorer(resolved, evaluator, Reporter()) as (scorer, _):
         scorer.run()
         if not resolved.run.only:
             keep_choice(resolved)

@@ -49,7 +49,7 @@ def make_clip(run: Path, out: Path, epochs: list[int], seconds: float) -> None:
     ledger = Ledger(
         resolved.run, settings, resolved.settings_id, evaluator.scenarios, lambda one: evaluator.verify(one).digest
     )
-    source = ReplaySource(evaluator, ledger, Pace(), settings)
+    source = ReplaySource(evaluator, ledger, Pace().pause, settings)
     frame_source = PoseFrames(source, video, evaluator.spec.step_time)
     available = source.available({score["weights"] for score in scores})
     held = [score["epoch"] for score in scores if score["weights"] in available]

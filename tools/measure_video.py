@@ -18,7 +18,6 @@ from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.app.scorer.score import open_scorer
 from isaac_eval.outputs.video import schedule
 from isaac_eval.run.resolve import resolve
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import EvalSettings, Job, VideoSettings
 
@@ -33,7 +32,7 @@ def costs(checkpoint: Path, out: Path) -> None:
     for name, asked in (("score", {}), ("video", {"capture_video": True}), ("stage", {"usd": True})):
         resolved = resolve(Job(str(checkpoint), single=True, eval=settings, **asked))
         evaluator = make_evaluator(resolved)
-        with open_scorer(resolved, evaluator, Reporter(), Pace()) as (scorer, _):
+        with open_scorer(resolved, evaluator, Reporter()) as (scorer, _):
             before = cpu_seconds()
             scorer.run()
             print(f"{name}: {cpu_seconds() - before:.2f} s of CPU time")
@@ -50,7 +49,7 @@ def memory(checkpoint: Path, run: Path, videos: int) -> None:
     config = str(resolve(Job(str(checkpoint), single=True)).config.path)
     resolved = resolve(Job(str(run), follow=True, run_config=config, eval=settings, capture_video=True, video=tiny))
     state, process = torch.load(checkpoint, weights_only=False), psutil.Process()
-    with open_scorer(resolved, make_evaluator(resolved), Reporter(), Pace()) as (scorer, _):
+    with open_scorer(resolved, make_evaluator(resolved), Reporter()) as (scorer, _):
         for epoch in range(1, videos + 1):
             state["model"]["a2c_network.mu.bias"] += 1e-3
             torch.save({**state, "epoch": epoch, "frame": 1000 * epoch}, run / "nn" / f"ep_{epoch}.pth")

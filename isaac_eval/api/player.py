@@ -33,7 +33,6 @@ from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.stepper import Slot
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.spec import RunSpec
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.scoring.scorer import Superseded
 from isaac_eval.settings import NOMINAL, EvalSettings, Limits
@@ -136,7 +135,7 @@ class _Player(BasePlayer):
             config = dataclasses.replace(load_config(Path(job.target), job), is_live=True)
             resolved, count = resolve(job, config), _GameCount()
             while count.games < games:
-                wait_for_folder(resolved.run, Pace())
+                wait_for_folder(resolved.run)
                 with contextlib.suppress(Superseded):  # the folder was deleted
                     _follow(resolved, evaluator, table, count, games, self)
                     break
@@ -204,7 +203,7 @@ def _follow(
     stepper = evaluator.stepper()
     plays_on = games < math.inf or player.render_env or getattr(player.env, "viewer", None) is not None
     kept, is_playing = Kept(resolved.run.out, resolved.settings_id), False
-    with open_scorer(resolved, evaluator, Reporters([table, count]), Pace(), sees_task=False) as (scorer, reporter):
+    with open_scorer(resolved, evaluator, Reporters([table, count]), sees_task=False) as (scorer, reporter):
         while count.games < games:
             if scorer.step():
                 is_playing = False

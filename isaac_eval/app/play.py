@@ -11,7 +11,6 @@ from isaac_eval.app.sweep import is_sweep, score_many
 from isaac_eval.app.worker.supervised import ViewerProcess
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporters
 from isaac_eval.settings import Job
 from isaac_eval.store.presence import FolderTaken
@@ -55,7 +54,7 @@ def play(job: Job, terminal: Terminal, headless: bool, wandb_flags: Tree | None 
         reporters = [ScoreTable(terminal, follows=job.follow), Answer(job, terminal.answer)]
         try:
             with outputs:
-                summary = score(job, Reporters(reporters), Pace(), ready, waiting=show)
+                summary = score(job, Reporters(reporters), ready=ready, waiting=show)
             status = 0 if summary["succeeded"] and summary["complete"] else 1
         except FolderTaken as taken:
             if headless:

@@ -24,7 +24,6 @@ from isaac_eval.run.memory import as_scored
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.run.spec import RunSpec
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.settings import Job
 from isaac_eval.store.assumed_code import NO_CODE
 from isaac_eval.store.guard import refuse_unsafe
@@ -104,7 +103,7 @@ def score_if_needed(job: Job, terminal: Terminal) -> None:
         job = as_scored(job)
     else:
         return
-    if not score(job, ScoreTable(terminal, follows=False), Pace())["best"]:
+    if not score(job, ScoreTable(terminal, follows=False))["best"]:
         raise UsageError(
             f"No checkpoint in {short_path(job.target)} could be scored. Name the run's folder, or a file."
         )

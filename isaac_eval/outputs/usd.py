@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.outputs.usd_stage import write_stage
 from isaac_eval.scoring.reporter import Reporter
@@ -23,7 +23,6 @@ from isaac_eval.terminal import short_path
 
 if TYPE_CHECKING:
     from isaac_eval.outputs.episode_source import EpisodeSource
-    from isaac_eval.scoring.pacing import Pace
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +33,13 @@ _RETRY_SECONDS = 10.0
 class UsdFile(Reporter):
     """Writes the newest checkpoint's episodes as a USD stage, or with `single` those of the job's one checkpoint."""
 
-    def __init__(self, folder: Path, task: str, source: EpisodeSource, pace: Pace, single: bool = False) -> None:
+    def __init__(
+        self, folder: Path, task: str, source: EpisodeSource, alive: Callable[[], None], single: bool = False
+    ) -> None:
         self._path = folder / "latest.usdc"
         self._task = task
         self._source = source
-        self._pace = pace
+        self._alive = alive
         self._single = single
         self._wanted: Headline | None = None
         self._shown = ""
@@ -76,7 +77,7 @@ class UsdFile(Reporter):
             return
         try:
             self._path.parent.mkdir(exist_ok=True)
-            write_stage(self._path, replays, self._metadata(score), self._pace.alive)
+            write_stage(self._path, replays, self._metadata(score), self._alive)
             if not self._shown:
                 write_bytes(self._path.with_name("open_in_omniverse.py"), script_for(self._path), durable=False)
                 log.info("USD: %s", short_path(self._path))

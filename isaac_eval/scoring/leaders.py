@@ -13,7 +13,6 @@ from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.idle import needs_idle_score
 from isaac_eval.rollout.loop import Pause
 from isaac_eval.scoring.ledger import Ledger
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.rank_by import RankBy, check_rank_by
 from isaac_eval.settings import EvalSettings
 
@@ -26,9 +25,16 @@ class Leaders:
     """Does that work, piece by piece. With `only_one_file` there is no race to finish."""
 
     def __init__(
-        self, evaluator: Evaluator, ledger: Ledger, pace: Pace, settings: EvalSettings, only_one_file: bool
+        self,
+        evaluator: Evaluator,
+        ledger: Ledger,
+        pause: Pause,
+        threads: Callable[[], int],
+        settings: EvalSettings,
+        only_one_file: bool,
     ) -> None:
-        self._evaluator, self._ledger, self._pace, self._seed = evaluator, ledger, pace, settings.seed
+        self._evaluator, self._ledger, self._seed = evaluator, ledger, settings.seed
+        self._pause, self._threads = pause, threads
         self._only_one_file = only_one_file
         ledger.needs_idle = needs_idle_score(evaluator.spec)
         check_rank_by(settings.rank_by, lambda: evaluator.spec.task)
@@ -40,7 +46,7 @@ class Leaders:
         """Does one piece of it, and returns False if none was left. A piece that is interrupted starts over later."""
 
         def pause(gpu_seconds: float) -> None:
-            self._pace.pause(gpu_seconds)
+            self._pause(gpu_seconds)
             if is_wanted_elsewhere():
                 raise _MoreUrgent
 
@@ -66,7 +72,7 @@ class Leaders:
             # All checkpoints meet the same seeds. They are not those of `isaac-eval margins`, whose figure must owe
             # nothing to the luck that chose the best.
             weights = self._evaluator.verify(checkpoint)
-            trials = Trials(self._evaluator, weights, f"ranking {self._seed}", self._pace.threads, pause)
+            trials = Trials(self._evaluator, weights, f"ranking {self._seed}", self._threads(), pause)
             margin = Margins(trials, [self._axis]).measure()[self._axis.name]
             self._ledger.margins.add(first["weights"], first["checkpoint"], margin)
         return True

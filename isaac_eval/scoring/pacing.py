@@ -6,12 +6,16 @@ import math
 import os
 import threading
 import time
-from typing import Callable, TypeVar
+from typing import TYPE_CHECKING, Callable, TypeVar
 
 import psutil
 
 from isaac_eval.cores import owns_session, physics_threads, seconds_kept_waiting
 from isaac_eval.scoring.cpu_share import CpuShare
+
+if TYPE_CHECKING:
+    from isaac_eval.run.spec import RunSpec
+    from isaac_eval.spaces import EnvSpec
 
 Outcome = TypeVar("Outcome")
 
@@ -19,12 +23,14 @@ _BEAT_SECONDS = 0.25
 _NAP_SECONDS = 0.05
 _REST_PER_WAIT = 4.0
 _CORES_FOR_BOTH = 1.5  # with so many to spare, a background thread takes little from a score
+_SMALLEST_PICTURE = 32 * 32  # numbers in an observation
 
 
 class Pace:
-    """The scorer's side of its supervision. `finish` and `wait_for_turn` may be called from any thread.
+    """A scorer's one handle for giving way to training, and for showing its supervisor that it is alive.
 
-    `max_threads` caps those of CPU physics; 0 leaves that to the cores.
+    The Scorer holds it, and other parts are handed only the method that they need. `finish` and `wait_for_turn` may be
+    called from any thread. `max_threads` caps those of CPU physics; 0 leaves that to the cores.
     """
 
     def __init__(self, beat: Callable[[], None] = lambda: None, max_threads: int = 0) -> None:
@@ -38,10 +44,20 @@ class Pace:
         self._gpu_share = 1.0
         self._burst = (0.0, 0.0)  # when it began, and for how long we had been kept waiting by then
 
+    def give_way(self, resolved: RunSpec, spec: EnvSpec) -> None:
+        """Lowers the scorer's priority until training ends, as far as the run's settings and its env allow."""
+        settings = resolved.job.eval
+        # An OpenGL context, an Isaac simulator and perhaps a user's env belong to the thread that made them.
+        shape = spec.observation_shape
+        draws = resolved.job.capture_video or isinstance(shape, dict) or math.prod(shape) >= _SMALLEST_PICTURE
+        movable = resolved.simulator == "mujoco" or (resolved.config.task_name == "Gymnasium" and not draws)
+        # Ray's actors would all crowd onto the same half of their node.
+        self.begin(settings.gpu_share, settings.idle_priority, not settings.ray, settings.cpu_share, movable)
+
     def begin(
         self, gpu_share: float, idle_priority: bool, confined: bool = True, cpu_share: float = 0.0, movable: bool = True
     ) -> None:
-        """Give way to training from now on, until `finish`. `movable`: any thread may step the simulator."""
+        """Keeps to these shares from now on, until `finish`. `movable`: any thread may step the simulator."""
         self._gpu_share = gpu_share
         if self._cpu and not movable:
             self._cpu.movable = False

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
+from typing import Callable
 
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.reader import Conditions
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.statistics import Episodes
-from isaac_eval.scoring.pacing import Pace
 from isaac_eval.store.records import Identity, MissLine, Played, ScoreSettings, Stamp
 from isaac_eval.store.watching.watcher import Miss
 
@@ -16,11 +16,17 @@ from isaac_eval.store.watching.watcher import Miss
 class ResultLines:
     """Makes the lines of one scorer, each with its settings and its cost."""
 
-    def __init__(self, evaluator: Evaluator, measured: ScoreSettings, conditions: Conditions, pace: Pace) -> None:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        measured: ScoreSettings,
+        conditions: Conditions,
+        cost: Callable[[], dict[str, float]],
+    ) -> None:
         self._evaluator = evaluator
         self._measured = measured
         self._conditions = conditions
-        self._pace = pace
+        self._cost = cost
 
     def played(
         self, identity: Identity, episodes: Episodes, scenario: str, seed: int, checkpoint: Checkpoint | None = None
@@ -38,7 +44,7 @@ class ResultLines:
             },
             "scenario_settings": self._conditions.scenarios[scenario],
             "episode_seed": seed,
-            "cost": self._pace.cost(),
+            "cost": self._cost(),
         }
         if task_spec := spec.task.stored():
             played["task_spec"] = task_spec

@@ -72,7 +72,7 @@ class Scorer:
     ) -> None:
         self._run = run
         self._settings = settings = job.eval
-        self._lines = ResultLines(evaluator, measured, ledger.conditions, pace)
+        self._lines = ResultLines(evaluator, measured, ledger.conditions, pace.cost)
         self._evaluator = evaluator
         self._ledger = ledger
         self._reporter = reporter
@@ -85,7 +85,7 @@ class Scorer:
         self._refills = not polling
         self._scores = ScoreQueue(evaluator, ledger, self._watcher, settings, is_prompt)
         self._retests = Retests(settings.seed, evaluator.spec.num_envs, self._fetch)
-        self._leaders = Leaders(evaluator, ledger, pace, settings, bool(run.only))
+        self._leaders = Leaders(evaluator, ledger, pace.pause, lambda: pace.threads, settings, bool(run.only))
         self._threads, self._next_look = 0, 0.0
         self._lag = LagWatch(settings.target_lag, this_process()["started"], pace.hindrance)
         self._any_scored = not run.only and ledger.scored > 0

@@ -10,7 +10,6 @@ from unittest.mock import Mock
 import pytest
 
 from isaac_eval import cores
-from isaac_eval.app.scorer.score import give_way
 from isaac_eval.cores import usable_cores
 from isaac_eval.scoring import cpu_share, scorer
 from isaac_eval.scoring.lag import LagWatch
@@ -165,8 +164,9 @@ def test_with_every_core_busy_a_checkpoint_is_scored_and_the_console_says_why_it
     ],
 )
 def test_an_env_that_may_belong_to_its_thread_is_never_moved(simulator, task, shape, videos, movable):
-    pace, job = Mock(), Job("", capture_video=videos)
-    give_way(Mock(job=job, simulator=simulator, config=Mock(task_name=task)), Mock(observation_shape=shape), pace)
+    pace, job = Pace(), Job("", capture_video=videos)
+    pace.begin = Mock()
+    pace.give_way(Mock(job=job, simulator=simulator, config=Mock(task_name=task)), Mock(observation_shape=shape))
     assert pace.begin.call_args.args[-1] is movable
 
 

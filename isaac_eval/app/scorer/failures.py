@@ -12,6 +12,7 @@ from isaac_eval.envs.protocol import Visible, ability
 from isaac_eval.outputs.video.captions import Caption
 from isaac_eval.outputs.video.encoding import mp4
 from isaac_eval.outputs.video.errors import FailureLog
+from isaac_eval.outputs.video.frames import Tick
 from isaac_eval.outputs.video.renderer import Renderer
 from isaac_eval.results.failures import Failure, failure_file, how_it_ended, read_failure
 from isaac_eval.robustness.worst_episode import WorstEpisode
@@ -26,8 +27,8 @@ from isaac_eval.terminal import short_path
 if TYPE_CHECKING:
     from isaac_eval.policy.policy import StagedWeights
     from isaac_eval.rollout.evaluator import Evaluator
+    from isaac_eval.rollout.loop import Pause
     from isaac_eval.scoring.ledger import Ledger
-    from isaac_eval.scoring.pacing import Pace
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +37,14 @@ _HOLD_SECONDS = 0.8  # on the last picture
 
 @dataclasses.dataclass
 class Failures(Reporter):
+    """Keeps a record and a video of the best's worst episode under each scenario."""
+
     job: Job
     out: OutFolder
     evaluator: Evaluator
     ledger: Ledger
-    pace: Pace
+    pause: Pause
+    alive: Tick
 
     def finish(self, summary: ScorerSummary) -> None:
         best, out, video_failures = summary["best"], self.out, FailureLog()
@@ -61,7 +65,7 @@ class Failures(Reporter):
     def _keep(self, best: BestRecord, weights: StagedWeights, scenario: str, films: bool) -> None:
         env, settings = self.evaluator.stepper(scenario).env, self.job.eval
         worst, visible = WorstEpisode(env.spec), ability(env, Visible)
-        self.evaluator.play(weights, settings.episodes, settings.seed, scenario, [worst], self.pace.pause)
+        self.evaluator.play(weights, settings.episodes, settings.seed, scenario, [worst], self.pause)
         assert worst.ending
         assert visible
         episode, ended_by, traces = worst.ending
@@ -88,7 +92,7 @@ class Failures(Reporter):
             video.size,
             [f"{failure['scenario']} \N{MIDDLE DOT} epoch {epoch}", f"worst episode: {how_it_ended(failure)}"],
         )
-        renderer = Renderer(scene, episode.poses[0], video.size, video.camera, self.pace.alive)
+        renderer = Renderer(scene, episode.poses[0], video.size, video.camera, self.alive)
         with renderer, mp4(path, video.size, episode.frame_time) as write:
             picture = caption.on(np.zeros((1, 1, 3), np.uint8))
             for pixels in renderer.frames(episode.poses, episode.frame_time):

@@ -10,7 +10,7 @@ import traceback
 from typing import TYPE_CHECKING, Callable, Iterator
 
 from isaac_eval.app.scorer.evaluators import Evaluators
-from isaac_eval.app.scorer.score import give_way, open_scorer
+from isaac_eval.app.scorer.score import open_scorer
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.pool import Turn
 from isaac_eval.run.resolve import resolve
@@ -92,7 +92,7 @@ class MultiRunScorer:
             # File events take threads and inotify instances for each run, and Linux allows a user 128 of those.
             scorer, _ = stack.enter_context(open_scorer(resolved, evaluator, self._turn_log, self._pace, polling=True))
             if job.follow:
-                give_way(resolved, evaluator.spec, self._pace)
+                self._pace.give_way(resolved, evaluator.spec)
             self._open[job.target] = scorer, stack.pop_all()
 
     def _close_run(self, target: str) -> None:

@@ -15,11 +15,10 @@ from isaac_eval.store.replays import load_replays
 
 if TYPE_CHECKING:
     from isaac_eval.rollout.evaluator import Evaluator
-    from isaac_eval.rollout.loop import RolloutObserver
+    from isaac_eval.rollout.loop import Pause, RolloutObserver
     from isaac_eval.rollout.statistics import Episodes
     from isaac_eval.rollout.stepper import Slot
     from isaac_eval.scoring.ledger import Ledger
-    from isaac_eval.scoring.pacing import Pace
 
 _MAX_FILMED_EPISODES = 10
 
@@ -56,7 +55,7 @@ class ReplaySource:
 
     evaluator: Evaluator
     ledger: Ledger
-    pace: Pace
+    pause: Pause
     settings: EvalSettings
 
     def available(self, weights: Collection[str]) -> set[str]:
@@ -82,5 +81,5 @@ class ReplaySource:
         if checkpoint:
             staged = self.evaluator.verify(checkpoint)
             seed = self.settings.seed + round_number
-            self.evaluator.play(staged, episodes, seed, observers=[observer], pause=self.pace.pause)
+            self.evaluator.play(staged, episodes, seed, observers=[observer], pause=self.pause)
         return bool(checkpoint)

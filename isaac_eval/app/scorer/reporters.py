@@ -23,24 +23,25 @@ log = logging.getLogger(__name__)
 
 
 def outputs(resolved: RunSpec, evaluator: Evaluator, ledger: Ledger, pace: Pace) -> list[Reporter]:
+    """The reporters that write the files which the job asks for."""
     from isaac_eval.outputs.outdated import OutdatedFiles
     from isaac_eval.outputs.tensorboard import TensorBoard
 
     reporters: list[Reporter] = []
-    source = ReplaySource(evaluator, ledger, pace, resolved.job.eval)
+    source = ReplaySource(evaluator, ledger, pace.pause, resolved.job.eval)
     per_step = resolved.config.training.frames_per_step(evaluator.spec.num_agents)
     if ledger.owns_folder:
         tag = _reward_tag(resolved)
         reporters.append(TensorBoard(resolved.run.out, ledger.settings_id, ledger.curves, ledger.tally, per_step, tag))
     if resolved.job.usd:
-        reporters += _usd(resolved, evaluator, source, pace)
+        reporters += _usd(resolved, evaluator, source, pace.alive)
     if resolved.job.capture_video:
         reporters += _videos(resolved, evaluator, ledger, source, pace, per_step)
         has_scenarios = len(evaluator.scenarios) > 1 or resolved.rebuilt
         if has_scenarios and ledger.owns_folder and ability(evaluator.stepper().env, Visible):
             from isaac_eval.app.scorer.failures import Failures
 
-            reporters.append(Failures(resolved.job, resolved.run.out, evaluator, ledger, pace))
+            reporters.append(Failures(resolved.job, resolved.run.out, evaluator, ledger, pace.pause, pace.alive))
     if ledger.owns_folder:  # last, so that a new report holds the last videos
         reporters.append(OutdatedFiles(resolved.run.out, lambda: _write_report(resolved)))
     return reporters
@@ -61,7 +62,7 @@ def _write_report(resolved: RunSpec) -> None:
     report([resolved.job])
 
 
-def _usd(resolved: RunSpec, evaluator: Evaluator, source: ReplaySource, pace: Pace) -> list[Reporter]:
+def _usd(resolved: RunSpec, evaluator: Evaluator, source: ReplaySource, alive: Callable[[], None]) -> list[Reporter]:
     if not ability(evaluator.stepper().env, Visible):
         log.warning("No USD stage will be written: %s gives no body poses. Scoring goes on.", resolved.task_name)
         return []
@@ -69,7 +70,7 @@ def _usd(resolved: RunSpec, evaluator: Evaluator, source: ReplaySource, pace: Pa
     from isaac_eval.outputs.usd import UsdFile
 
     run = resolved.run
-    return [UsdFile(run.out.root / "usd", resolved.task_name, source, pace, single=bool(run.only))]
+    return [UsdFile(run.out.root / "usd", resolved.task_name, source, alive, single=bool(run.only))]
 
 
 def _videos(
@@ -97,7 +98,7 @@ def _videos(
     animations = Animations(board, ledger.settings_id, per_step) if ledger.owns_folder else None
     camera = Camera(task, frame_source, store, animations, settings.size, seconds)
     if resolved.run.only:
-        return [OneVideo(camera, pace)]
+        return [OneVideo(camera, pace.alive)]
     frames = (settings.every_steps or 0) * (resolved.config.training.num_envs or 1)
     timelapse = Timelapse(store.folder / "chapters", ledger.settings_id, frame_source, min(seconds, CHAPTER_SECONDS))
     schedule = VideoSchedule(settings.minutes, frames)

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import math
 import os
 import time
 from typing import TYPE_CHECKING, Callable, Iterator
@@ -44,8 +43,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SMALLEST_PICTURE = 32 * 32  # numbers in an observation
-
 
 def wait_for_config(job: Job, pace: Pace, waiting: Callable[[], None]) -> RunConfig:
     """The run's config. A follower waits for it, but checkpoints without one are an error all the same."""
@@ -72,34 +69,28 @@ def wait_for_config(job: Job, pace: Pace, waiting: Callable[[], None]) -> RunCon
         time.sleep(min(job.eval.poll_seconds, 0.25))
 
 
-def wait_for_folder(run: RunFolder, pace: Pace) -> None:
+def wait_for_folder(run: RunFolder, pace: Pace | None = None) -> None:
     """Waits for the run's folder. Making it would send a later `cp -r` or `mv` into it, where nothing looks."""
     if run.root.is_dir() or run.root not in run.out.root.parents:
         return
     log.info("Waiting for a run to appear in %s.", short_path(run.root))
+    pace = pace or Pace()
     while not run.root.is_dir() and not pace.finishing.wait(0.25):
         pace.alive()
-
-
-def give_way(resolved: RunSpec, spec: EnvSpec, pace: Pace) -> None:
-    """Lowers the scorer's priority until training ends."""
-    settings = resolved.job.eval
-    # An OpenGL context, an Isaac simulator and perhaps a user's env belong to the thread that made them.
-    shape = spec.observation_shape
-    draws = resolved.job.capture_video or isinstance(shape, dict) or math.prod(shape) >= _SMALLEST_PICTURE
-    movable = resolved.simulator == "mujoco" or (resolved.config.task_name == "Gymnasium" and not draws)
-    # Ray's actors would all crowd onto the same half of their node.
-    pace.begin(settings.gpu_share, settings.idle_priority, not settings.ray, settings.cpu_share, movable)
 
 
 def score(
     job: Job,
     front: Reporter,
-    pace: Pace,
+    pace: Pace | None = None,
     ready: Callable[[], None] = lambda: None,
     waiting: Callable[[], None] = lambda: None,
 ) -> ScorerSummary:
-    """Scores the job's run. `ready` is called once, when the job has proved sound; `waiting`, if no run is there."""
+    """Scores the job's run. `ready` is called once, when the job has proved sound; `waiting`, if no run is there.
+
+    Only a supervised scorer needs to bring a `pace`, through which it gives signs of life and is told to finish.
+    """
+    pace = pace or Pace()
     ready = functools.lru_cache(ready)
     with contextlib.closing(Evaluators()) as evaluators:
         while True:
@@ -111,7 +102,7 @@ def score(
                     wait_for_folder(resolved.run, pace)
                 with open_scorer(resolved, evaluator, front, pace) as (scorer, _):
                     if job.follow:
-                        give_way(resolved, evaluator.spec, pace)
+                        pace.give_way(resolved, evaluator.spec)
                         if not resolved.run.checkpoints():
                             log.info("Waiting for the first checkpoint in %s.", short_path(resolved.run.root))
                     if scorer.run():
@@ -125,19 +116,21 @@ def open_scorer(
     resolved: RunSpec,
     evaluator: Evaluator,
     front: Reporter,
-    pace: Pace,
+    pace: Pace | None = None,
     polling: bool = False,
     sees_task: bool = True,
 ) -> Iterator[tuple[Scorer, Reporter]]:
-    """Holds the output folder while the block runs. `polling` is for a caller that gives it turns.
+    """A scorer and its outputs, which hold the output folder while the block runs.
 
-    `sees_task` is False where the user has built the env, so that its settings may have changed unseen.
+    `polling` is for a caller that gives it turns. `sees_task` is False where the user has built the env, so that its
+    settings may have changed unseen.
     """
     from isaac_eval.scoring.ledger import Ledger
     from isaac_eval.scoring.recheck import Recheck
     from isaac_eval.scoring.scorer import Scorer
 
     job, run = resolved.job, resolved.run
+    pace = pace or Pace()
     with contextlib.ExitStack() as stack:
         lock = ScorerLock(run.out)
         stack.callback(lock.release)

@@ -8,7 +8,7 @@ import functools
 import logging
 import threading
 import time
-from typing import TYPE_CHECKING, Callable, Iterable, NamedTuple, Sequence, TypeVar
+from typing import Callable, Iterable, NamedTuple, Protocol, Sequence, TypeVar
 
 from isaac_eval.outputs.video.camera import Camera
 from isaac_eval.outputs.video.encoding import mp4
@@ -30,12 +30,21 @@ from isaac_eval.store.records import (
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import fingerprint
 
-if TYPE_CHECKING:
-    from isaac_eval.scoring.pacing import Pace
-
 log = logging.getLogger(__name__)
 
 Outcome = TypeVar("Outcome")
+
+
+class Turns(Protocol):
+    """What a thread that films must know of the scorer, to keep out of its way."""
+
+    finishing: threading.Event  # set once training is over
+
+    def alive(self) -> None:
+        """Gives a sign of life, from the scorer's own thread."""
+
+    def wait_for_turn(self, cancelled: threading.Event, patient_until: float) -> None:
+        """Waits while the scorer needs the CPU more."""
 
 
 class _Cancelled(Exception):
@@ -61,7 +70,7 @@ class Videos(Reporter):
         self,
         camera: Camera,
         schedule: VideoSchedule,
-        pace: Pace,
+        turns: Turns,
         timelapse: Timelapse,
         results: Callable[[], Iterable[Result]],
         available: Callable[[set[str]], set[str]],
@@ -70,7 +79,7 @@ class Videos(Reporter):
         self._camera = camera
         self._store = camera.store
         self._schedule = schedule
-        self._pace = pace
+        self._turns = turns
         self._timelapse = timelapse
         self._results = results
         self._available = available
@@ -105,7 +114,7 @@ class Videos(Reporter):
             if self._filming:
                 self._collect(self._filming[0])
             newest, best = self._newest and self._captioned(self._newest), self._unfilmed_best()
-            if not self._follow or self._pace.finishing.is_set():
+            if not self._follow or self._turns.finishing.is_set():
                 return
             step = trainer_step(newest["frame"], newest["epoch"], 1) if newest else 0
             if newest and self._lacks(newest) and self._schedule.newest_is_due(step):
@@ -145,7 +154,7 @@ class Videos(Reporter):
             self._attempt(collect_timelapse)
         made = [path.name for path in (self._store.best, self._store.timelapse) if path.exists()]
         # After training, the trainer lists them with all else that was made.
-        if made and not self._failures.cannot_film and not self._pace.finishing.is_set():
+        if made and not self._failures.cannot_film and not self._turns.finishing.is_set():
             log.info("Videos: %s in %s", " and ".join(made), short_path(self._store.folder))
 
     def close(self) -> None:
@@ -181,7 +190,7 @@ class Videos(Reporter):
     def _offer(self, score: Headline) -> None:
         with self._failures.catching():
             self._store.folder.mkdir(exist_ok=True)
-            self._timelapse.offer(score, self._pace.alive)
+            self._timelapse.offer(score, self._turns.alive)
 
     def _begin(self, score: Headline) -> None:
         clip = self._camera.frame_source.clip(score["weights"], self._camera.seconds)
@@ -190,7 +199,7 @@ class Videos(Reporter):
             future = self._threads.submit(self._film, score, clip, lambda: self._take_turn(cancelled, patient_until))
             self._filming.append(_Filming(score, future, cancelled))
         elif clip:
-            self._film(score, clip, self._pace.alive)
+            self._film(score, clip, self._turns.alive)
             self._store_video(score)
 
     def _begin_last(self, score: Headline | None) -> None:
@@ -208,9 +217,9 @@ class Videos(Reporter):
     def _take_turn(self, cancelled: threading.Event, patient_until: float) -> None:
         """Waits until a video's thread may draw its next frame. From training's end, that is once all is scored."""
         asked = time.monotonic()
-        self._pace.wait_for_turn(cancelled, patient_until)
+        self._turns.wait_for_turn(cancelled, patient_until)
         self._schedule.waited(time.monotonic() - asked)
-        while self._pace.finishing.is_set() and not self._all_scored.is_set() and not cancelled.wait(0.05):
+        while self._turns.finishing.is_set() and not self._all_scored.is_set() and not cancelled.wait(0.05):
             pass
         if cancelled.is_set():
             raise _Cancelled
@@ -221,7 +230,7 @@ class Videos(Reporter):
 
     def _wait(self, future: concurrent.futures.Future[None]) -> None:
         while not concurrent.futures.wait([future], 0.1).done:
-            self._pace.alive()
+            self._turns.alive()
 
     def _collect(self, filming: _Filming) -> None:
         self._wait(filming.future)
@@ -242,7 +251,7 @@ class Videos(Reporter):
         scores = list(filter(is_nominal_score, self._results()))
         self._store.folder.mkdir(exist_ok=True)
         available = self._available({score["weights"] for score in scores})
-        chapters = self._timelapse.complete(scores, available, self._pace.alive)
+        chapters = self._timelapse.complete(scores, available, self._turns.alive)
         subject = fingerprint({"chapters": [score["weights"] for score in chapters], "scores": len(scores)})
         content = Content(subject, self._timelapse.settings_id)
         if len(chapters) < 2 or self._store.holds(self._store.timelapse, content):
@@ -269,9 +278,9 @@ class Videos(Reporter):
 class OneVideo(Reporter):
     """Films the checkpoint of a job that scores only one."""
 
-    def __init__(self, camera: Camera, pace: Pace) -> None:
+    def __init__(self, camera: Camera, alive: Tick) -> None:
         self._camera = camera
-        self._pace = pace
+        self._alive = alive
 
     def result(self, result: Result) -> None:
         if not is_nominal_score(result):
@@ -282,7 +291,7 @@ class OneVideo(Reporter):
                 clip = camera.frame_source.clip(result["weights"], camera.seconds)
                 if not clip:
                     raise VideoFailed(f"{result['checkpoint']} went before it could be filmed.")
-                camera.film(result, clip, self._pace.alive)
+                camera.film(result, clip, self._alive)
                 camera.store.note(path, Content.of(result))
             log.info("Video: %s", short_path(path))
 
