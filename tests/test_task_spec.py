@@ -2,7 +2,7 @@
 
 import json
 
-from isaac_eval.results.older import current_result
+from isaac_eval.results.older.scores import current_result
 from isaac_eval.task_spec import Control, Marker, Metric, TaskSpec
 
 REACH = TaskSpec(

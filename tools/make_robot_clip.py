@@ -18,7 +18,7 @@ from PIL import Image
 
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.video.renderer import Renderer
-from isaac_eval.results.kept import Kept
+from isaac_eval.results.older.copies import kept_for_reading
 from isaac_eval.results.reader import RunResults
 from isaac_eval.scene.shapes import Replays
 from isaac_eval.settings import Job
@@ -41,7 +41,7 @@ def steepest_stretch(replays: Replays, frames: int) -> np.ndarray:
 def make_robot_clip(run: Path, out: Path, seconds: float) -> None:
     folder = run_folder(Job(str(run))).out
     best = RunResults.read(folder).best
-    replays = load_replays(Kept.for_reading(folder, best["settings_id"]).replays(best["weights"])) if best else None
+    replays = load_replays(kept_for_reading(folder, best["settings_id"]).replays(best["weights"])) if best else None
     if not replays:
         raise UsageError(f"{run} has no recorded episodes. First run: isaac-eval play {run} robot=FILE headless=True")
     frame_time = replays.episodes[0].frame_time

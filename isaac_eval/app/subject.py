@@ -17,6 +17,7 @@ from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.outputs.differences import settings_apart
+from isaac_eval.results.older.assumed_code import names_code
 from isaac_eval.results.reader import RunResults
 from isaac_eval.robustness.trials import Trials
 from isaac_eval.run.best_checkpoint import read_best
@@ -25,7 +26,6 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
-from isaac_eval.store.assumed_code import NO_CODE
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import About, BestRecord, ScoreSettings
@@ -123,8 +123,8 @@ def _has_changed(results: RunResults, job: Job) -> bool:
 
 
 def _is_same_task(one: ScoreSettings, other: ScoreSettings) -> bool:
-    """Code counts only where `other` names some: the first release named none, and a command may bring more."""
-    keys = (*_OF_THE_TASK, "code_digest") if other.get("code_digest", NO_CODE) != NO_CODE else _OF_THE_TASK
+    """Whether both are of one task. Code counts only where `other` names some, since a command may bring more."""
+    keys = (*_OF_THE_TASK, "code_digest") if names_code(other) else _OF_THE_TASK
     return all(one.get(key) == other.get(key) for key in keys)
 
 

@@ -19,9 +19,10 @@ from isaac_eval.errors import UsageError
 from isaac_eval.results.caveats import OWED
 from isaac_eval.results.copies import Copies
 from isaac_eval.results.kept import Kept
+from isaac_eval.results.older.best import write_down_inferences
 from isaac_eval.results.reader import Conditions, RunResults
 from isaac_eval.store.device_kinds import gpu_id
-from isaac_eval.store.files import encode_json, read_json, replacing, write_json
+from isaac_eval.store.files import encode_json, read_json, replacing
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, Leader, as_stored
 from isaac_eval.store.seen import Signature, signature_of
@@ -81,15 +82,7 @@ class BestKeeper:
         self._copy: tuple[str, Signature | None] = "", None  # the weights that we put in best.pth, and that file
         self._record: tuple[BestRecord | None, Signature | None] = None, None  # the same for best.json
         self._unpacked: Signature | None = None
-        self._write_down_inferences()
-
-    def _write_down_inferences(self) -> None:
-        """Stores what had to be inferred about an older folder, before a new score can change the inference."""
-        for settings_id in self._results.scored_settings():
-            Kept.adopt(self._out, settings_id)
-        best, stored = self._results.best, read_json(self._out.best_record)
-        if best and any(best.get(key) != stored.get(key) for key in ("settings_id", "scenarios", "file")):
-            write_json(self._out.best_record, as_stored(best))
+        write_down_inferences(out, results.scored_settings(), results.best)
 
     def take_over(self, change: str, is_measured: bool) -> set[str]:
         """Sees that a copy of the best so far stays, and returns the weights that a new best must first be ranked with.

@@ -6,6 +6,7 @@ import contextlib
 from numbers import Real
 from typing import cast
 
+from isaac_eval.results.older.checks import is_wired_as, unlisted_check
 from isaac_eval.store.files import JsonLines, read_json, write_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import CheckRecord
@@ -18,14 +19,14 @@ _ROW = {"name": str, "limit": Real, "value": Real, "ci95": list, "episodes": int
 
 def begin_check(out: OutFolder) -> None:
     """Withdraws an earlier pass, so that a check that is refused or interrupted leaves none standing."""
-    latest = read_json(out.check)
-    if latest and not out.checks.exists() and _is_check(latest):  # version 0.1 kept only the latest
-        JsonLines(out.checks).append(latest)
-    if latest or out.checks.exists():
+    if _is_check(unlisted := unlisted_check(out)):
+        JsonLines(out.checks).append(unlisted)
+    if read_json(out.check) or out.checks.exists():
         write_json(out.check, _UNFINISHED)
 
 
 def record_check(out: OutFolder, check: CheckRecord) -> None:
+    """Stores a finished check, as the latest."""
     JsonLines(out.checks).append(check)
     write_json(out.check, check)
 
@@ -36,21 +37,12 @@ def is_unfinished(out: OutFolder) -> bool:
 
 
 def last_check(out: OutFolder, weights: str, wiring: str, settings_id: str = "") -> CheckRecord | None:
-    """The last finished check of these weights with this wiring.
-
-    What version 0.1 stored names no wiring. There the `settings_id` of the best stands for it.
-    """
+    """The last finished check of these weights with this wiring. `settings_id` is that of the best."""
     checks = [read_json(out.check)]
     with contextlib.suppress(OSError):
         checks = list(JsonLines(out.checks).read_new()) or checks
     for check in reversed(checks):
-        if not _is_check(check) or check["weights"] != weights:
-            continue
-        if wiring and "wiring" in check:
-            is_wired_so = check["wiring"] == wiring
-        else:
-            is_wired_so = check.get("wired_as", check["settings_id"]) == settings_id
-        if is_wired_so and (wiring or settings_id):
+        if _is_check(check) and check["weights"] == weights and is_wired_as(check, wiring, settings_id):
             return cast(CheckRecord, check)
     return None
 

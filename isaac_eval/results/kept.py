@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 from pathlib import Path
 from typing import Collection
 
 from isaac_eval.formats.checkpoint import checkpoint_names
-from isaac_eval.store.device_kinds import gpu_id
-from isaac_eval.store.files import inside, read_json, remove_drafts, replacing, write_bytes, write_json
+from isaac_eval.store.files import inside, read_json, remove_drafts, replacing, write_json
 from isaac_eval.store.layout import OutFolder, checkpoints_in
 
 
@@ -21,31 +19,6 @@ class Kept:
         self._out = out
         self.folder = inside(out.copies, settings_id)
         self._earlier = self.folder / "earlier_bests.json"
-
-    @classmethod
-    def for_reading(cls, out: OutFolder, settings_id: str) -> Kept:
-        """The copies of these settings. The first release left a GPU's under the CPU's settings_id."""
-        own = cls(out, settings_id)
-        if not own.folder.is_dir():
-            for folder in own.folder.parent.glob("*"):
-                if gpu_id(folder.name) == settings_id and folder.is_dir():
-                    return cls(out, folder.name)
-        return own
-
-    @classmethod
-    def adopt(cls, out: OutFolder, settings_id: str) -> None:
-        """Give a GPU's copies from the first release their own folder, before a scorer on the CPU deletes them."""
-        source, own = cls.for_reading(out, settings_id).folder, out.kept(settings_id)
-        if source != own:
-            draft = own.with_suffix(".unfinished")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            for path in filter(Path.is_file, source.iterdir()):
-                try:
-                    os.link(path, draft / path.name)  # takes no room, and no copy is ever changed in place
-                except OSError:
-                    write_bytes(draft / path.name, path.read_bytes())
-            draft.rename(own)
 
     @classmethod
     def everywhere(cls, out: OutFolder) -> dict[str, list[Path]]:

@@ -68,7 +68,7 @@ def _sorted_out(
 
 
 def _sound(stored: object) -> MarginsRecord | None:
-    """With the keys that version 0.1 did not write, and without what is damaged."""
+    """The record, with a default for each key that is missing or damaged, and without any damaged margin."""
     if not (isinstance(stored, dict) and isinstance(stored.get("margins"), dict)):
         return None
     defaults = {"checkpoint": "", "epoch": 0, "weights": "", "settings_id": "", "trial_id": "", "differs": []}

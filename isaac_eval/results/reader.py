@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Callable, Iterator, Mapping, NamedTuple, cast
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, cast
 
 from isaac_eval.results import caveats
 from isaac_eval.results.checks import is_unfinished, last_check
 from isaac_eval.results.invocation import diagnose_command, play_command
-from isaac_eval.results.kept import Kept
 from isaac_eval.results.margins import BestMargins, margins_of
-from isaac_eval.results.older import current_figures, current_result, inferred_invocation
+from isaac_eval.results.older.best import current_best, lacks_nominal_figures, was_cut_off
+from isaac_eval.results.older.copies import kept_for_reading
+from isaac_eval.results.older.scores import current_result
+from isaac_eval.results.older.settings import inferred_invocation
+from isaac_eval.results.series import Group, Series
 from isaac_eval.results.unscored import FileVersion, UnscoredFiles
 from isaac_eval.results.verdict import Evidence, verdict_on_best
 from isaac_eval.settings import NOMINAL
@@ -50,29 +52,6 @@ class Conditions(NamedTuple):
         return self.settings_id, self.rescored
 
 
-@dataclass
-class _Series:
-    """The results of one scenario, as it was once defined."""
-
-    changes: dict[str, object]
-    scores: dict[str, ScorePoint] = field(default_factory=dict)  # by weights, as is the next
-    confirmed_means: dict[str, float] = field(default_factory=dict)
-
-    def gave(self, best: Leader) -> bool:
-        score = self.scores.get(best["weights"])
-        return best["return"]["mean"] in (score and score.mean, self.confirmed_means.get(best["weights"]))
-
-
-@dataclass
-class _Group:
-    """The results of one set of settings, between two uses of eval.rescore."""
-
-    scenarios: dict[str, list[_Series]] = field(default_factory=dict)  # the one that was used last is last
-    rejections: dict[FileVersion, str] = field(default_factory=dict)
-    newest: ScoreLine | None = None
-    has_raced: bool = False
-
-
 class RunResults:
     """A run's results and its best, as they stand on disk.
 
@@ -89,7 +68,7 @@ class RunResults:
 
     def _start_over(self) -> None:
         self._file = JsonLines(self._out.results)
-        self._groups: defaultdict[tuple[str, int], _Group] = defaultdict(_Group)
+        self._groups: defaultdict[tuple[str, int], Group] = defaultdict(Group)
         self.furthest: ScoreLine | None = None  # the first score of the last checkpoint that the trainer itself saved
         self._last_scored = self._last_missed = ""  # settings
 
@@ -117,7 +96,7 @@ class RunResults:
             refuse_other_run(self._out)
         self.best = None
         with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):  # a best.json that is damaged
-            self.best = self._with_caveats(self._completed(cast(BestRecord, current_figures(stored))))
+            self.best = self._with_caveats(current_best(_sound_best(stored), self._groups))
 
     def add(self, result: Result) -> None:
         """Takes in the scorer's own new line, which a full disk may keep from the file for a while."""
@@ -150,10 +129,7 @@ class RunResults:
 
     def scores(self, conditions: Conditions, scenario: str = NOMINAL) -> Mapping[str, ScorePoint]:
         """First scores, by weights."""
-        for series in self._groups[conditions.key].scenarios.get(scenario, ()):
-            if series.changes == conditions.scenarios.get(scenario):
-                return series.scores
-        return {}
+        return self._groups[conditions.key].scores(scenario, conditions.scenarios.get(scenario))
 
     def reported(self, conditions: Conditions, scenario: str = NOMINAL) -> dict[str, ScorePoint]:
         """A copy of `scores` in which the best has best.json's figure: its first score helped to choose it."""
@@ -200,7 +176,7 @@ class RunResults:
         known, changes = group.scenarios.setdefault(result["scenario"], []), result["scenario_settings"]
         known.sort(key=lambda series: series.changes == changes)
         if not known or known[-1].changes != changes:
-            known.append(_Series(changes))
+            known.append(Series(changes))
         point = ScorePoint.of(result)
         if result["kind"] == "score":
             known[-1].scores[point.weights] = point
@@ -217,31 +193,11 @@ class RunResults:
     def _age(self, score: ScoreLine) -> tuple[Age, float]:
         return self._recency.strict_key(score["written"], score["frame"], score["epoch"])
 
-    def _completed(self, best: BestRecord) -> BestRecord:
-        """best.json with all of today's keys. What the first release left out of it, the results tell."""
-        if not {"checkpoint", "epoch", "frame", "return", "confirmed", "rank_by"} <= best.keys():
-            raise LookupError
-        lists = [best.get("assumptions", []), best.get("differs", []), lookup(best, "scored_with.arguments", [])]
-        if not all(isinstance(each, list) and all(isinstance(text, str) for text in each) for each in lists):
-            raise TypeError
-        if "wiring" in best:
-            return best
-        settings_id, rescored = best["settings_id"], best.get("rescored", 0)
-        for candidate in (gpu_id(settings_id), settings_id):  # if both have scored it, the id is as stored
-            if best["weights"] in self.scores(Conditions(candidate, {NOMINAL: {}}, rescored)):
-                settings_id = candidate
-        known = self._groups[settings_id, rescored].scenarios
-        scenarios = {name: series[-1].changes for name, series in known.items()}
-        for series in known.get(best["scenario"], ()):
-            if series.gave(best):
-                scenarios[best["scenario"]] = series.changes
-        return {**best, **with_scenarios(best, {**scenarios, **best.get("scenarios", {})}), "settings_id": settings_id}
-
     def _with_caveats(self, best: BestRecord) -> BestRecord:
         """The best with the caveats that its scorer stored, and with those that have arisen since."""
         conditions, notes = _conditions_of(best), best.get("caveat_notes")
         owed = _stored_cause(notes.get("incomplete", ""), caveats.OWED) if notes else ""
-        is_cut_off = notes is None and self._groups[conditions.key].has_raced and not best["confirmed"]
+        is_cut_off = was_cut_off(best, self._groups[conditions.key])
         if not owed and (is_cut_off or best["weights"] not in self.scores(conditions) or self.has_unscored(conditions)):
             owed = caveats.OWED
         if notes is None:
@@ -312,7 +268,7 @@ class RunResults:
         if not (training and newest and (own := training.replaced_simulator(newest["settings"]["simulator"]))):
             return ""
         settings, scores = newest["settings"], self.scores(conditions).values()
-        kept = Kept.for_reading(self._out, conditions.settings_id)
+        kept = kept_for_reading(self._out, conditions.settings_id)
         logged = (training.reward(score, settings["num_agents"], kept.checkpoint(score.weights)) for score in scores)
         return caveats.transfer(scores, [reward for reward in logged if reward is not None], settings, own)
 
@@ -342,7 +298,7 @@ def _stored_cause(note: str, otherwise: str) -> str:
 
 
 def _not_working(best: Leader) -> str:
-    if best["scenario"] != NOMINAL and "nominal" not in best:  # an older best, whose scenario may be hard on purpose
+    if lacks_nominal_figures(best):  # and its scenario may be hard on purpose
         return why_not_working(best, TaskSpec(), None)
     return why_not_working(best.get("nominal", best), TaskSpec.of(best), best.get("idle"), best["rank_by"])
 
@@ -351,15 +307,19 @@ def _conditions_of(best: Leader) -> Conditions:
     return Conditions(best["settings_id"], {NOMINAL: {}, **best.get("scenarios", {})}, best.get("rescored", 0))
 
 
-def with_scenarios(best: Leader, scenarios: Mapping[str, dict[str, object]]) -> Leader:
-    """A scorer that restores a scenario's earlier definition adds no line, so only best.json can tell of it."""
-    defined = {name: changes for name, changes in scenarios.items() if name != NOMINAL}
-    return {**best, "scenarios": defined} if defined else best
-
-
 def file_version(miss: MissLine) -> FileVersion:
     """What tells the version of a file that got no score from its others."""
     return miss["checkpoint"], miss.get("bytes"), miss.get("written")
+
+
+def _sound_best(stored: dict[str, Any]) -> BestRecord:
+    """The content of best.json. Raises LookupError or TypeError if it is damaged."""
+    if not {"checkpoint", "epoch", "frame", "return", "confirmed", "rank_by"} <= stored.keys():
+        raise LookupError
+    lists = [stored.get("assumptions", []), stored.get("differs", []), lookup(stored, "scored_with.arguments", [])]
+    if not all(isinstance(each, list) and all(isinstance(text, str) for text in each) for each in lists):
+        raise TypeError
+    return cast(BestRecord, stored)
 
 
 def _sound_lines(file: JsonLines) -> Iterator[Result]:

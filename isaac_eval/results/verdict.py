@@ -8,7 +8,7 @@ from typing import Collection, Mapping, NamedTuple, Sequence
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.checks import is_unfinished, last_check
 from isaac_eval.results.margins import in_words, narrowest
-from isaac_eval.results.older import is_blind_check
+from isaac_eval.results.older.checks import is_blind_check
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind

@@ -16,7 +16,7 @@ import yaml
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
-from isaac_eval.results.older import settings_of_best
+from isaac_eval.results.older.settings import settings_of_best
 from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import SCHEMA, TRAINERS, Job, changed_settings, with_settings
 from isaac_eval.store.files import write_bytes
@@ -145,6 +145,7 @@ def _read(out: OutFolder, job: Job) -> Tree:
 
 
 def _of_older_folder(out: OutFolder, job: Job) -> Tree | None:
+    """What a folder without remembered.yaml would remember, as its best tells. None if it has no best."""
     with contextlib.suppress(UsageError, OSError):  # a command that needs the results says what is wrong with them
         results = RunResults.read(out) if out.best_record.is_file() else None
         if results and results.best and (line := results.best_line()):

@@ -9,12 +9,12 @@ import sys
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.results.kept_device import kept_device
+from isaac_eval.results.older.assumed_code import NO_CODE, is_assumed, is_first
 from isaac_eval.run.code_digest import code_digest
 from isaac_eval.run.devices import simulator_device, starting_device
 from isaac_eval.run.rebuilt_task import rebuild
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
-from isaac_eval.store.assumed_code import NO_CODE, is_assumed, is_first
 from isaac_eval.store.device_kinds import AUTO_DEVICE
 from isaac_eval.tasks.registry import task_class, task_names
 from isaac_eval.trainers.protocol import RunConfig

@@ -14,6 +14,7 @@ from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.results.older.assumed_code import keep_assumption, keep_first
 from isaac_eval.run.devices import Reason
 from isaac_eval.run.played_task import PlayedTask
 from isaac_eval.run.rebuilt_task import RebuiltTask
@@ -21,7 +22,6 @@ from isaac_eval.run.saved_task import SavedTask
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import Job, changed_settings
 from isaac_eval.spaces import head_width
-from isaac_eval.store.assumed_code import keep_assumption, keep_first
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings

@@ -18,7 +18,8 @@ from isaac_eval.results.copies import Copies
 from isaac_eval.results.idle_scores import add_idle, read_idle
 from isaac_eval.results.kept import Kept
 from isaac_eval.results.margins import LeadersMargins
-from isaac_eval.results.reader import Conditions, RunResults, file_version, with_scenarios
+from isaac_eval.results.reader import Conditions, RunResults, file_version
+from isaac_eval.results.series import with_scenarios
 from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.rank_by import ConstantReward, RankBy

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple, Sequence
 
 from isaac_eval.formats.checkpoint import Checkpoint
-from isaac_eval.results.older import predates_collapses
+from isaac_eval.results.older.scores import predates_collapses
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.loop import Pause
 from isaac_eval.rollout.statistics import Pool, figures

@@ -10,7 +10,7 @@ import numpy as np
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.training_curve import TrainingCurve
-from isaac_eval.results.kept import Kept
+from isaac_eval.results.older.copies import kept_for_reading
 from isaac_eval.results.reader import Conditions, FileVersion, RunResults, ScorePoint
 from isaac_eval.settings import Scenario, from_plain
 from isaac_eval.store.device_kinds import gpu_id
@@ -95,7 +95,7 @@ class RunStatusReader:
         )
 
     def _kept(self, conditions: Conditions) -> dict[str, CheckpointFile]:
-        kept, scores = Kept.for_reading(self._run.out, conditions.settings_id), self._results.scores(conditions)
+        kept, scores = kept_for_reading(self._run.out, conditions.settings_id), self._results.scores(conditions)
         files = {}
         for weights in kept.weights() & scores.keys():
             path, replays, score = kept.checkpoint(weights), kept.replays(weights), scores[weights]

@@ -16,6 +16,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.margins import BestMargins
+from isaac_eval.results.older.settings import differences_of
 from isaac_eval.results.reader import Conditions, RunResults
 from isaac_eval.rollout.statistics import RATES, clopper_pearson, interval
 from isaac_eval.scoring.rank_by import RankBy
@@ -168,9 +169,8 @@ class ScoredRun:
 
     @property
     def differs(self) -> list[str]:
-        """The settings that differ from the run's own files, as KEY=VALUE. Version 0.1 stored only the task's."""
-        changed = flatten(self.winner["settings"]["task_overrides"], "eval.task.")
-        return self.best.get("differs", [f"{key}={value}" for key, value in changed.items()])
+        """The settings that differ from the run's own files, as KEY=VALUE."""
+        return differences_of(self.best, self.winner["settings"])
 
     @cached_property
     def margins(self) -> BestMargins:

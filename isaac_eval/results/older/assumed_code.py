@@ -13,11 +13,17 @@ from typing import Literal
 
 from isaac_eval.store.files import read_json, write_json
 from isaac_eval.store.layout import OutFolder
+from isaac_eval.store.records import ScoreSettings
 from isaac_eval.terminal import short_path
 
 log = logging.getLogger(__name__)
 
 NO_CODE = "none"  # the digest of a task that the user's modules could change, when none is named
+
+
+def names_code(settings: ScoreSettings) -> bool:
+    """Whether these settings say which of the user's code they were scored with."""
+    return settings.get("code_digest", NO_CODE) != NO_CODE
 
 
 def is_assumed(out: OutFolder, plain_id: str, digest: str) -> bool:
@@ -27,7 +33,7 @@ def is_assumed(out: OutFolder, plain_id: str, digest: str) -> bool:
 
 
 def keep_assumption(out: OutFolder, plain_id: str, digest: str) -> None:
-    """For the holder of the folder's lock, before it scores."""
+    """Records this code as that of `plain_id`, unless it has some. For the holder of the lock, before it scores."""
     known = _digests(out)
     if plain_id in known:
         return
@@ -60,7 +66,7 @@ def _digests(out: OutFolder, key: str = "digests") -> dict[str, str]:
 
 
 def _has_results(out: OutFolder, plain_id: str) -> bool:
-    """A search of the bytes, since a long record takes seconds to parse."""
+    """Whether any result has this id. It searches the bytes, since a long record takes seconds to parse."""
     if not out.results.is_file():  # a FIFO would never open
         return False
     quoted = f'"{plain_id}"'.encode()
