@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import hashlib
+import logging
 import re
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Callable, Iterable, Iterator, Sequence
-from xml.etree import ElementTree
+
+log = logging.getLogger(__name__)
 
 _ENTRY_POINT = re.compile(r"^([\w.]{1,200}):\w+$")  # as Gymnasium and Isaac Lab register an env
 _INSTALLED = ("site-packages", "dist-packages")
@@ -20,7 +21,7 @@ _INSTALLED = ("site-packages", "dist-packages")
 def code_digest(modules: Sequence[str], model: Path | None) -> str:
     """Of contents alone, so that a project can be moved. The modules have been imported."""
     digests = {digest for name in modules for digest in _source_digests(sys.modules[name])}
-    digests |= set(_digests(_reachable([model], functools.partial(_model_parts, model)))) if model else set()
+    digests |= set(_digests(_model_files(model))) if model else set()
     return hashlib.sha256("".join([*sorted(set(modules)), *sorted(digests)]).encode()).hexdigest()[:12]
 
 
@@ -79,13 +80,27 @@ def _imported_files(root: Path, own_package: str, path: Path) -> Iterator[Path]:
                     yield from (Path(f"{place}.py"), place / "__init__.py")
 
 
-def _model_parts(model: Path, path: Path) -> Iterator[Path]:
-    """Each place where MuJoCo may look for a file that this one names: an include, a mesh or a height field."""
-    if path.suffix.lower() not in (".xml", ".mjcf", ".urdf"):
-        return
-    with contextlib.suppress(ElementTree.ParseError):  # MuJoCo will refuse it, with the line
-        elements = [*ElementTree.parse(path).iter(), *ElementTree.parse(model).iter("compiler")]
-        attributes = [item for element in elements for item in element.attrib.items()]
-        folders = ["", *(value for key, value in attributes if key in ("meshdir", "assetdir"))]
-        for name in (value for key, value in attributes if key in ("file", "filename")):
-            yield from (base / folder / name for base in (path.parent, model.parent) for folder in folders)
+def _model_files(model: Path) -> set[Path]:
+    """The model, its includes, and each file that lies where MuJoCo may look for a mesh or a height field."""
+    from isaac_eval.formats.mjcf import expand
+    from isaac_eval.formats.xml_data import read_xml
+
+    documents, attributes = [model], []
+
+    def is_file(path: Path) -> bool:
+        documents.append(path)
+        return path.is_file()
+
+    if model.suffix.lower() in (".xml", ".mjcf", ".urdf"):
+        try:
+            root = read_xml(model)
+            if root.tag == "mujoco":
+                expand(root, model, is_file)
+            attributes = [item for element in root.iter() for item in element.attrib.items()]
+        except ValueError as error:  # whether it is a model is for MuJoCo to say
+            log.warning("An edit to a file that %s names may start no new scores, since %s.", model.name, error)
+    bases = {path.parent for path in documents if path.is_file()}
+    folders = {"", *(value for key, value in attributes if key in ("meshdir", "assetdir"))}
+    names = {value for key, value in attributes if key in ("file", "filename")}
+    places = (*documents, *(base / folder / name for base in bases for folder in folders for name in names))
+    return {path.resolve() for path in places if path.is_file()}

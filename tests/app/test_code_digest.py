@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from isaac_eval.app.scorer.score import config_check
+from isaac_eval.run.code_digest import code_digest
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Job
 from isaac_eval.tasks import registry
@@ -119,3 +120,21 @@ def test_imports_leave_the_settings_of_a_built_in_task_alone(tmp_path):
     run = make_run(tmp_path / "run")
     plain, importing = (resolve(Job(str(run), imports=names)) for names in ([], ["tests.toys"]))
     assert plain.settings_id == importing.settings_id
+
+
+@pytest.mark.parametrize("head", ["", "<!-- a -- b -->", '<?xml version="1.0" encoding="GBK"?><!-- 髋 -->'])
+def test_each_file_of_a_model_that_mujoco_reads_is_in_the_digest(tmp_path, head):
+    texts = {
+        "robot.xml": head + '<mujoco><include file="options.xml"/><include file="assets.xml"/></mujoco>',
+        "options.xml": head + '<mujoco><compiler meshdir="meshes"/></mujoco>',
+        "assets.xml": head + '<mujoco><asset><mesh file="leg.obj"/></asset></mujoco>',
+        "meshes/leg.obj": "v 0 0 0",
+    }
+    (tmp_path / "meshes").mkdir()
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, encoding="gbk")
+    digests = {code_digest([], tmp_path / "robot.xml")}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text + "\n", encoding="gbk")
+        digests.add(code_digest([], tmp_path / "robot.xml"))
+    assert len(digests) == 1 + len(texts)
