@@ -127,7 +127,9 @@ def _geometry(shape: Element, part: Element, colours: Mapping[str, tuple[float, 
     size, filename = np.zeros(3), ""
     if shape.tag == "mesh":
         count = 1 if len(shape.get("scale", "1").split()) == 1 else 3
-        size, filename = np.resize(_numbers(shape, "scale", count, "1"), 3), _text(shape, "filename")
+        size = np.resize(_numbers(shape, "scale", count, "1"), 3)
+        if shape.get("filename") != "":  # exporters leave it empty for a link that has no mesh
+            filename = _text(shape, "filename")
     elif shape.tag == "box":
         size = _numbers(shape, "size", 3) / 2
     elif shape.tag == "sphere":

@@ -246,3 +246,12 @@ def test_an_mjcfs_own_servos_and_a_urdfs_link_masses_are_kept(tmp_path):
     robot = load(tmp_path, re.sub("<motor.*?>", servo, MJCF, count=1), "a.xml")
     assert robot.source.servos == {"FR_hip_joint": (30, 2, -0.8, 0.8)}
     assert load(tmp_path, URDF).source.link_masses["FR_foot"] == 0.03
+
+
+@pytest.mark.parametrize(("tag", "assumptions"), [("visual", 0), ("collision", 1)])
+def test_a_mesh_with_an_empty_filename_is_absent(tmp_path, tag, assumptions):
+    empty = f'<{tag}><geometry><mesh filename=""/></geometry></{tag}></link>'
+    robot = load(tmp_path, URDF.replace("</link>", empty, 1))
+    (warning,) = robot.warnings()
+    assert "its filename is empty" in warning
+    assert len(robot.assumptions()) == assumptions

@@ -169,7 +169,7 @@ class _Reader:
         is_mesh = shape.kind == "mesh"
         if is_mesh:
             if not self.source.spec.mesh(_mesh_name(shape)) and (problem := self._add_mesh(shape)):
-                name = mesh_places(shape.filename, self._folders)[0].name
+                name = mesh_places(shape.filename, self._folders)[0].name if shape.filename else '""'
                 self.source.absent_meshes[name] = problem
                 self.source.lose_mesh(name, body.name, collides)
                 return
@@ -192,6 +192,8 @@ class _Reader:
 
     def _add_mesh(self, shape: Geometry) -> str:
         """Adds the shape's mesh to the spec, or else returns why it cannot be read."""
+        if not shape.filename:
+            return "its filename is empty"
         found = next(filter(self.source.look_for, mesh_places(shape.filename, self._folders)), None)
         if not found:
             return "not found"
