@@ -4,7 +4,10 @@ import pytest
 import torch
 import yaml
 
+from isaac_eval.cli.config import CONFIG_FOLDER
 from isaac_eval.errors import UsageError
+from isaac_eval.tasks.rebuilt.readers.protocol import RunDescription
+from isaac_eval.tasks.rebuilt.readers.registry import read_task, source_of
 from isaac_eval.tasks.rebuilt.task_file import encode
 from isaac_eval.trees import merge, nest
 from tests.robots import files, quadruped, runs
@@ -153,6 +156,8 @@ def test_a_joint_without_a_motor_is_observed_if_the_run_has_it(tmp_path):
 
 
 GAINS, ARMATURE = "randomize_actuator_gains", "randomize_joint_parameters"
+MATERIAL = "randomize_rigid_body_material"
+LEGS = runs.isaaclab_env()["scene"]["robot"]["actuators"]["legs"]
 
 
 @pytest.mark.parametrize(
@@ -161,6 +166,7 @@ GAINS, ARMATURE = "randomize_actuator_gains", "randomize_joint_parameters"
         (GAINS, {"stiffness_distribution_params": (50, 70), "operation": "abs"}, [60] * 12),
         (GAINS, {"stiffness_distribution_params": (10, 30)}, [20] * 12),
         (GAINS, {"stiffness_distribution_params": (1.5, 2.5), "operation": "scale"}, [32] * 12),
+        (GAINS, {"stiffness_distribution_params": (1, 3), "operation": "scale"}, [32] * 12),
         (GAINS, {"stiffness_distribution_params": (40, 5), "distribution": "gaussian"}, [40] * 12),
         (GAINS, {"stiffness_distribution_params": (10, 40), "distribution": "log_uniform"}, [20] * 12),
         (
@@ -186,7 +192,8 @@ def mass_event(bounds, operation):
 
 
 @pytest.mark.parametrize(
-    ("bounds", "operation", "more"), [((2, 4), "add", 3), ((5, 7), "abs", 2), ((1.5, 2), "scale", 3)]
+    ("bounds", "operation", "more"),
+    [((2, 4), "add", 3), ((5, 7), "abs", 2), ((1.5, 2), "scale", 3), ((0, 20), "add", 10), ((-1, 21), "add", 10)],
 )
 def test_a_mass_that_an_event_moves_off_nominal_plays_at_the_middle(tmp_path, bounds, operation, more):
     model = isaaclab(tmp_path, {"events.load": mass_event(bounds, operation)}).task.built.model
@@ -208,7 +215,10 @@ def test_armature_and_mjlabs_own_events_play_at_the_middle_too(tmp_path):
 
 def test_an_event_about_the_nominal_value_changes_nothing(tmp_path):
     gains = event(GAINS, stiffness_distribution_params=(0.9, 1.3), operation="scale")
-    rebuilt = isaaclab(tmp_path, {"events.load": mass_event((-1, 2), "add"), "events.gains": gains})
+    wide = event(GAINS, damping_distribution_params=(0.1, 10), operation="scale", distribution="log_uniform")
+    rebuilt = isaaclab(
+        tmp_path, {"events.load": mass_event((-1, 2), "add"), "events.gains": gains, "events.wide": wide}
+    )
     assert (rebuilt.contract, rebuilt.saved.notes) == (isaaclab(tmp_path, {}).contract, [])
 
 
@@ -233,6 +243,13 @@ def scanning(**offset):
         ({"observations.policy.base_lin_vel.noise": {"operation": "add", "bias": 0.3}}, "noise.bias"),
         ({"scene.box": {"spawn": {"size": (1, 1, 1)}}}, "holds box"),
         ({"a_key_of_the_future": 2}, "a_key_of_the_future"),
+        ({"events.reset_base.params.teleop_offset": 2}, "teleop_offset"),
+        ({"observations.policy.visible": {**runs.observation("base_pos_z"), "lag": 2}}, "visible.lag"),
+        ({"scene.robot.actuators.track_motors": {**LEGS, "backlash": 0.1}}, "track_motors.backlash"),
+        ({"events.feet": event(MATERIAL, static_friction_range=(0.1, 0.7))}, "friction from 0.1 to 0.7"),
+        ({"events.feet": event(MATERIAL, static_friction_range=(1, 1), restitution_range=(0, 0.5))}, "restitution"),
+        ({"commands.base_velocity.limit_ranges": {**runs.RANGES, "lin_vel_x": (0, 2)}}, "with x from -0.8 to 0.8, and"),
+        ({"observations.policy.base_lin_vel.delay_max_lag": 1}, "base_lin_vel by 0 to 1 control steps, and 0"),
         (scanning(rot=(0.92, 0, 0.38, 0)), "scanner.offset.rot"),
     ],
 )
@@ -263,7 +280,7 @@ def test_the_importers_self_collisions_count_unless_the_articulation_says_otherw
 @pytest.mark.parametrize("other", [runs.entity("box"), runs.entity(body_names="base")], ids=["a box", "the base"])
 def test_only_the_material_of_the_robots_feet_is_its_friction(tmp_path, other):
     def material(entity, bounds):
-        return event("randomize_rigid_body_material", asset_cfg=entity, static_friction_range=bounds)
+        return event(MATERIAL, asset_cfg=entity, static_friction_range=bounds)
 
     edits = {"events.other": material(other, (0.1, 0.1))}
     assert isaaclab(tmp_path, edits).contract.friction == 1
@@ -276,6 +293,55 @@ def test_mjlabs_collisions_give_the_friction_and_the_self_collisions(tmp_path):
     contract = mjlab(tmp_path, {"events.friction": None, ROBOT + "collisions": [feet_only]}).contract
     assert contract.friction == 0.6
     assert not contract.self_collisions
+
+
+@pytest.mark.parametrize(
+    ("collision", "named"),
+    [
+        (
+            {"geom_names_expr": [".*_thigh_collision"], "disable_other_geoms": True},
+            "only the geoms that match .*_thigh",
+        ),
+        ({"condim": {".*_foot": 6, ".*": 3}}, "condim 6"),
+        ({"condim": 1, "contype": 0, "priority": 1}, "condim 1"),
+        ({"condim": 1, "priority": 0}, "condim 1"),
+        ({"condim": 1, "contype": 0, "priority": 0}, ""),
+        ({"geom_names_expr": [".*_thigh_collision"], "disable_other_geoms": False}, ""),
+        ({"geom_names_expr": [".*"], "disable_other_geoms": True, "condim": 3}, ""),
+    ],
+)
+def test_mjlabs_contacts_are_named_where_they_differ_from_those_that_are_played(tmp_path, collision, named):
+    found = set(mjlab(tmp_path, {ROBOT + "collisions": [collision]}).saved.notes) - set(mjlab(tmp_path, {}).saved.notes)
+    assert [named in note for note in found if "draws the feet's friction" not in note] == ([True] if named else [])
+
+
+def trainable(folder, name, edits):
+    config = yaml.safe_load((CONFIG_FOLDER / "legged" / f"{name}.yaml").read_text())
+    source = source_of(RunDescription("isaacgym", name, merge(config, nest({"env.numEnvs": 8, **edits})), ""))
+    return read_task(source, str(quadruped.write(folder, files.anymal_urdf())), {}, {})[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("Anymal", "env.plane.restitution", 0.5),
+        ("Anymal", "task.randomize", True),
+        ("Anymal", "env.actionDelay", 2),
+        ("Velocity", "env.episodeLength", 100),
+    ],
+)
+def test_a_key_of_a_trainable_task_that_is_left_out_is_named(tmp_path, name, key, value):
+    plain = trainable(tmp_path, name, {}).notes
+    assert not [note for note in plain if "leaves out" in note]
+    (note,) = set(trainable(tmp_path, name, {key: value}).notes) - set(plain)
+    assert f"{key}={value}" in note
+
+
+def test_anymal_starts_at_its_saved_velocity_and_is_refused_with_a_fixed_base(tmp_path):
+    moving = {"env.baseInitState.vLinear": [1, 0, 0], "env.baseInitState.vAngular": [0, 0, 2]}
+    assert trainable(tmp_path, "Anymal", moving).contract.reset.velocity == {"x": (1, 1), "yaw": (2, 2)}
+    with pytest.raises(UsageError, match="fixBaseLink"):
+        trainable(tmp_path, "Anymal", {"env.urdfAsset.fixBaseLink": True})
 
 
 @pytest.mark.parametrize(("iteration", "x", "yaw"), [(350, [-1.5, 2], [-0.7, 0.7]), (1000, [-2, 3], [-0.7, 0.7])])
@@ -393,6 +459,19 @@ def test_a_copy_of_the_task_file_does_not_turn_an_assumption_into_a_reading(tmp_
     again = read_file(tmp_path / "task.yaml", first.robot.path)
     assert [again.saved.sources[key] for key in ("joint_order", "stiffness")] == ["assumed", "read"]
     assert "joint_order" in notes(again)
+    assert again.saved.notes == first.saved.notes
+
+
+def test_the_assumptions_of_a_task_file_are_sentences_that_change_no_score(tmp_path):
+    first = mjlab(tmp_path, {})
+    document = yaml.safe_load(encode(first.reading))
+    settled = read_saved(tmp_path, {**document, "assumptions": []}, robot=first.robot.path)
+    assert settled.saved.notes == []
+    assert settled.digest == first.digest
+    del document["assumptions"]  # as the first release wrote it
+    assert "joint_order" in notes(read_saved(tmp_path, document, robot=first.robot.path))
+    with pytest.raises(UsageError, match="no list of sentences"):
+        read_saved(tmp_path, {**document, "assumptions": [{"friction": 1}]})
 
 
 def test_recognising_a_file_loads_no_simulator():

@@ -13,11 +13,6 @@ from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, PerJoint
 from isaac_eval.tasks.robots.robot import Robot, matching
 
 
-def in_order(order: str | list[str], robot: Robot) -> list[str]:
-    """The robot's joints in a `joint_order` that is a convention, or a list of the robot's own names."""
-    return robot.ordered(order) if isinstance(order, str) else order
-
-
 class Joints:
     """The joints that have a motor or are passive. `names` has them in the policy's order, and so has every array."""
 

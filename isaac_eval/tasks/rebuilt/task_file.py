@@ -16,10 +16,11 @@ from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trees import Tree
 
 VERSION = 1
-_ABOUT = ("version", "origin", "preset", "sources")
+_ABOUT = ("version", "origin", "preset", "sources", "assumptions")
 _HEADING = """\
-# The task that this run is scored on. To change it, edit a copy, and name that with run_config=FILE.
+# The task that this run is scored on. To change it, edit a copy, and name that with task_file=FILE.
 # `sources` says whether a value was read from the run, taken from a preset, assumed, or set by you.
+# Any `assumptions` are reported with every score. Delete one from your copy once you have settled it.
 """
 
 
@@ -31,7 +32,8 @@ def encode(reading: Reading) -> bytes:
     tree = stored_tree(reading.contract)
     about = {"version": VERSION, "origin": reading.origin, **({"preset": reading.preset} if reading.preset else {})}
     sources = {key: reading.sources.get(key, "assumed") for key in tree}
-    parts = (({**about}, False), (tree, None), ({"sources": sources}, False))
+    assumptions = {"assumptions": list(reading.notes)} if reading.notes else {}
+    parts = ((about, False), (tree, None), ({"sources": sources, **assumptions}, False))
     dumped = (yaml.safe_dump(part, sort_keys=False, default_flow_style=flow, width=120) for part, flow in parts)
     return (_HEADING + "\n".join(dumped)).encode()
 
@@ -60,4 +62,7 @@ def decode(document: Tree, origin: str) -> Reading:
         raise UsageError(f"{origin} has the version {version!r}, and this isaac-eval reads {VERSION}. Upgrade it.")
     tree = {key: value for key, value in document.items() if key not in _ABOUT}
     contract = parse(tree, f"In {origin}, ")
-    return Reading(contract, dict.fromkeys(tree, "read"), origin)
+    notes = document.get("assumptions") or []
+    if not (isinstance(notes, list) and all(isinstance(note, str) for note in notes)):
+        raise UsageError(f"In {origin}, assumptions is no list of sentences. Write each in quotes, after a dash.")
+    return Reading(contract, dict.fromkeys(tree, "read"), origin, list(notes))

@@ -6,14 +6,26 @@ from typing import TYPE_CHECKING
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import ANYMAL, Reading
+from isaac_eval.tasks.rebuilt.readers.harmless import ANYMAL_CONFIG
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
+from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
-    env, sim = saved.document["env"], saved.document["sim"]
+    config = draft.account_for(saved.document, ANYMAL_CONFIG)
+    env, sim = config["env"], config["sim"]
+    if lookup(env, "urdfAsset.fixBaseLink"):
+        raise UsageError(
+            f"In {draft.origin}, the robot has fixBaseLink: true. A rebuilt velocity task has a free robot under "
+            "gravity, so score this run in its own simulator."
+        )
+    if lookup(config, "task.randomize"):
+        draft.notes.append("The run has task.randomize=True, and the task here leaves out its randomization_params.")
+    ignore("Either it is switched off, or that is reported.", config.get("task"), "randomization_params")
     control, learn, ranges, start = (
         env["control"],
         env["learn"],
@@ -53,6 +65,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         reset={
             "height": start["pos"][2],
             "rotation": [w, x, y, z],
+            "velocity": _start_velocity(start),
             "joint_scale": [0.5, 1.5],
             "joint_velocity": [-0.1, 0.1],
         },
@@ -77,6 +90,11 @@ def read(draft: Draft, saved: Saved) -> Reading:
     draft.put(joint_damping=damping)
     draft.assume("joint_damping", f"A joint damping of {damping:g} stands in for that of PhysX's implicit spring.")
     return draft.finish()
+
+
+def _start_velocity(start: Tree) -> Tree:
+    speeds = (*start.get("vLinear", (0, 0, 0)), *start.get("vAngular", (0, 0, 0)))
+    return {axis: [speed, speed] for axis, speed in zip(("x", "y", "z", "roll", "pitch", "yaw"), speeds) if speed}
 
 
 def _find(run: RunDescription) -> TaskSource | None:

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Callable
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading
 from isaac_eval.tasks.rebuilt.readers.harmless import ISAAC_LAB
-from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
 from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
 from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
+from isaac_eval.tasks.rebuilt.readers.managers.randomisation import Draw, put_friction
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
+from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
 from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
 from isaac_eval.tasks.rebuilt.readers.saved_terms import looks_down, names_in, standard_name, terms_in
@@ -68,7 +70,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     managers.read_terminations()
     draft.put(gravity=env["sim"]["gravity"], saved_terrain=saved_patches(env["scene"].get("terrain")))
     _read_friction(draft, env, drawn[-1] if drawn else None)
-    _read_rest_of_scene(draft, env["scene"], sensors)
+    read_rest_of_scene(draft, env["scene"], {"robot", "terrain", "ground", "clone_cfg", *sensors})
     return draft.finish()
 
 
@@ -281,23 +283,10 @@ def _read_friction(draft: Draft, env: Tree, drawn: list[float] | None) -> None:
     mode = max((each.get("friction_combine_mode") or "average" for each in materials), key=list(_COMBINED).index)
     # Newton's MuJoCo solver knows no modes, and takes the greater.
     friction = round(_COMBINED["max" if cone else mode](frictions), 6)
-    draft.put("assumed" if drawn and drawn[0] != drawn[1] else "read", friction=friction)
-
-
-def _read_rest_of_scene(draft: Draft, scene: Tree, used: set[str]) -> None:
-    objects = []
-    for name, entry in terms_in(scene):
-        if name in ("robot", "terrain", "ground", "clone_cfg", *used):
-            continue
-        if ".sensors." in str(peek(entry, "class_type")):
-            ignore("No observation or termination of the policy reads this sensor.", entry)
-        elif str(lookup(entry, "spawn.func")).endswith(":spawn_light"):
-            ignore("It is a light.", entry)
-        else:
-            objects.append(name)
-            whole(entry)
-    if objects:
-        draft.notes.append(f"Training's scene also holds {', '.join(objects)}, which the task here leaves out.")
+    if drawn:
+        put_friction(draft, friction, Draw("abs", "uniform", *drawn))
+    else:
+        draft.put(friction=friction)
 
 
 READER = Reader(

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import re
-from typing import Any, Iterator, Mapping, Sequence, Tuple
+from typing import Any, Iterator, Mapping, Tuple
 
 from isaac_eval.errors import UsageError
 from isaac_eval.trees import Tree
@@ -14,33 +13,37 @@ KeyPath = Tuple[Any, ...]
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _HOLDS_TEXT = re.compile("name|path|pattern|expr|exclude")
+_UNDER = r"(\..*)?"  # all that lies under a key
 _MOST_SHOWN = 6  # keys in one sentence
 
 
 class Harmless:
-    """The keys of one kind of file that no reader needs. In a pattern, `*` stands for any letters, dots included.
+    """The keys of one kind of file that no reader needs.
+
+    In a pattern, `*` stands for letters within one name, and `**` for any names with their dots. A user names terms and
+    sensors freely, so a pattern must not match such a name by its spelling.
 
     `always` gives, for each reason, the patterns of keys, each with all that lies under it. `neutral` gives, for each
     pattern, the value that changes nothing, or a test for one.
     """
 
-    def __init__(self, always: Mapping[str, Sequence[str]], neutral: Mapping[str, object]) -> None:
+    def __init__(self, always: Mapping[str, tuple[str, ...]], neutral: Mapping[str, object]) -> None:
         self._always, self._neutral = always, neutral
 
     def reason_for(self, key: str) -> str:
         """Why this key is harmless whatever its value, or nothing."""
-        return next((reason for reason, pattern in self._compiled.items() if pattern.match(key)), "")
+        reasons = (reason for reason, patterns in self._always.items() if _regex(patterns, _UNDER).fullmatch(key))
+        return next(reasons, "")
 
     def is_neutral(self, key: str, value: object) -> bool:
-        neutrals = (neutral for pattern, neutral in self._neutral.items() if fnmatch.fnmatchcase(key, pattern))
+        neutrals = (neutral for pattern, neutral in self._neutral.items() if _regex((pattern,)).fullmatch(key))
         return any(neutral(value) if callable(neutral) else value == neutral for neutral in neutrals)
 
-    @functools.cached_property
-    def _compiled(self) -> dict[str, re.Pattern[str]]:
-        return {
-            reason: re.compile("|".join(fnmatch.translate(each + tail) for each in patterns for tail in ("", ".*")))
-            for reason, patterns in self._always.items()
-        }
+
+@functools.lru_cache(maxsize=None)
+def _regex(patterns: tuple[str, ...], tail: str = "") -> re.Pattern[str]:
+    each = (re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*") for pattern in patterns)
+    return re.compile(f"(?:{'|'.join(each)}){tail}", re.DOTALL)
 
 
 class Ledger:

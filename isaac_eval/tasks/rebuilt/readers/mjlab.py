@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 from isaac_eval.tasks.rebuilt.contract import PASSIVE, Reading
 from isaac_eval.tasks.rebuilt.readers.harmless import MJLAB
-from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
 from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
 from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
-from isaac_eval.tasks.rebuilt.readers.managers.randomisation import Draw
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
+from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
 from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
 from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
+from isaac_eval.tasks.rebuilt.readers.mjlab_contacts import read_collisions, read_friction_event
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down, names_in, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down, terms_in
 from isaac_eval.tasks.robots.patterns import is_match
 from isaac_eval.trees import Tree, lookup
 
@@ -34,7 +35,6 @@ _OTHER_MOTORS = {
     "motor_params": "BuiltinDcMotorActuator",
     "gear": "BuiltinMotorActuator",
 }
-_GROUND_FRICTION = 1.0  # MuJoCo's default
 _SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 
 
@@ -55,9 +55,9 @@ def read(draft: Draft, saved: Saved) -> Reading:
     draft.put_for(draft.robot.joints, "default_pose", _default_pose(draft, start["joint_pos"]))
     managers.read_passive_joints(exported or list(start["joint_pos"] or ()))
     _read_actions(draft, env, managers, by_velocity)
-    _read_collisions(draft, robot.get("collisions") or [])
+    read_collisions(draft, robot.get("collisions") or [])
     reset = {"height": start["pos"][2], "rotation": start["rot"]}
-    read_events(draft, env, reset, functools.partial(_read_friction_event, draft, robot.get("collisions") or []))
+    read_events(draft, env, reset, functools.partial(read_friction_event, draft, robot.get("collisions") or []))
     read_soft_limits(draft, robot["articulation"])
     managers.read_terminations()
     draft.put(
@@ -66,7 +66,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         gravity=options["gravity"],
         saved_terrain=saved_patches(env["scene"].get("terrain")),
     )
-    _read_rest_of_scene(draft, env["scene"], sensors)
+    read_rest_of_scene(draft, env["scene"]["entities"], {"robot", *sensors}, env["scene"].get("sensors") or ())
     return draft.finish()
 
 
@@ -116,11 +116,6 @@ def _default_pose(draft: Draft, saved: Mapping[str, float] | None) -> dict[str, 
         ):
             pose.setdefault(name, angle)
     return pose
-
-
-def _values(setting: object) -> list[Any]:
-    """Those of a setting for geoms, which is one value or a map of patterns."""
-    return list(setting.values()) if isinstance(setting, dict) else [setting]
 
 
 def _settings_of(actuator: Tree) -> ChainMap[str, Any]:
@@ -189,56 +184,6 @@ def _read_own_servos(draft: Draft, names: list[str], metadata: Metadata) -> list
     # The export gives a velocity actuator's one gain as both its stiffness and its damping.
     twice = [name for name, gain in gains["stiffness"].items() if gain == gains["damping"].get(name)]
     return [name for name in names if (not servos[name].stiffness if name in servos else name in twice)]
-
-
-def _read_collisions(draft: Draft, collisions: list[Tree]) -> None:
-    """Without any setting, the model's geoms collide as its file says."""
-    can_touch = [all(any(_values(each.get(key, 1))) for key in ("contype", "conaffinity")) for each in collisions]
-    for each in collisions:
-        ignore("Only whether both are set decides whether parts touch each other.", each, "contype", "conaffinity")
-    draft.put("read" if collisions else "assumed", self_collisions=any(can_touch) or not collisions)
-    stated = {value[0] for each in collisions for value in _values(each.get("friction")) if value}
-    if stated:
-        draft.put(friction=_with_ground(collisions, max(stated)))
-    if len(stated) > 1:
-        draft.assume(
-            "friction", f"The robot's parts have several frictions, of which {max(stated):g} is taken for all."
-        )
-
-
-def _with_ground(collisions: list[Tree], friction: float) -> float:
-    """MuJoCo takes the friction of the geom that has priority, and else the greater."""
-    has_priority = not collisions or any(any(_values(each.get("priority", 1))) for each in collisions)
-    return round(friction if has_priority else max(friction, _GROUND_FRICTION), 6)
-
-
-def _read_friction_event(draft: Draft, collisions: list[Tree], function: str, params: Tree) -> bool:
-    """Plays the middle of a range of sliding friction. False for any other event."""
-    if "geom_friction" not in (function, function == "randomize_field" and params["field"]):
-        return False
-    ranges, axes = params["ranges"], params.get("axes") or [0]
-    bounds = ranges if isinstance(ranges, list) else peek(ranges, 0) and ranges[0]
-    if not bounds or axes != [0]:
-        return False
-    draw = Draw(params.get("operation", "abs"), params.get("distribution", "uniform"), *bounds)
-    if names_in(params.get("asset_cfg"), "geom") or names_in(params.get("asset_cfg"), "body"):
-        ignore("All parts have one friction here.", params["asset_cfg"], "geom_names", "body_names")
-    if draw.is_nominal:
-        ignore("Its range holds the nominal value.", params, "ranges")
-        return True
-    friction = _with_ground(collisions, draw.applied_to(draft.get("friction") or _GROUND_FRICTION))
-    draft.put("read" if bounds[0] == bounds[1] else "assumed", friction=friction)
-    for each in collisions if draw.operation == "abs" else ():
-        ignore("An event replaces it.", each, "friction")
-    return True
-
-
-def _read_rest_of_scene(draft: Draft, scene: Tree, used: set[str]) -> None:
-    for sensor in scene.get("sensors") or ():
-        if peek(sensor, "name") not in used:
-            ignore("No observation or termination of the policy reads this sensor.", sensor)
-    if objects := {name: whole(entity) for name, entity in terms_in(scene["entities"]) if name != "robot"}:
-        draft.notes.append(f"Training's scene also holds {', '.join(objects)}, which the task here leaves out.")
 
 
 def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params: Tree) -> Term | None:

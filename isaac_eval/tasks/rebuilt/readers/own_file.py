@@ -19,7 +19,8 @@ def read(draft: Draft, saved: Saved) -> Reading:
     for key in reading.sources:
         if lookup(saved.document, f"sources.{key}") == "assumed":
             reading.sources[key] = "assumed"
-    if reading.sources.get("joint_order") == "assumed" and "joint_order" not in draft.changes:
+    is_unsettled = reading.sources.get("joint_order") == "assumed" and "joint_order" not in draft.changes
+    if is_unsettled and "assumptions" not in saved.document:  # which would say why
         reading.notes.append(f"The joint_order in {draft.origin} was assumed, as its `sources` say.")
     return reading
 

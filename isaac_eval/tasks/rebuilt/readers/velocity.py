@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Reading
+from isaac_eval.tasks.rebuilt.readers.harmless import VELOCITY
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     from isaac_eval.tasks.robots.stance import feet_of, standing_pose  # which loads MuJoCo
 
     robot, task = draft.robot, saved.document
+    draft.account_for({"env": task.get("env")}, VELOCITY)  # any other key is the contract's, or is refused
     draft.put(**{key: value for key, value in task.items() if key not in ("name", "env")})
     stiffness = float(f"{_STIFFNESS * robot.model.body_mass.sum() / max(2, len(feet_of(robot))):.2g}")
     if task["default_pose"] is None:

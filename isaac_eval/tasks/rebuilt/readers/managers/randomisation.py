@@ -1,6 +1,6 @@
 """The standard events that draw a property of the robot at random, or disturb it.
 
-Where a range holds the nominal value, that is played. Where it does not, or sets the value outright, its middle is.
+Where the nominal value lies well inside a range, it is played. Any other range is played at its middle.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ _FUNCTIONS = {  # by the operation that they have unless the event names one
 }
 OPERATIONS = {function: operation for operation, names in _FUNCTIONS.items() for function in names.split()}
 _NEUTRAL = {"add": 0.0, "scale": 1.0}
+_EDGE = 0.1  # of a range, at each end: hardly a draw lies beyond a value that is there
 _JOINT_KEYS = {  # by the parameter that holds the range, or by mjlab's function or field
     **dict.fromkeys(("stiffness_distribution_params", "kp_range"), "stiffness"),
     **dict.fromkeys(("damping_distribution_params", "kd_range"), "damping"),
@@ -62,7 +63,15 @@ class Draw(NamedTuple):
             return False
         if self.distribution == "gaussian":
             return abs(self.first - _NEUTRAL[self.operation]) <= self.second
-        return self.first <= _NEUTRAL[self.operation] <= self.second
+        low, nominal, high = self.first, _NEUTRAL[self.operation], self.second
+        if self.distribution == "log_uniform" and min(low, nominal, high) > 0:
+            low, nominal, high = math.log(low), math.log(nominal), math.log(high)
+        edge = _EDGE * (high - low)
+        return low + edge <= nominal <= high - edge
+
+    @property
+    def varies(self) -> bool:
+        return self.distribution == "gaussian" or self.first != self.second
 
     def applied_to(self, value: float) -> float:
         results = {"abs": self.middle, "scale": value * self.middle, "add": value + self.middle}
@@ -109,7 +118,9 @@ def read_randomisation(draft: Draft, name: str, function: str, event: Tree) -> N
             unplayed.append(f"{subject}={params[key]}")
     if unplayed:
         draft.notes.append(f"The event {name} sets {', '.join(unplayed)}, which the task here leaves out.")
-    ignore("Its ranges hold the nominal value, and scenarios test the rest. Any other is played or reported.", event)
+    ignore(
+        "Its ranges lie about the nominal value, and scenarios test the rest. Any other is played or reported.", event
+    )
 
 
 def _play(draft: Draft, name: str, subject: str, draw: Draw, entity: Tree) -> bool:
@@ -131,11 +142,24 @@ def _play(draft: Draft, name: str, subject: str, draw: Draw, entity: Tree) -> bo
         for joint in picked:
             if joint in (draft.get("motor") or ()) and (joint in values or draw.operation == "abs"):
                 draft.put_for([joint], key, draw.applied_to(values.get(joint, 0.0)))
-    if draw.distribution == "gaussian" or draw.first != draw.second:
+    if draw.varies:
         draft.assume(
             key, f"The event {name} draws {subject} off its nominal value. The middle, {draw.middle:g}, is played."
         )
     return True
+
+
+def put_friction(draft: Draft, friction: float, draw: Draw) -> None:
+    """`friction` is what the middle of this draw comes to against the ground."""
+    draft.put(friction=friction)
+    if draw.varies:
+        spread = "about {:g}, by {:g}" if draw.distribution == "gaussian" else "from {:g} to {:g}"
+        drawn = {"scale": "a factor of ", "add": "an addition to "}.get(draw.operation, "") + "the feet's friction"
+        draft.assume(
+            "friction",
+            f"Training draws {drawn} {spread.format(draw.first, draw.second)}. The middle is played, which is "
+            f"{friction:g} against the ground.",
+        )
 
 
 def _picks_otherwise(entity: Tree, keys: tuple[str, ...]) -> bool:

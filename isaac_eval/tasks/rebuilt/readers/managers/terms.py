@@ -121,9 +121,8 @@ class Managers:
             "world_share": command.get("rel_world_envs", 0.0),
         }
         if command.get("limit_ranges"):
-            reason = "unitree_rl_lab's curriculum widens the ranges up to limit_ranges, which its robots are given."
-            ignore(reason, ranges, "lin_vel_x", "lin_vel_y", "ang_vel_z")
-            ignore(reason, command["limit_ranges"], "heading")
+            self._report_limit_ranges(command_ranges(ranges), commands)
+            ignore("No curriculum widens the headings.", command["limit_ranges"], "heading")
         if command["heading_command"]:
             commands["heading"], commands["heading_share"] = ranges["heading"], command["rel_heading_envs"]
             commands["heading_gain"] = command["heading_control_stiffness"]
@@ -131,6 +130,18 @@ class Managers:
             ignore("No command turns toward a heading.", command, "rel_heading_envs", "heading_control_stiffness")
             ignore("No command turns toward a heading.", ranges, "heading")
         self._draft.put(commands=commands)
+
+    def _report_limit_ranges(self, first: Tree, played: Tree) -> None:
+        """unitree_rl_lab gives its robots `limit_ranges`, and saves no sign of how near training came to them."""
+        others = [
+            f"{axis} from {low:g} to {high:g}" for axis, (low, high) in first.items() if first[axis] != played[axis]
+        ]
+        if others:
+            self._draft.assume(
+                "commands",
+                f"Commands have the run's limit_ranges, which its robot is given. Training began with "
+                f"{', '.join(others)}, and nothing shows that a curriculum widened that to the limits.",
+            )
 
     def read_observations(self, trainer_settings: Tree) -> None:
         groups = dict(terms_in(self._env["observations"]))
@@ -142,7 +153,7 @@ class Managers:
             group = self._env["observations"][group_name]
             for name, term in terms_in(group.get("terms", group)):
                 name = f"{group_name}_{name}" if name in observations else name
-                observations[name] = {"name": name, **self._observation(term, group)}
+                observations[name] = {"name": name, **self._observation(term, group), "delay": self._delay(name, term)}
             ignore("Noise is left to scenarios. One with a bias is reported.", group, "enable_corruption")
             if _is_by_time(group):
                 if len(chosen) > 1:
@@ -182,8 +193,19 @@ class Managers:
             "clip": saved.get("clip"),
             "scale": 1.0 if saved.get("scale") is None else saved["scale"],
             "history": (saved.get("history_length") if history is None else history) or 1,
-            "delay": (saved.get("delay_min_lag", 0) + saved.get("delay_max_lag", 0)) // 2,
         }
+
+    def _delay(self, name: str, saved: Tree) -> int:
+        """An observation's delay in control steps: the middle of its range, rounded down."""
+        least, most = saved.get("delay_min_lag", 0), saved.get("delay_max_lag", 0)
+        steps = (least + most) // 2
+        if least != most:
+            self._draft.assume(
+                "observations",
+                f"Training delays the observation {name} by {least} to {most} control steps, and {steps} is played. "
+                f"eval.task.observations.{name}.delay= sets another.",
+            )
+        return steps
 
     def _joints_in(self, entity: Tree) -> Tree:
         if patterns := names_in(entity, "joint"):
