@@ -14,7 +14,8 @@ from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.app.subject import score_if_needed, wiring_of_best
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
-from isaac_eval.outputs.export_metadata import beside, read_metadata
+from isaac_eval.formats.onnx_metadata import read_metadata
+from isaac_eval.outputs.export_metadata import beside
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.run.best_checkpoint import read_best

@@ -8,7 +8,8 @@ import logging
 
 from isaac_eval.app.report import report
 from isaac_eval.errors import UsageError
-from isaac_eval.outputs.export_metadata import read_metadata, replace_verdict
+from isaac_eval.formats.onnx_metadata import read_metadata
+from isaac_eval.outputs.export_metadata import replace_verdict
 from isaac_eval.outputs.outdated import our_exports, set_aside, set_report_aside
 from isaac_eval.outputs.report.files import is_ours, verdict_stamp
 from isaac_eval.results.reader import RunResults

@@ -6,18 +6,12 @@ import json
 from pathlib import Path
 from typing import Mapping
 
+from isaac_eval.formats.onnx_metadata import OUR_KEYS, read_metadata
 from isaac_eval.store.files import write_bytes
 from isaac_eval.store.records import Verdict
 
 _PREFIX = "isaac_eval."  # of a key of ours whose name another tool has taken
-_MARKS = {"weights", "checkpoint"}  # every export of ours has these keys
 _THEIRS = f"{_PREFIX}kept"
-
-
-def is_our_export(path: Path) -> bool:
-    """By two keys of the metadata, as protobuf spells them."""
-    content = path.read_bytes()
-    return b"\n\x07weights\x12" in content and b"\n\ncheckpoint\x12" in content
 
 
 def beside(ours: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
@@ -25,27 +19,16 @@ def beside(ours: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str
 
     mjlab uses some of the same names for values in another form. Its readers still find those as they were.
     """
-    kept = earlier.get(_THEIRS, "").split("\n") if earlier.keys() >= _MARKS else list(earlier)
+    kept = earlier.get(_THEIRS, "").split("\n") if earlier.keys() >= OUR_KEYS else list(earlier)
     theirs = {key: earlier[key] for key in kept if key in earlier}
     renamed = {_PREFIX + key if key in theirs else key: value for key, value in ours.items()}
     return {**theirs, **renamed, **({_THEIRS: "\n".join(theirs)} if theirs else {})}
 
 
-def read_metadata(content: bytes) -> dict[str, str]:
-    """Empty for a file that is no ONNX model."""
-    import onnx
-    from google.protobuf.message import DecodeError
-
-    try:
-        return {entry.key: entry.value for entry in onnx.load_from_string(content).metadata_props}
-    except DecodeError:
-        return {}
-
-
 def our_metadata(content: bytes) -> dict[str, str]:
     """What we wrote into a model, by our own names. Empty for a file of another tool."""
     metadata = read_metadata(content)
-    if not metadata.keys() >= _MARKS:
+    if not metadata.keys() >= OUR_KEYS:
         return {}
     theirs = metadata.get(_THEIRS, "").split("\n")
     return {key.rpartition(_PREFIX)[2]: value for key, value in metadata.items() if key not in theirs}

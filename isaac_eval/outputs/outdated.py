@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Callable, Iterable
 
 from isaac_eval.formats.checkpoint import checkpoint_names
-from isaac_eval.outputs.export_metadata import gives_verdict, is_our_export
+from isaac_eval.formats.onnx_metadata import spells_our_keys
+from isaac_eval.outputs.export_metadata import gives_verdict
 from isaac_eval.outputs.report.files import is_ours, verdict_stamp
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
 from isaac_eval.scoring.reporter import Reporter
@@ -31,7 +32,9 @@ def is_outdated(page: Path, bests: Iterable[BestRecord]) -> bool:
 def our_exports(out: OutFolder) -> list[Path]:
     """The files in the output folder that `isaac-eval export` wrote."""
     paths = (out.root / name for name in sorted(checkpoint_names(out.root, ".onnx")))
-    return [path for path in paths if path != out.best_checkpoint and path.is_file() and is_our_export(path)]
+    return [
+        path for path in paths if path != out.best_checkpoint and path.is_file() and spells_our_keys(path.read_bytes())
+    ]
 
 
 def set_aside(out: OutFolder, paths: Iterable[Path]) -> None:

@@ -14,6 +14,7 @@ from typing import Collection, Mapping
 
 import yaml
 
+from isaac_eval.envs.common.named_code import may_name_code
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.older.settings import settings_of_best
@@ -31,7 +32,6 @@ from isaac_eval.trees import Tree, flatten, lookup, merge, plain
 _VERSION = 1
 _HEADING = "# What this run was last scored with. Every command starts from this task, unless it says fresh=True.\n"
 _FORGET = "fresh=True starts from the run's own files instead."
-_ENTRY_POINT = re.compile(r"[\w.]+:[A-Za-z_].*")  # module:name, which Gymnasium and Isaac Lab import
 _UNPICKLED = ("motion_file", "loadInitialStates")  # Isaac Gym's tasks unpickle the files that these name
 
 
@@ -179,7 +179,7 @@ def _naming_code(settings: Tree) -> str:
     """The first dotted key whose value a simulator would import or unpickle."""
     for key, value in flatten(settings).items():
         texts = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
-        if (value and key.endswith(_UNPICKLED)) or any(map(_ENTRY_POINT.fullmatch, texts)):
+        if (value and key.endswith(_UNPICKLED)) or any(map(may_name_code, texts)):
             return key
     return ""
 

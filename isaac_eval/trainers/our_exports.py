@@ -6,14 +6,12 @@ import functools
 import importlib.util
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
-
 from isaac_eval.formats.checkpoint import MB, checkpoint_names
+from isaac_eval.formats.onnx_metadata import OUR_KEYS, read_metadata
 from isaac_eval.settings import Limits
 from isaac_eval.store.seen import Signature, signature_of
 
 FOLDER = "exported"  # where Isaac Lab's play scripts put theirs
-_OUR_METADATA = {"checkpoint", "weights"}
 
 
 def is_our_export(path: Path, limits: Limits) -> bool:
@@ -39,12 +37,7 @@ def is_by_product(path: Path) -> bool:
 def _has_our_metadata(path: Path, version: Signature, limits: Limits) -> bool:
     if not importlib.util.find_spec("onnx"):
         return False
-    import onnx
-
     try:
-        if path.stat().st_size > limits.checkpoint_mb * MB:
-            return False
-        model = onnx.ModelProto.FromString(path.read_bytes())
-    except (OSError, DecodeError):
+        return path.stat().st_size <= limits.checkpoint_mb * MB and read_metadata(path.read_bytes()).keys() >= OUR_KEYS
+    except OSError:
         return False
-    return {entry.key for entry in model.metadata_props} >= _OUR_METADATA

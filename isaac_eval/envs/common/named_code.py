@@ -9,7 +9,14 @@ from typing import Iterator, Sequence
 from isaac_eval.errors import UsageError
 
 _ID_KEYS = ("id", "name", "env", "env_id", "env_name", "entry_point", "task")
+# Both match module:name, which Gymnasium and Isaac Lab import. The first refuses a run, so it spares ordinary text.
 _ENTRY_POINT = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z][\w./-]*")
+_POSSIBLE_ENTRY_POINT = re.compile(r"[\w.]+:[A-Za-z_].*")
+
+
+def may_name_code(text: str) -> bool:
+    """Whether a simulator could take this for something to import. In doubt it could."""
+    return bool(_POSSIBLE_ENTRY_POINT.fullmatch(text))
 
 
 def refuse_named_code(settings: object, imports: Sequence[str]) -> None:
