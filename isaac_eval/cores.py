@@ -32,16 +32,24 @@ def usable_cores() -> int:
 
 
 def spare_cores() -> list[int]:
-    """The last half. Linux does not always displace a thread of idle priority at once, so the rest stay free of it."""
+    """The cores that a confined scorer may use.
+
+    They are the last half. Linux does not always displace a thread of idle priority at once, so the rest stay free of
+    it.
+    """
     return _granted()[-max(1, usable_cores() // 2) :]
 
 
 def physics_threads(confined: bool = False) -> int:
+    """How many threads CPU physics uses by default."""
     return min(len(spare_cores()) if confined else usable_cores(), _MAX_THREADS)
 
 
 def claim_session() -> None:
-    """This process has just started a session. To lead one is no proof: a shell may `exec` us beside a trainer."""
+    """Notes that this process has just started a session.
+
+    To lead one is no proof: a shell may `exec` us beside a trainer.
+    """
     global _session_owner
     _session_owner = os.getpid()
 
@@ -71,7 +79,7 @@ def idle_seconds(confined: bool) -> float | None:
 
 
 def has_idle_priority() -> bool:
-    """Of the calling thread."""
+    """Whether the calling thread has idle priority."""
     return hasattr(os, "SCHED_IDLE") and os.sched_getscheduler(0) == os.SCHED_IDLE
 
 
@@ -95,7 +103,10 @@ def reclaim_cpu() -> None:
 
 
 def set_session_niceness(niceness: int) -> None:
-    """Linux shares the CPU between sessions first. This needs no privilege, and acts only on a session of our own."""
+    """Sets the CPU weight of our session.
+
+    Linux shares the CPU between sessions first. This needs no privilege, and acts only on a session of our own.
+    """
     if owns_session():
         for _ in range(10):
             try:

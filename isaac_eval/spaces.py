@@ -22,7 +22,7 @@ ObservationShape = Union[Tuple[int, ...], Dict[str, Tuple[int, ...]]]
 
 @dataclass(frozen=True)
 class Continuous:
-    """Actions are float32 of shape (rows, n). A policy's -1..1 is rescaled to these bounds."""
+    """A box of actions. Actions are float32 of shape (rows, n). A policy's -1..1 is rescaled to these bounds."""
 
     low: tuple[float, ...]
     high: tuple[float, ...]
@@ -34,14 +34,14 @@ class Continuous:
 
 @dataclass(frozen=True)
 class Discrete:
-    """Actions are int64 of shape (rows,)."""
+    """One choice among several. Actions are int64 of shape (rows,)."""
 
     choices: int
 
 
 @dataclass(frozen=True)
 class MultiDiscrete:
-    """Actions are int64 of shape (rows, len(choices))."""
+    """Several choices at once. Actions are int64 of shape (rows, len(choices))."""
 
     choices: tuple[int, ...]
 
@@ -58,6 +58,8 @@ def head_width(space: ActionSpace) -> int:
 
 @dataclass(frozen=True)
 class EnvSpec:
+    """What an env says of itself: its spaces, its size and its timing."""
+
     num_envs: int
     observation_shape: ObservationShape
     action_space: ActionSpace

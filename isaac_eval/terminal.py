@@ -18,7 +18,7 @@ _STYLES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", 
 
 
 def printable(text: str) -> str:
-    """A file's name can hold escape sequences, or bytes that are no text."""
+    """Text that is safe to print. A file's name can hold escape sequences, or bytes that are no text."""
     return "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text)
 
 
@@ -32,7 +32,7 @@ def number(value: float) -> str:
 
 
 def short_path(path: str | os.PathLike[str]) -> str:
-    """Relative to the working folder if it lies within that, and else absolute."""
+    """A path to show: relative to the working folder if it lies within that, and else absolute."""
     with contextlib.suppress(OSError):  # the working folder may be gone
         inside = os.path.relpath(path)
         return os.path.abspath(path) if inside.split(os.sep)[0] == os.pardir else inside
@@ -40,7 +40,10 @@ def short_path(path: str | os.PathLike[str]) -> str:
 
 
 class Terminal(logging.Handler):
-    """Also the handler that shows our log. Any thread may call it, and a closed pipe stops nobody."""
+    """The console's lines and its live line.
+
+    It is also the handler that shows our log. Any thread may call it, and a closed pipe stops nobody.
+    """
 
     def __init__(self) -> None:
         super().__init__(logging.INFO)

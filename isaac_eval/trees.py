@@ -29,6 +29,7 @@ def _branch(path: Sequence[str], value: object) -> Tree:
 
 
 def flatten(tree: Mapping[str, object], prefix: str = "") -> Tree:
+    """The leaves of nested dicts, by their dotted keys."""
     return {prefix + _dotted(path): value for path, value in _leaves(tree)}
 
 
@@ -41,6 +42,7 @@ def nest(flat: Mapping[str, object]) -> Tree:
 
 
 def lookup(tree: object, dotted: str, default: object = None) -> Any:
+    """The value at a dotted key, or else the default."""
     for key in dotted.split("."):
         if not isinstance(tree, Mapping) or key not in tree:
             return default
@@ -54,6 +56,7 @@ def has_kinds(tree: object, kinds: Mapping[str, type]) -> bool:
 
 
 def merge(base: Mapping[str, object], changes: Mapping[str, object]) -> Tree:
+    """A copy of `base` with these changes. Nested dicts are merged, and any other value is replaced."""
     merged = copy.deepcopy(dict(base))
     for key, value in changes.items():
         old = merged.get(key)
@@ -116,6 +119,9 @@ def _is_data(value: object) -> bool:
 
 
 def fingerprint(tree: Mapping[str, object]) -> str:
-    """Equal for equal settings, whatever their order, and whether a number is written 5 or 5.0."""
+    """A short digest of plain data.
+
+    It is equal for equal settings, whatever their order, and whether a number is written 5 or 5.0.
+    """
     flat = json.loads(json.dumps(flatten(tree), default=str), parse_int=float)
     return hashlib.sha256(json.dumps(flat, sort_keys=True).encode()).hexdigest()[:12]

@@ -19,7 +19,7 @@ from isaac_eval.trainers.protocol import RunConfig, Trainer
 
 
 class Actor:
-    """What `load_policy` returns."""
+    """A policy that turns observations into actions. `load_policy` returns it."""
 
     def __init__(
         self, config: RunConfig, spec: EnvSpec, weights: ActorWeights, limits: Limits, trainer: Trainer

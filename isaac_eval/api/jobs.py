@@ -35,7 +35,10 @@ def as_checkpoint(weights: Weights, limits: Limits, trainer: Trainer = RL_GAMES)
 
 
 def check_plain(run_config: Config, settings: Mapping[str, object]) -> None:
-    """A Job holds only data, and an env or a network built without one of its arguments would be another one."""
+    """Raises UsageError for an argument that is not plain data.
+
+    A Job holds only data, and an env or a network built without one of its arguments would be another one.
+    """
     groups = [(place, lookup(run_config, place)) for place in ARGUMENT_GROUPS]
     for place, group in groups + [(key, settings.get(key)) for key in ("task", "scenarios", "env_state")]:
         for name, value in group.items() if isinstance(group, Mapping) else ():
@@ -49,7 +52,10 @@ def check_plain(run_config: Config, settings: Mapping[str, object]) -> None:
 def make_job(
     target: PathLike, run_config: Config, simulator: str, imports: Sequence[str], settings: Tree, **more: object
 ) -> Job:
-    """`settings` are those under `eval.`, and those of the top level that have no argument of their own."""
+    """The Job for a call of the API.
+
+    `settings` are those under `eval.`, and those of the top level that have no argument of their own.
+    """
     if isinstance(run_config, Mapping):
         more["inline_config"] = as_yaml(run_config)
     elif run_config:

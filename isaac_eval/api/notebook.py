@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Evaluation(Named, TableRow):
-    """What `evaluate` returns. It is a plain dict."""
+    """The score that `evaluate` returns. It is a plain dict."""
 
     version: int
     kind: Literal["score"]

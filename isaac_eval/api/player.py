@@ -87,7 +87,10 @@ class _Player(BasePlayer):
         return [] if sigma is None else sigma.tolist()
 
     def restore(self, path: str) -> None:
-        """Unlike the stock one, this runs nothing from the file, and changes nothing unless all of it is sound."""
+        """Loads a checkpoint.
+
+        Unlike the stock one, this runs nothing from the file, and changes nothing unless all of it is sound.
+        """
         checkpoint = as_checkpoint(path, Limits())
         weights = actor_weights(checkpoint, self._params)
         state = acting_state(self.model, self._params)
@@ -106,7 +109,10 @@ class _Player(BasePlayer):
         self._restored, self._saved_sigma = None, self._sigma()
 
     def run(self) -> Statistics | None:
-        """Without `player.evaluation`, returns the figures of the weights that the model has now."""
+        """Plays the model, or follows its run.
+
+        Without `player.evaluation`, returns the figures of the weights that the model has now.
+        """
         env, options = self._adapted_env(), self._options
         games = options.get("games_num", math.inf)
         follow = bool(options.get("evaluation"))

@@ -21,7 +21,11 @@ from isaac_eval.trees import flatten, nest
 def open_baseline(
     subject: Subject, path: str, evaluators: Evaluators, stack: contextlib.ExitStack, terminal: Terminal
 ) -> Subject:
-    """In its own run's task if it lies in a run, since that has its own network and gains. Otherwise in this one's."""
+    """The policy that a check compares with.
+
+    It plays in its own run's task if it lies in a run, since that has its own network and gains. Otherwise in this
+    one's.
+    """
     own = subject.resolved
     if not os.path.exists(path):
         raise UsageError(f"baseline={path} does not exist. Give a checkpoint, or a run.")
@@ -79,7 +83,7 @@ def _in_this_task(subject: Subject, path: str) -> Subject:
 
 
 def _refuse_handicap(baseline: Subject, path: str) -> None:
-    """Any policy would pass against a baseline that cannot play as it should."""
+    """Refuses a baseline that cannot play as it should, since any policy would pass against it."""
     best, scored, now = baseline.best, baseline.scored, baseline.resolved.measured()
     if not (best and scored):
         return

@@ -39,6 +39,8 @@ _MARGIN_CONFIDENCE = 0.98  # at each look, since there may be several
 
 
 class Gate(TypedDict):
+    """What the user requires of a policy."""
+
     limits: Mapping[str, object]  # by min.NAME and max.NAME
     baseline: str  # a file or a run
     tolerance: float  # the share of the baseline's return that may be lost
@@ -65,7 +67,7 @@ class _Sample:
 
 
 def withdraw_pass(job: Job) -> None:
-    """The first step of a check. Until it has finished, nothing in the run says "Ship"."""
+    """Withdraws the run's last pass. Until the check has finished, nothing in the run says "Ship"."""
     out = run_folder(job).out
     if out.check.exists() or out.checks.exists():
         refuse_unsafe(out)
@@ -75,6 +77,7 @@ def withdraw_pass(job: Job) -> None:
 
 
 def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
+    """Plays the policy until each requirement is decided, then prints and stores the outcome."""
     scenarios = {NOMINAL: Scenario(), **STRESS, **_scored_scenarios(job), **job.eval.scenarios}
     requirements = [Requirement.parse(name, limit, scenarios) for name, limit in gate["limits"].items()]
     if not requirements and not gate["baseline"]:
@@ -151,14 +154,20 @@ def _show_verdict(subject: Subject, record: CheckRecord, terminal: Terminal) -> 
 
 
 def _scored_scenarios(job: Job) -> dict[str, Scenario]:
-    """A name means what it means in the run's report, which may be harsher than that of eval.stress."""
+    """The scenarios that the run was scored under.
+
+    A name means what it means in the run's report, which may be harsher than that of eval.stress.
+    """
     best = RunResults.read(run_folder(job).out).best
     stored = best.get("scenarios", {}) if best else {}
     return {name: from_plain(Scenario, changes, f"eval.scenarios.{name}.") for name, changes in stored.items()}
 
 
 def _refuse_other_contract(subject: Subject) -> None:
-    """A controller follows the contract inside an export, so a check of that file must play the same."""
+    """Refuses an export that holds another contract than is played.
+
+    A controller follows the contract inside an export, so a check of that file must play the same.
+    """
     resolved = subject.resolved
     if not (resolved.rebuilt and resolved.run.format.suffix == ".onnx"):
         return

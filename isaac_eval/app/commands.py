@@ -44,6 +44,7 @@ def resume_command(words: Sequence[str], checkpoint: Path, experiment: str) -> s
 
 
 def score_words(settings: Mapping[str, object]) -> list[str]:
+    """The words after `isaac-eval play RUN` that score with these settings, and start no viewer."""
     return ["headless=True", *as_words({key: each for key, each in settings.items() if not key.startswith("viewer.")})]
 
 

@@ -33,6 +33,8 @@ _ENVS = 24
 
 
 class Cause(TypedDict):
+    """A change of the task that helps the policy, with the evidence."""
+
     setting: str  # under eval.task
     value: object
     together_with: Tree  # further settings, where one is not enough
@@ -43,6 +45,8 @@ class Cause(TypedDict):
 
 
 class Diagnosis(About):
+    """The outcome of a diagnosis, as diagnosis.json holds it."""
+
     healthy: bool
     figures: Figures
     tried: int
@@ -51,6 +55,7 @@ class Diagnosis(About):
 
 
 def diagnose(job: Job, terminal: Terminal) -> Diagnosis:
+    """Looks for the mistake in a rebuilt task that makes its policy fail, by trying changes of it."""
     refuse_several_runs(job)
     # Each change needs a small simulator of its own, which a GPU is slow to build.
     settings = dataclasses.replace(

@@ -43,6 +43,8 @@ _NEEDS_NO_ENV = ("isaacgym", "omniisaacgym", "isaaclab", "mjlab", "rsl_rl", "") 
 
 
 class ExportSummary(TypedDict):
+    """What `isaac-eval export` wrote, and the verdict on it."""
+
     file: str
     checkpoint: str
     epoch: int
@@ -56,7 +58,7 @@ class ExportSummary(TypedDict):
 
 
 def export(job: Job, terminal: Terminal, out: str = "") -> ExportSummary:
-    """`out` is the file to write; if it is empty, that goes into the run's output folder."""
+    """Writes the policy as an ONNX model to `out`, or if that is empty into the run's output folder."""
     run = run_folder(job)
     if not out or run.out.root in Path(os.path.abspath(out)).parents:
         refuse_unsafe(run.out)
@@ -190,7 +192,7 @@ def contract_of(resolved: RunSpec) -> Tree:
 
 
 def _resolved(job: Job, config: RunConfig, scored: ScoreSettings | None) -> RunSpec | None:
-    """None for a run that exports without its simulator, and names no robot."""
+    """The job's RunSpec. None for a run that exports without its simulator, and names no robot."""
     is_in_mujoco = job.robot or job.task_file or (scored and scored["simulator"] == "mujoco")
     if not is_in_mujoco and config.simulator in _NEEDS_NO_ENV:
         import_simulator(job, config)

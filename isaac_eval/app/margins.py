@@ -19,6 +19,7 @@ from isaac_eval.terminal import Terminal
 
 
 def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord:
+    """Measures, prints and stores the policy's margins on the named axes, or else on all."""
     axes = [axis_named(name, "axes") for name in dict.fromkeys(names or AXES)]
     score_if_needed(job, terminal)
     with contextlib.closing(Evaluators(scores=False)) as evaluators, open_subject(job, evaluators) as subject:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def play(job: Job, terminal: Terminal, headless: bool, wandb_flags: Tree | None = None) -> int:
-    """Returns the exit status. With `wandb_flags`, the scores also go to W&B."""
+    """Scores the job's target. Returns the exit status. With `wandb_flags`, the scores also go to W&B."""
     viewer: ViewerProcess | None = None
     status, outputs = 0, contextlib.ExitStack()
     if headless and job.viewer.stay:

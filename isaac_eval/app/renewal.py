@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def renew_outputs(job: Job) -> None:
-    """The command's own outcome stands, whatever fails here."""
+    """Brings the run's exports and report up to its verdict. The command's own outcome stands, whatever fails here."""
     out = run_folder(job).out
     try:
         _renew_exports(out)

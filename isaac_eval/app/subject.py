@@ -44,6 +44,8 @@ _OF_THE_TASK = ("simulator", "task_digest", "policy_digest", "robot_digest")
 
 @dataclass(frozen=True)
 class Subject:
+    """A policy that is ready to be played, with what its run knows of it."""
+
     resolved: RunSpec
     evaluator: Evaluator
     checkpoint: Checkpoint
@@ -58,6 +60,7 @@ class Subject:
 
     @property
     def about(self) -> About:
+        """The keys by which a stored record names this policy and its task."""
         best = None if self.resolved.job.single else self.best  # its copy has lost its name
         alike = self.best if self.scored and not self.apart else None  # with any number of episodes
         return {
@@ -73,7 +76,10 @@ class Subject:
 
     @contextlib.contextmanager
     def writing(self, path: Path) -> Iterator[OutFolder]:
-        """For a block that writes this file. Print what was found first, so that a failure here loses nothing."""
+        """Turns a failure to write this file into a UsageError.
+
+        Print what was found first, so that it loses nothing.
+        """
         out = self.resolved.run.out
         try:
             out.root.mkdir(parents=True, exist_ok=True)
@@ -142,7 +148,10 @@ def wiring_of_best(results: RunResults, job: Job) -> str:
 
 @contextlib.contextmanager
 def open_subject(job: Job, evaluators: Evaluators, or_newest: bool = False) -> Iterator[Subject]:
-    """With `or_newest`, a run whose best is absent or in doubt gives its newest checkpoint."""
+    """The job's file, or else its run's best, with an evaluator for it.
+
+    With `or_newest`, a run whose best is absent or in doubt gives its newest checkpoint.
+    """
     refuse_unsafe(run_folder(job).out)
     plain = dataclasses.replace(job, eval=dataclasses.replace(job.eval, stress=False, stress_top=0, scenarios={}))
     with evaluators.lend(resolve(plain)) as (resolved, evaluator):

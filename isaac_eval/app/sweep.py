@@ -45,6 +45,7 @@ def is_sweep(job: Job, waiting: Callable[[], None]) -> bool:
 
 
 def score_many(job: Job, headless: bool, terminal: Terminal) -> int:
+    """Scores each run in a folder of runs, and returns the exit status."""
     if not headless:
         log.info("The viewer shows one run, so none is started. To watch one, name it in dir_to_monitor=.")
     table, said = ScoreTable(terminal, shows_progress=False), set()

@@ -56,7 +56,7 @@ class TrainSettings:
 
 
 def train(settings: TrainSettings, terminal: Terminal) -> int:
-    """Returns the exit status."""
+    """Trains a policy, perhaps with a scorer and a viewer beside it, and returns the exit status."""
     rebuilt = _rebuild(settings)
     config, job = config_from(stamped(settings.config)), settings.job
     resumed = Path(settings.checkpoint) if settings.checkpoint else None
@@ -121,7 +121,10 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
 
 
 def _rebuild(settings: TrainSettings) -> RebuiltTask | None:
-    """Changes the config in place, so that the run saves its robot, and all that was worked out from it."""
+    """The run's rebuilt task, if it has one.
+
+    This changes the config in place, so that the run saves its robot, and all that was worked out from it.
+    """
     job = dataclasses.replace(settings.job, eval=dataclasses.replace(settings.job.eval, task={}))
     rebuilt = rebuild_for_training(job, config_from(stamped(settings.config)))
     if rebuilt:
@@ -139,7 +142,7 @@ def _task_spec(resolved: RunSpec) -> TaskSpec:
 
 
 def _check(settings: TrainSettings, config: RlGamesConfig) -> None:
-    """A mistake in what the worker is to do shows now, and in this process."""
+    """Refuses a mistake in what the worker is to do now, and in this process."""
     job = settings.job
     if config.num_envs > 4 * MOST_ENVS:
         raise UsageError(f"{config.num_envs} envs are over the limit of {4 * MOST_ENVS}. Lower num_envs.")

@@ -33,7 +33,7 @@ log = logging.getLogger("isaac_eval.app.view")  # as a child process, __name__ i
 
 
 def _config(job: Job) -> RunConfig:
-    """Raises RunNotReady while the run has none that can be read."""
+    """The run's config. Raises RunNotReady while it has none that can be read."""
     try:
         return load_config(job)
     except UsageError as error:
@@ -51,6 +51,7 @@ def _watch_config(job: Job) -> Callable[[], bool]:
 
 
 def build_setup(job: Job) -> ViewerSetup:
+    """All that the viewer needs to play the job's run."""
     resolved = resolve(job, _config(job), job.viewer.native)
     if not resolved.run.out.activation.exists():  # later trials are the scorer's
         resolved = with_tried_activation(resolved)
@@ -98,7 +99,7 @@ def _second_env(resolved: RunSpec, make_env: Callable[[Mapping[str, object]], En
 
 
 def twin_factory(name: str) -> Callable[[Env], Env]:
-    """`name` is module:function, from the command line and never from the run folder."""
+    """The user's function `module:function`. Its name is from the command line, never from the run folder."""
     module, _, function = name.partition(":")
     try:
         import_modules([module])
@@ -116,7 +117,7 @@ def check_twin_task(resolved: RunSpec) -> None:
 
 @contextlib.contextmanager
 def open_viewer(job: Job) -> Iterator[tuple[Server, ViewerLoop]]:
-    """The page is served while the block runs, and comes alive with the loop's `run`."""
+    """A viewer's server and loop. The page is served while the block runs, and comes alive with the loop's `run`."""
 
     def build() -> ViewerSetup:
         setup = build_setup(job)
@@ -132,7 +133,7 @@ def open_viewer(job: Job) -> Iterator[tuple[Server, ViewerLoop]]:
 
 
 def view(job: Job) -> None:
-    """Until a KeyboardInterrupt."""
+    """Serves the viewer until a KeyboardInterrupt."""
     with open_viewer(job) as (server, loop):
         log.info("Viewer: %s", server.url)
         loop.run()

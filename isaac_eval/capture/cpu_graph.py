@@ -42,7 +42,10 @@ _TAKE_OUT = ("addmm", "mm", "sum", "atan2", "hypot", "addcmul", "nan_to_num", "c
 
 
 def cpu_capture(work: Work) -> Work:
-    """A `Capture`. Raises RuntimeError for work that reads a tensor's value, or makes a tensor from Python's data."""
+    """The `Capture` for the CPU.
+
+    Raises RuntimeError for work that reads a tensor's value, or makes a tensor from Python's data.
+    """
     work()  # buffers that are made at first use must not be made again by each replay
     with _Recording() as recording:
         work()

@@ -18,7 +18,10 @@ _WARM_UPS = 3
 
 
 def cuda_capture(device: str) -> Capture:
-    """A capture that fails raises, and leaves torch as it was, so that the caller can go on eagerly."""
+    """Records torch's work as a CUDA graph.
+
+    A capture that fails raises, and leaves torch as it was, so that the caller can go on eagerly.
+    """
 
     def capture(work: Work) -> Work:
         with torch.cuda.device(device):

@@ -9,7 +9,10 @@ from typing import Iterator
 
 @contextlib.contextmanager
 def collection_paused() -> Iterator[None]:
-    """Collecting an old graph or array frees device memory, which breaks a capture that is under way."""
+    """Keeps the garbage collector from running.
+
+    Collecting an old graph or array frees device memory, which breaks a capture that is under way.
+    """
     collecting = gc.isenabled()
     gc.disable()
     try:

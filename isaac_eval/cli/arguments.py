@@ -45,6 +45,8 @@ _HYDRA_FORMS = re.compile(rf"\+|~(?!/)|({'|'.join(_HYDRA_GROUPS)})/[\w/-]+=|[\w/
 
 @dataclass
 class Arguments:
+    """The words of a command line, sorted by who reads them."""
+
     paths: list[str] = field(default_factory=list)  # the bare words
     overrides: list[str] = field(default_factory=list)  # for Hydra
     verbatim: Tree = field(default_factory=dict)  # dotted key -> value, set after Hydra
@@ -63,7 +65,7 @@ class Arguments:
         return lookup(nest(self.verbatim), group, {})
 
     def imports(self) -> list[str]:
-        """Needed before Hydra runs, since they may register the task."""
+        """The modules of `imports=`. They are needed before Hydra runs, since they may register the task."""
         return _module_names(self.given("imports") or "")
 
 
@@ -74,7 +76,7 @@ def without_json_switch(argv: Sequence[str]) -> tuple[list[str], bool]:
 
 
 def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
-    """For a command that composes no config, every setting ends in `verbatim`."""
+    """Sorts the words of a command line. Where it composes no config, every setting ends in `verbatim`."""
     arguments, words, known = Arguments(), iter(_with_files_read(argv, command)), _SETTINGS.get(command)
     # In play, these change the run's saved config, of which Hydra knows nothing.
     ours = (*(f"{group}." for group in GROUPS), *(("task.", "train.params.") if command == "play" else ()))
@@ -134,7 +136,7 @@ def _settings_in(path: Path) -> Tree:
 
 
 def _word_of_file(key: str, value: object, file: Path) -> str:
-    """A relative path starts at the file."""
+    """The word for one setting of a file. A relative path starts at the file."""
     if key in (*_PATHS, "out", "baseline") and isinstance(value, str) and value:
         beside = os.path.join(file.parent, os.path.expanduser(value))
         is_a_name = key == "robot" and re.fullmatch(r"\w+", value) and not os.path.exists(beside)
@@ -171,7 +173,7 @@ def _module_names(text: str) -> list[str]:
 
 
 def parse_value(key: str, text: str) -> object:
-    """By Hydra's grammar, which is loaded only now, since report and export seldom need it."""
+    """A value, read by Hydra's grammar. That is loaded only now, since report and export seldom need it."""
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 
@@ -183,12 +185,12 @@ def parse_value(key: str, text: str) -> object:
 
 
 def _unquoted(text: str) -> str:
-    """People who know Hydra quote for it."""
+    """The text without the quotes that people who know Hydra put around it."""
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
 def _path(text: str) -> str:
-    """They also escape for it."""
+    """A path with `~` expanded, and without Hydra's escapes if only then it exists."""
     path = os.path.expanduser(text)
     unescaped = re.sub(r"\\([][=,() ])", r"\1", path)
     return unescaped if not os.path.exists(path) and os.path.exists(unescaped) else path

@@ -35,7 +35,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 
 
 def _withdraw_pass(argv: Sequence[str]) -> None:
-    """Before the other words are read, since a mistake in them must not leave an earlier pass standing either."""
+    """Withdraws the run's pass before the other words are read, since a mistake in them must not leave it standing."""
     sound = []
     for word in argv:
         with contextlib.suppress(UsageError):

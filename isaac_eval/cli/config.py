@@ -36,11 +36,15 @@ _SWITCHES = (
 
 
 def choices_in(folders: Sequence[Path], group: str) -> set[str]:
+    """The names that a group of Hydra's offers in these folders."""
     return {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
 
 
 def compose_config(arguments: Arguments, fixed: Mapping[str, object]) -> Tree:
-    """From our own YAMLs. The tasks that the user's modules registered are on offer too, with the generic PPO."""
+    """The config that Hydra composes from our own YAMLs.
+
+    The tasks that the user's modules registered are on offer too, with the generic PPO.
+    """
     folders = [CONFIG_FOLDER, *arguments.config_folders]
     task_files, train_files = choices_in(folders, "task"), choices_in(folders, "train")
     legged = choices_in([CONFIG_FOLDER], "legged") - {*task_files, *task_names()}  # a user's own task goes first

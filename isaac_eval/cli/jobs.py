@@ -37,6 +37,7 @@ def targets(paths: Sequence[str], settings: Mapping[str, object], waits: bool = 
 
 
 def job_for(target: str, arguments: Arguments, recalls: bool = True) -> Job:
+    """The Job that these arguments ask for on one target."""
     given = {key: value for key, value in arguments.verbatim.items() if key not in (*_TARGETS, "out")}
     if given.get("run_config") and not os.path.exists(given["run_config"]):
         raise UsageError(f"run_config={given['run_config']} does not exist. Check the path.")

@@ -64,7 +64,7 @@ def _take_checkpoint(arguments: Arguments) -> str:
 
 
 def take_over(config: Tree, saved: RlGamesConfig, arguments: Arguments) -> None:
-    """Changes `config` in place, and says how it differs from the run's."""
+    """Gives `config` the settings of the run that is resumed, in place, and says how the two differ."""
     path = short_path(saved.path or "")
     if saved.simulator != config["simulator"]:
         lines = [f"The settings in {path} are for {registry.title(saved.simulator)}, so this task's own are used."]

@@ -24,7 +24,10 @@ _ISAACGYM_PRIMARY = "isaac_eval_over_isaacgymenvs"
 
 
 def simulator_of(arguments: Arguments) -> str:
-    """Imports nothing. With simulator=auto, a built-in task comes before Isaac Gym's of that name."""
+    """The simulator that these arguments ask for.
+
+    This imports nothing. With simulator=auto, a built-in task comes before Isaac Gym's of that name.
+    """
     requested, task = arguments.given("simulator") or "auto", arguments.given("task")
     registry.check_name(requested)
     if requested != "auto":
@@ -40,6 +43,7 @@ def simulator_of(arguments: Arguments) -> str:
 
 
 def compose_for(simulator: str, arguments: Arguments, fixed: Mapping[str, object]) -> Tree:
+    """The config, composed from the YAMLs that suit this simulator."""
     if simulator == "isaacgym" and (folders := _isaacgym_folders(arguments)):
         return _compose_isaacgymenvs(folders, arguments, fixed)
     config = compose_config(arguments, fixed)
@@ -53,7 +57,10 @@ def compose_for(simulator: str, arguments: Arguments, fixed: Mapping[str, object
 
 
 def own_simulator(simulator: str, config: Tree) -> str:
-    """A task file of the user's own may extend Gymnasium.yaml under any file name."""
+    """The simulator that a composed config is for.
+
+    A task file of the user's own may extend Gymnasium.yaml under any file name.
+    """
     if config["task_name"] == GYMNASIUM_TASK:
         return "gymnasium"
     if simulator == "gymnasium":

@@ -63,7 +63,7 @@ def _check_trainable(simulator: str, task: str | None) -> None:
 
 
 def _compose(simulator: str, arguments: Arguments) -> Tree:
-    """With the devices, the seed and the simulator settled."""
+    """The composed config, with the devices, the seed and the simulator settled."""
     asked = arguments.given("sim_device") or ("cpu" if arguments.given("pipeline") == "cpu" else "")
     fixed: Tree = {
         "sim_device": resolve_device(asked, "sim_device"),

@@ -21,6 +21,8 @@ class Entry(NamedTuple):
 
 
 class Command(NamedTuple):
+    """A command, as --help describes it."""
+
     form: str  # what follows its name
     summary: str
     page: str  # under docs/

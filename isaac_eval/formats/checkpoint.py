@@ -41,7 +41,10 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class CheckpointFormat:
-    """`parse` and `peek` raise InvalidCheckpoint, and run nothing from the file."""
+    """How one trainer's checkpoints are found and read.
+
+    `parse` and `peek` raise InvalidCheckpoint, and run nothing from the file.
+    """
 
     suffix: str
     folder: str  # inside a run, where the trainer saves; empty for the run itself
@@ -57,7 +60,10 @@ class CheckpointFormat:
     passes_over: Callable[[Path], bool] = lambda path: False
 
     def read(self, path: Path, limits: Limits) -> Checkpoint:
-        """Raises InvalidCheckpoint for what the file holds, and OSError if it cannot be read."""
+        """The checkpoint in this file.
+
+        Raises InvalidCheckpoint for what the file holds, and OSError if it cannot be read.
+        """
         with path.open("rb") as file:
             size = file.seek(0, io.SEEK_END)
             check_size(size, limits, "checkpoint_mb", "the file")
@@ -68,6 +74,7 @@ class CheckpointFormat:
 
 @contextlib.contextmanager
 def refusing_what_does_not_fit() -> Iterator[None]:
+    """Turns a MemoryError into InvalidCheckpoint."""
     try:
         yield
     except MemoryError:

@@ -34,6 +34,8 @@ _NUMBERS = r"[iu][1248]|f[248]|b1"  # the codes of NumPy types
 
 @dataclass(eq=False, repr=False)
 class Name:
+    """A class or a function that a pickle names, and that is never imported."""
+
     dotted: str
 
 
@@ -48,6 +50,8 @@ class Call:
 
 @dataclass(eq=False, repr=False)
 class StorageRef:
+    """The numbers behind some tensors, which lie in another member of the zip."""
+
     kind: str  # such as FloatStorage
     key: str
     count: int
@@ -55,6 +59,8 @@ class StorageRef:
 
 @dataclass(eq=False, repr=False)
 class TensorRef:
+    """Where a tensor lies in its storage."""
+
     storage: StorageRef
     offset: int
     shape: tuple[int, ...]

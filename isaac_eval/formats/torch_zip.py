@@ -95,7 +95,7 @@ def open_zip(file: BinaryIO, limits: Limits, writer: str) -> Iterator[zipfile.Zi
 
 
 def read_member(opened: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """Checks its CRC."""
+    """One member's content, with its CRC checked."""
     with opened.open(member) as file:
         return file.read(member.file_size + 1)  # bounded, as the stated size may lie
 

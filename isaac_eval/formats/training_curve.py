@@ -18,7 +18,10 @@ _BYTES_AT_ONCE = 2**22
 
 
 class TrainingCurve:
-    """TensorBoard's own loader decodes and checksums every record in Python; this decodes only those with our tag."""
+    """The reward curve in a trainer's event files.
+
+    TensorBoard's own loader decodes and checksums every record in Python; this decodes only those with our tag.
+    """
 
     def __init__(self, folder: Path, *tags: str) -> None:
         self._tags = tags  # as each version of the trainer has named the curve

@@ -51,7 +51,10 @@ class Axis:
 
 
 class Chart:
-    """`style` is CSS classes. The axes cover all marks, and the (x, y) points in `covering`."""
+    """A chart of lines and dots, as markup for a page.
+
+    `style` is CSS classes. The axes cover all marks, and the (x, y) points in `covering`.
+    """
 
     def __init__(self, title: str, x_label: str = "", y_label: str = "", covering: ArrayLike = ()) -> None:
         self.legend: dict[str, str] = {}  # text -> the classes of its sample

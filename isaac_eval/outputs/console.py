@@ -53,7 +53,7 @@ def best_figure(best: BestRecord) -> str:
 
 
 def caveat_lines(best: BestRecord, of: str = "") -> list[str]:
-    """For wherever the best is named. `of` names the run, if there are several."""
+    """The best's caveats, for wherever it is named. `of` names the run, if there are several."""
     return [f"Caveat{of and f' of {of}'} ({caveat}): {note}" for caveat, note in best["caveat_notes"].items()]
 
 
@@ -91,7 +91,10 @@ def _count(frames: float) -> str:
 
 
 class ScoreTable(Reporter):
-    """While `shows_progress` is off, the live line is somebody else's. `follows`: more checkpoints may yet come."""
+    """Prints a row for each score, and at the end the best.
+
+    While `shows_progress` is off, the live line is somebody else's. `follows`: more checkpoints may yet come.
+    """
 
     def __init__(self, terminal: Terminal, shows_progress: bool = True, follows: bool = True) -> None:
         self.shows_progress = shows_progress

@@ -41,5 +41,5 @@ def settings_apart(settings: ScoreSettings, other: ScoreSettings, ignoring: Coll
 
 
 def scenario_apart(name: str, changes: Mapping[str, object]) -> str:
-    """For a scenario that has since been defined otherwise."""
+    """A scenario in words, for one that has since been defined otherwise."""
     return f"the scenario {name} as {assignments(changes) or 'no change'}"

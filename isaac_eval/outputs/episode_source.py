@@ -10,7 +10,10 @@ from isaac_eval.scene.shapes import Replays
 
 
 class EpisodeSource(Protocol):
-    """Checkpoints are named by the digest of their weights. Call it only on the scorer's own thread."""
+    """Gives an output the episodes of scored checkpoints.
+
+    Checkpoints are named by the digest of their weights. Call it only on the scorer's own thread.
+    """
 
     def available(self, weights: Collection[str]) -> set[str]:
         """Those that some file still holds."""

@@ -40,6 +40,7 @@ def gives_verdict(content: bytes, kind: str = "") -> bool:
 
 
 def replace_verdict(path: Path, verdict: Verdict) -> None:
+    """Writes this verdict into an export, unless it is there already."""
     import onnx
 
     model = onnx.load_from_string(path.read_bytes())

@@ -38,6 +38,7 @@ def our_exports(out: OutFolder) -> list[Path]:
 
 
 def set_aside(out: OutFolder, paths: Iterable[Path]) -> None:
+    """Moves those of these files that exist to outdated/."""
     for path in filter(Path.is_file, paths):
         (out.root / "outdated").mkdir(exist_ok=True)
         path.replace(out.root / "outdated" / path.name)
@@ -55,7 +56,10 @@ def _set_export_aside(out: OutFolder, export: Path, cause: str) -> None:
 
 
 def outdate_unmarked_exports(out: OutFolder) -> None:
-    """For when the settings change. An export of version 0.1 names no wiring, by which it could be known later."""
+    """Sets aside the exports of the best that hold no verdict.
+
+    For when the settings change. An export of version 0.1 names no wiring, by which it could be known later.
+    """
     for export in our_exports(out):
         if export.name in _EXPORTS_OF_THE_BEST and not gives_verdict(export.read_bytes()):
             _set_export_aside(out, export, "The best is now chosen under other settings")
@@ -77,7 +81,10 @@ def _why_outdated(path: Path, best: BestRecord) -> str:
 
 
 class OutdatedFiles(Reporter):
-    """For the scorer that owns the folder. Once all is scored, `write_report` replaces a report that was moved."""
+    """Sets aside each report, export and video that a new best outdates.
+
+    For the scorer that owns the folder. Once all is scored, `write_report` replaces a report that was moved.
+    """
 
     def __init__(self, out: OutFolder, write_report: Callable[[], object]) -> None:
         self._out = out

@@ -21,6 +21,7 @@ def interval_in_words(margin: Margin) -> str:
 
 
 def undisturbed(margins: Mapping[str, Margin]) -> str:
+    """In words, how many episodes survive with no disturbance."""
     axis, margin = next(iter(margins.items()))
     level = next(each for each in margin["levels"] if not AXES[axis].strength(each["level"]))
     return f"{level['survived']} of {level['episodes']} episodes survive with no disturbance"

@@ -36,6 +36,8 @@ _FINISH_SECONDS = 120.0
 
 
 class WandbScores(Reporter):
+    """Sends scores and videos to a W&B run."""
+
     def __init__(self, run: Run, out: OutFolder, training: Training) -> None:
         self._run = run
         self._out = out

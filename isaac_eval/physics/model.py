@@ -31,7 +31,10 @@ SCALED_FIELDS = (
 
 
 def scaled(nominal: mujoco.MjModel, friction: float, mass: float, motor: float, payload: float = 0.0) -> mujoco.MjModel:
-    """`payload` is kilograms, spread through the base as its own mass is."""
+    """A copy of the model with these multiples of its friction, masses and motors' strength.
+
+    `payload` is kilograms, spread through the base as its own mass is.
+    """
     model = copy.copy(nominal)
     model.geom_friction[:, 0] *= friction
     model.pair_friction[:, :2] *= friction
@@ -81,6 +84,7 @@ def poses_at(model: mujoco.MjModel, data: mujoco.MjData, configurations: np.ndar
 
 
 def scene_of(model: mujoco.MjModel) -> Scene:
+    """The model's shapes, for the outputs that draw it."""
     shapes = (_shape(model, geom) for geom in range(model.ngeom) if model.geom_group[geom] < FIRST_HIDDEN_GROUP)
     return Scene(
         bodies=tuple(model.body(body).name or f"body_{body}" for body in range(1, model.nbody)),

@@ -38,6 +38,8 @@ MUJOCO_FIELDS = State._fields[:-2]
 
 
 class Physics(Protocol):
+    """Many copies of one MuJoCo model, which are stepped together."""
+
     state: State
     # (num_envs,) bool: the last step blew up in this env, whose state is finite again but means nothing.
     diverged: Tensor

@@ -17,6 +17,8 @@ _CYCLES = ((0, 1, 2), (1, 2, 0), (2, 0, 1))
 
 
 class ReactionSensors(NamedTuple):
+    """What a model's reaction sensors need of it, as arrays."""
+
     sites: np.ndarray  # (sensors,)
     roots: np.ndarray  # (sensors,): the body at whose subtree's centre of mass MuJoCo gives the site's motion
     moved_by: np.ndarray  # (sensors, nv): 1 for each degree of freedom between the site and the world
@@ -40,6 +42,7 @@ def reaction_sensors(model: mujoco.MjModel) -> ReactionSensors:
 
 
 def window_steps(model: mujoco.MjModel, substeps: int) -> int:
+    """How many of a control step's last substeps a reading is taken over."""
     return min(max(round(WINDOW / model.opt.timestep), 1), substeps)
 
 

@@ -31,7 +31,10 @@ def _stop_profiler() -> None:
 
 
 class ThreadedPhysics:
-    """The float32 tensors are the whole state: MuJoCo's doubles are overwritten before each step, and hide nothing."""
+    """Physics on CPU threads.
+
+    The float32 tensors are the whole state: MuJoCo's doubles are overwritten before each step, and hide nothing.
+    """
 
     assumptions: tuple[str, ...] = ()
 

@@ -53,7 +53,10 @@ class _Substeps(NamedTuple):
 
 
 class WarpPhysics:
-    """With `per_env_models`, each env has its own copy of what `retune` changes. Otherwise all read one copy."""
+    """Physics in MuJoCo Warp.
+
+    With `per_env_models`, each env has its own copy of what `retune` changes. Otherwise all read one copy.
+    """
 
     def __init__(
         self, model: mujoco.MjModel, num_envs: int, substeps: int, device: str, per_env_models: bool = False

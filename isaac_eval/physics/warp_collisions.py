@@ -65,7 +65,9 @@ def _touch_prism(
 
 @contextlib.contextmanager
 def collisions_repaired(ccd_iterations: int) -> Iterator[None]:
-    """Put it around `mujoco_warp.step`, which builds its kernels from these names. Other users of Warp keep theirs.
+    """Mends three faults of Warp's collisions while the block runs.
+
+    Put it around `mujoco_warp.step`, which builds its kernels from these names. Other users of Warp keep theirs.
 
     - MuJoCo stops at 50 triangles of a terrain that touch a geom. Warp also counts those that are only near, and a
       trunk on stairs lies over a hundred, so it can miss those that touch.

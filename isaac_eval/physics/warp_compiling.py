@@ -23,7 +23,10 @@ _POLL_SECONDS = 0.1
 
 @contextlib.contextmanager
 def compiling_in_turn() -> Iterator[None]:
-    """Put it around the first launch of all kernels, after `wp.init`. It says nothing if the cache has them all."""
+    """Lets one process at a time compile Warp's kernels, and shows its progress.
+
+    Put it around the first launch of all kernels, after `wp.init`. It says nothing if the cache has them all.
+    """
     cache = Path(str(wp.config.kernel_cache_dir))
     lock, heartbeat = FileLock(cache / "isaac_eval.lock"), cache / "isaac_eval.compiled"
     progress = _Progress(heartbeat, wp.get_logger(), passes_info=wp.config.log_level <= wp.LOG_INFO)

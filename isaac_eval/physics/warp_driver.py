@@ -9,7 +9,7 @@ _FIRST_DRIVERS = {12: "R525", 13: "R580"}
 
 
 def start_warp() -> None:
-    """Without Warp's banner, its line for each module, or its warning about the driver, which `cuda_problem` gives."""
+    """Starts Warp without its banner, its line for each module, or the warning that `cuda_problem` gives."""
     if wp.config.log_level == wp.LOG_INFO:
         wp.config.log_level = wp.LOG_WARNING
     with wp.ScopedLogLevel(wp.LOG_ERROR if wp.config.log_level == wp.LOG_WARNING else wp.config.log_level):

@@ -28,7 +28,10 @@ def device_guard(device: wp.Device) -> ContextManager[object]:
 
 
 class WarpGraph:
-    """A call runs `launch` after the work on torch's current stream, and before whatever is queued there next."""
+    """Warp's launches, replayed as one CUDA graph where that is sound.
+
+    A call runs `launch` after the work on torch's current stream, and before whatever is queued there next.
+    """
 
     def __init__(self, launch: Callable[[], None], device: wp.Device) -> None:
         self._launch = launch

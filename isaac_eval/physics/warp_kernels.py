@@ -123,7 +123,7 @@ def _add_reactions(
 
 
 def upload(sensors: ReactionSensors, models: int) -> list[wp.array]:
-    """`models` is 1, or the number of worlds where each may have its own inertia."""
+    """The sensors' arrays on the device. `models` is 1, or the number of worlds where each may have its own inertia."""
     sensors = sensors._replace(inertia=np.repeat(sensors.inertia[None], models, axis=0))
     return [wp.array(part, dtype=kind) for part, kind in zip(sensors, (int, int, float, wp.vec3))]
 

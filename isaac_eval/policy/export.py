@@ -64,7 +64,9 @@ class _Actor(torch.nn.Module):
             self._choices = (space.choices,) if isinstance(space, Discrete) else space.choices
         self.states = [f"state_{index}" for index in range(len(policy.state))]
         self.inputs = [f"observation.{key}" if key else "observation" for key in self._shapes]
-        self.inputs += ["action_mask"] * bool(self._choices) + self.states
+        if self._choices:
+            self.inputs.append("action_mask")
+        self.inputs += self.states
         self.outputs = ["action", *(f"next_{name}" for name in self.states)]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:

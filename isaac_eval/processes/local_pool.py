@@ -10,6 +10,8 @@ from isaac_eval.settings import Job
 
 
 class LocalPool:
+    """A WorkerPool whose one worker is the caller's own thread."""
+
     def __init__(self, scorer: RunScorer) -> None:
         self._scorer = scorer
         self._job: Job | None = None

@@ -12,8 +12,10 @@ from isaac_eval.processes.parent_pipe import die_with_parent
 
 
 def move_to_own_session() -> None:
-    """Linux shares the CPU between sessions first, so idle priority yields to another terminal only from a session
-    of our own. A shell's job cannot start one; its child can, while the job stays behind to pass signals on.
+    """Goes on in a child process that leads a session of its own.
+
+    Linux shares the CPU between sessions first, so idle priority yields to another terminal only from a session of our
+    own. A shell's job cannot start one; its child can, while the job stays behind to pass signals on.
 
     Call it before torch is imported, whose threads would not survive the fork.
     """

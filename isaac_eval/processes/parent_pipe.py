@@ -26,13 +26,19 @@ _PR_SET_PDEATHSIG = 1
 
 
 def die_with_parent() -> None:
-    """Reaches even a process that hangs with the GIL held. It fires when the thread that started us ends."""
+    """Has Linux kill this process when its parent ends.
+
+    That reaches even a process that hangs with the GIL held. It fires when the thread that started us ends.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 class ParentPipe(logging.Handler):
-    """Also forwards our log. After SIGTERM or the parent's end, the main thread gets a KeyboardInterrupt."""
+    """A supervised child's link to its parent.
+
+    It also forwards our log. After SIGTERM or the parent's end, the main thread gets a KeyboardInterrupt.
+    """
 
     def __init__(self, on_finish: Callable[[], None] = lambda: None) -> None:
         super().__init__(logging.INFO)

@@ -74,7 +74,10 @@ class _RemoteWorker:
 
 
 class RayPool:
-    """Only the runs' files carry state, so the actors need a disk that all nodes see at the same paths."""
+    """A WorkerPool of Ray actors.
+
+    Only the runs' files carry state, so the actors need a disk that all nodes see at the same paths.
+    """
 
     def __init__(self, settings: EvalSettings, make_scorer: ScorerMaker) -> None:
         self._ray = ray = _connect(settings.ray)

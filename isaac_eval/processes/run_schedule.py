@@ -25,6 +25,8 @@ _MAX_RETRY_SECONDS = 60.0
 
 @dataclass
 class Run:
+    """One run's place in the schedule."""
+
     name: str
     job: Job
     worker: int | None = None
@@ -39,7 +41,10 @@ class Run:
 
 
 class RunSchedule:
-    """`find` gives the jobs by name. `hear` is told of each turn."""
+    """Gives several runs their turns on a pool's workers.
+
+    `find` gives the jobs by name. `hear` is told of each turn.
+    """
 
     def __init__(
         self,
@@ -62,7 +67,7 @@ class RunSchedule:
         return [run for run in self.runs.values() if run.due < math.inf]
 
     def run(self) -> None:
-        """Until every run is done or has failed; when following, for ever."""
+        """Hands out turns until every run is done or has failed; when following, for ever."""
         while True:
             self._search()
             runs = self.unfinished()

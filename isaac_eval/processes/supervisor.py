@@ -101,7 +101,7 @@ class Supervised:
         self.wait()
 
     def begin_stopping(self) -> None:
-        """For a caller that has other work to do before it calls `stop`."""
+        """Begins what `stop` completes, for a caller that has other work to do in between."""
         self._stopping.set()
 
     def stop(self) -> None:

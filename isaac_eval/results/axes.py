@@ -13,7 +13,10 @@ PREFIX = "margin/"  # of an axis, in eval.rank_by and in a requirement
 
 
 class Axis(NamedTuple):
-    """A level's `strength` is 0 for no disturbance, and grows with it, whichever way the level goes."""
+    """One kind of disturbance, on which a margin is searched.
+
+    A level's `strength` is 0 for no disturbance, and grows with it, whichever way the level goes.
+    """
 
     name: str
     setting: str  # under a scenario
@@ -53,7 +56,7 @@ AXES = {
 
 
 def axis_named(name: str, where: str) -> Axis:
-    """`where` is the word in which the user named it."""
+    """The axis of this name. `where` is the word in which the user named it."""
     if name not in AXES:
         raise UsageError(f"{where}: there is no axis {name}. {suggest(name, AXES)}")
     return AXES[name]

@@ -17,7 +17,7 @@ from isaac_eval.terminal import short_path
 
 
 def play_command(out: OutFolder, invocation: Invocation, *more: str) -> str:
-    """The run remembers its task, so this only says how to score it.
+    """The command that scores the run again. The run remembers its task, so this only says how to score it.
 
     A run folder may have moved, and is only data. So the program and the paths are worked out anew, and no stored word
     is passed on that runs code or opens a port.
@@ -45,7 +45,7 @@ def diagnose_command(out: OutFolder) -> str:
 
 
 def program(script: str, module: str) -> list[str]:
-    """That of our own environment, which need not be active."""
+    """The words that start a program of our own environment, which need not be active."""
     path = Path(sysconfig.get_path("scripts"), script)
     if not path.is_file():
         python, launcher, _ = module_command(module)  # `python -m` would import from the folder that it is pasted in

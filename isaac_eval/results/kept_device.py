@@ -12,7 +12,7 @@ from isaac_eval.store.layout import OutFolder
 
 
 def kept_device(out: OutFolder) -> str:
-    """`cpu` or `cuda:N`; empty if the run has none yet. Without the file, the results tell."""
+    """The run's device, `cpu` or `cuda:N`, or empty if it has none yet. Without the file, the results tell."""
     try:
         return _valid(read_json(out.device).get("device")) or _valid(_device_of_best(out))
     except (OSError, UsageError):  # a scorer refuses such a folder by itself, and others can do without it
@@ -20,14 +20,14 @@ def kept_device(out: OutFolder) -> str:
 
 
 def keep_device(out: OutFolder, device: str) -> None:
-    """For the holder of the folder's lock. Scoring goes on whether or not this can be written."""
+    """Writes device.json. For the holder of the folder's lock. Scoring goes on whether or not this can be written."""
     if read_json(out.device).get("device") != device:
         with contextlib.suppress(OSError):
             write_json(out.device, {"device": device})
 
 
 def _device_of_best(out: OutFolder) -> str:
-    """Or else that of the last score."""
+    """The device of the best's score, or else that of the last score."""
     results = RunResults.read(out)
     scores = results.scores(results.current())
     if results.best and results.best["weights"] in scores:

@@ -23,11 +23,13 @@ _LEVEL = {"level": Real, "episodes": int, "survived": int}
 
 
 def trial_id(settings: ScoreSettings) -> str:
-    """Equal for settings under which a policy has the same margins."""
+    """A digest that is equal for settings under which a policy has the same margins."""
     return fingerprint({key: value for key, value in settings.items() if key not in _NO_PART_OF_A_TRIAL})
 
 
 class BestMargins(NamedTuple):
+    """The margins of a run's best, and the stored ones that are about something else."""
+
     margins: dict[str, Margin]  # by axis
     not_measured: dict[str, str]  # axis -> why it could not be
     others: list[MarginsRecord]  # of other weights, or under other settings; the latest first

@@ -104,7 +104,7 @@ class RunResults:
         self._index(result)
 
     def current(self) -> Conditions:
-        """Those that best.json stands for, or else the last ones used."""
+        """The conditions that best.json stands for, or else the last ones used."""
         return self.under(self.best["settings_id"] if self.best else self._last_scored or self._last_missed)
 
     def under(self, settings_id: str) -> Conditions:
@@ -249,12 +249,13 @@ class RunResults:
         return margins_of(self._out, best, newest["settings"] if newest else None)
 
     def play_command(self, best: Leader, *more: str) -> str:
-        """Scores the run as it was scored for this best, with these words added."""
+        """The command that scores the run as it was scored for this best, with these words added."""
         newest = self.newest(_conditions_of(best))
         invocation = best.get("scored_with") or inferred_invocation(best, newest["settings"] if newest else None)
         return play_command(self._out, invocation, *more)
 
     def transfer_note(self, conditions: Conditions) -> str:
+        """The caveat's note if the policy does far worse here than in training, and else nothing."""
         training, newest = self._out.source and self._out.source.training, self.newest(conditions)
         if (
             training

@@ -13,7 +13,7 @@ FileVersion = Tuple[str, Optional[int], Optional[float]]  # name, size and time
 
 
 class UnscoredFiles:
-    """Reads no checkpoint."""
+    """Tells whether a run has checkpoints that await a score, without reading any."""
 
     def __init__(self, out: OutFolder) -> None:
         self._out = out

@@ -39,6 +39,7 @@ class Evidence(NamedTuple):
 
 
 def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
+    """Whether to ship a run's best, and why."""
     grave = [note for caveat, note in evidence.caveats.items() if caveat != "incomplete"]
     doubts = list(filter(None, (_no_margin(evidence), _falls_in_half(evidence), _like_untrained(best, evidence))))
     checked = verdict_of_check(evidence.check, evidence.is_check_unfinished)

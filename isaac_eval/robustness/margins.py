@@ -97,7 +97,8 @@ class Margins:
         self.fails_undisturbed = losses > LOSS * episodes
         step, plateau = 1000 * trials.env.spec.physics_step, float(_shows_giving_up(joined).mean()) or 1.0
         self._searches = {
-            axis.name: MarginSearch(axis, self.undisturbed, step * (axis.name == "delay"), plateau) for axis in axes
+            axis.name: MarginSearch(axis, self.undisturbed, step if axis.name == "delay" else 0.0, plateau)
+            for axis in axes
         }
 
     def measure(self, progress: Callable[[int], None] = lambda round: None) -> dict[str, Margin]:

@@ -15,7 +15,10 @@ from isaac_eval.settings import EvalSettings
 
 
 def choose_device(resolved: RunSpec, seconds_per_score: Callable[[RunSpec], float]) -> RunSpec:
-    """`seconds_per_score` gives the GPU's own seconds, or those on the CPU's threads. Nothing is written."""
+    """The run on the device that suits it.
+
+    `seconds_per_score` gives the GPU's own seconds, or those on the CPU's threads. Nothing is written.
+    """
     settings = resolved.job.eval
     if resolved.device == "cpu" or resolved.kept_device or not resolved.job.follow:
         return resolved
@@ -58,7 +61,10 @@ def decide(
 
 
 def keep_choice(resolved: RunSpec) -> None:
-    """For the scorer that holds the folder and owns its best. Only an explicit eval.device replaces a kept one."""
+    """Stores the run's device.
+
+    For the scorer that holds the folder and owns its best. Only an explicit eval.device replaces a kept one.
+    """
     keep_device(resolved.run.out, resolved.kept_device or resolved.device)
 
 

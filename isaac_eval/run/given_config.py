@@ -11,7 +11,7 @@ from isaac_eval.trainers.registry import load_config, run_folder
 
 
 def save_given_config(job: Job) -> Path | None:
-    """Where later commands find it. None if it is not saved, which is no reason to stop a training."""
+    """Saves the job's config where later commands find it. None if that fails, which must not stop a training."""
     path = run_folder(job).out.given_config
     try:
         if job.inline_config:

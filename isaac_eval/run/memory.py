@@ -47,7 +47,10 @@ def settings_to_repeat(job: Job) -> Tree:
 
 
 def remember(run: RunFolder, settings: Mapping[str, object], needs_imports: bool) -> None:
-    """For the scorer that owns the folder. A file inside the run is named from there, so that the run can move."""
+    """Writes remembered.yaml.
+
+    For the scorer that owns the folder. A file inside the run is named from there, so that the run can move.
+    """
     settings = {
         key: value
         for key, value in settings.items()
@@ -90,7 +93,10 @@ def as_scored(job: Job) -> Job:
 
 
 def with_own_code(job: Job) -> Job:
-    """For a job in the user's own process, which has imported whatever it needs without `imports=`."""
+    """The job, no longer asking for `imports=`.
+
+    For a job in the user's own process, which has imported whatever it needs without `imports=`.
+    """
     return dataclasses.replace(job, withheld=_usable(job, "imports")[1]) if job.withheld else job
 
 
@@ -121,7 +127,10 @@ def _usable(job: Job, *provided: str) -> tuple[Tree, str]:
 
 
 def _stored(job: Job) -> Tree:
-    """With absolute paths. An output folder that is still new takes over from the run's own."""
+    """The remembered settings, with absolute paths.
+
+    An output folder that is still new takes over from the run's own.
+    """
     run = run_folder(job)
     for out in (run.out, OutFolder(run.root / "eval", run.out.suffix)):
         settings = _read(out, job) if out.remembered.is_file() else _of_older_folder(out, job)
@@ -196,7 +205,10 @@ def _superseded(job: Job, remembered: Tree) -> Collection[str]:
 
 
 def _joined(key: str, remembered: object, own: object) -> object:
-    """A scenario is replaced whole. Settings of the task add up, the job's last, since the last pattern counts."""
+    """A remembered setting with the job's own added.
+
+    A scenario is replaced whole. Settings of the task add up, the job's last, since the last pattern counts.
+    """
     if not (isinstance(remembered, dict) and isinstance(own, dict)):
         return own
     if key == "eval.scenarios":

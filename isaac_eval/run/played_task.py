@@ -12,11 +12,11 @@ class PlayedTask(Protocol):
 
     @property
     def digest(self) -> str:
-        """Of all that decides an episode."""
+        """The digest of all that decides an episode."""
 
     @property
     def wiring(self) -> Tree:
-        """The part of that which says how the policy is connected."""
+        """The part of the task that says how the policy is connected."""
 
     def tree(self, more: Mapping[str, object] | None = None, prefix: str = "eval.task.") -> Tree:
         """Its settings with these further changes, as an EnvRequest takes them. `prefix` is how the user spelt them."""

@@ -48,7 +48,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RebuiltTask:
-    """A PlayedTask."""
+    """The PlayedTask of a run whose task is rebuilt in MuJoCo."""
 
     saved: Reading  # as the run describes it
     robot: Robot
@@ -198,6 +198,7 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
 
 
 def rebuild_for_training(job: Job, config: RunConfig) -> RebuiltTask | None:
+    """The rebuilt task that a new run is to train on. None if its task is of another kind."""
     source = trainable_source(job, config) if config.simulator == "mujoco" else None
     if job.task_file or (job.robot and not source):
         raise UsageError(f"To train a robot of your own, write task={TASK_NAME} robot=FILE, and set task.KEY=VALUE.")

@@ -12,7 +12,7 @@ from isaac_eval.trainers.registry import run_folder, runs_in
 
 
 def jobs_in(job: Job) -> dict[str, Job]:
-    """One for each run in the job's folder, by name. With `eval.out`, each writes to a folder of its name in that."""
+    """A job for each run in the job's folder, by name. With `eval.out`, each writes to a folder of its name in that."""
     root, out = run_folder(job).root, Path(job.eval.out) if job.eval.out else None
     runs = [root] if job.single else runs_in(job, leave_out=out)
     if runs == [root]:

@@ -23,7 +23,10 @@ _INCIDENTAL |= {"num_threads", "num_subscenes", "worker_thread_count"}
 
 @dataclass(frozen=True)
 class SavedTask:
-    """A PlayedTask. Of its settings, nothing but the length of an episode is known to be no part of the wiring."""
+    """The PlayedTask of a run in its own simulator.
+
+    Of its settings, nothing but the length of an episode is known to be no part of the wiring.
+    """
 
     config: RunConfig
     simulator: str

@@ -74,7 +74,10 @@ class RunSpec:
 
     @property
     def has_cpu_simulator(self) -> bool:
-        """Others need a GPU, or like Isaac Gym allow a process only one simulator, so that none can be tried."""
+        """Whether its simulator can be tried on the CPU.
+
+        Others need a GPU, or like Isaac Gym allow a process only one simulator, so that none can be tried.
+        """
         return self.simulator in ("mujoco", "gymnasium")
 
     def on(self, device: str) -> RunSpec:

@@ -14,7 +14,7 @@ _KEYWORDS = ("true", "false", "null", "inf", "nan")
 
 
 def as_words(settings: Mapping[str, object]) -> list[str]:
-    """`settings` go by the keys of the schema."""
+    """The words of a command that gives these settings, which go by the keys of the schema."""
     typed = {"train.params" if key == "params" else key: value for key, value in settings.items()}
     if composed := lookup(typed.pop("fallback_config", None), "task.name"):
         typed.setdefault("task", composed)

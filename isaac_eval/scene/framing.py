@@ -18,6 +18,8 @@ _FAR = 1e5  # metres; physics that blew up must not overflow a matrix
 
 
 class View(NamedTuple):
+    """Where a camera stands, from the point that it looks at."""
+
     azimuth: float  # degrees from +x to the line of sight, about z
     elevation: float  # degrees; negative looks down
     distance: float

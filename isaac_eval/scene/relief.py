@@ -16,6 +16,8 @@ _LEVEL = 1e-5  # m; a smaller bend is rounding
 
 
 class Surface(NamedTuple):
+    """A piece of terrain, as triangles to draw."""
+
     vertices: np.ndarray  # (n, 3) float32
     faces: np.ndarray  # (m, 3) int32, anticlockwise from above
     normals: np.ndarray  # (m, 3) float32
@@ -23,7 +25,10 @@ class Surface(NamedTuple):
 
 
 class Relief:
-    """Square (i, j) reaches from x = i * side and y = j * side to the next."""
+    """A terrain, cut into squares that are drawn one by one.
+
+    Square (i, j) reaches from x = i * side and y = j * side to the next.
+    """
 
     def __init__(self, ground: Ground) -> None:
         self.ground = ground

@@ -12,6 +12,7 @@ from isaac_eval.scene.shapes import Shape
 
 
 def matrix(position: ArrayLike = (0, 0, 0), rotation: Rotation | None = None) -> np.ndarray:
+    """The (4, 4) transform of a position and a rotation."""
     result = np.eye(4)
     result[:3, 3] = position
     if rotation is not None:
@@ -20,6 +21,7 @@ def matrix(position: ArrayLike = (0, 0, 0), rotation: Rotation | None = None) ->
 
 
 def turn(axis: str, angle: float) -> np.ndarray:
+    """The (4, 4) transform of a turn about "x", "y" or "z", in radians."""
     return matrix(rotation=Rotation.from_euler(axis, angle))
 
 
@@ -28,7 +30,10 @@ def from_wxyz(quaternion: ArrayLike) -> Rotation:
 
 
 def moved(shape: Shape, transform: np.ndarray) -> Shape:
-    """The transform may scale and mirror. A round solid that it squashes takes the larger radius."""
+    """The shape under a (4, 4) transform.
+
+    The transform may scale and mirror. A round solid that it squashes takes the larger radius.
+    """
     whole = transform @ matrix(shape.position, from_wxyz(shape.quaternion))
     linear, position = whole[:3, :3], tuple(whole[:3, 3].tolist())
     mirrored = np.linalg.det(linear) < 0

@@ -22,10 +22,10 @@ class TrainingLog(Protocol):
         """The name of the run's own simulator, if the one that it is scored in only stands in for it."""
 
     def reward(self, score: ScorePoint, agents: int, copy: Path) -> float | None:
-        """As logged when that checkpoint was saved. `copy` may not exist."""
+        """The reward that was logged when that checkpoint was saved. `copy` may not exist."""
 
     def episode_length(self, score: ScorePoint) -> float | None:
-        """In steps, as logged when that checkpoint was saved."""
+        """The episodes' length in steps, as logged when that checkpoint was saved."""
 
 
 class Source(NamedTuple):
@@ -39,7 +39,7 @@ class Source(NamedTuple):
 
 
 class OutFolder:
-    """All that we write. docs/guarantees.md gives each format. `suffix` is the trainer's, which copies keep."""
+    """The paths of all that we write. docs/guarantees.md gives each format. Copies keep the trainer's `suffix`."""
 
     def __init__(self, root: Path, suffix: str = ".pth", source: Source | None = None) -> None:
         self.root = root
@@ -76,6 +76,8 @@ class OutFolder:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """Where a run's checkpoints lie, and where its results go."""
+
     root: Path
     out: OutFolder
     format: CheckpointFormat

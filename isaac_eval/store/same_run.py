@@ -17,12 +17,13 @@ from isaac_eval.store.seen import SeenFiles, Signature, signature_of
 
 
 def recorded_run(out: OutFolder) -> Path | None:
+    """The run that the output folder was written for, if run.json names one."""
     run = read_json(out.run_record).get("run")
     return Path(os.path.realpath(out.root / run)) if isinstance(run, str) else None
 
 
 def was_copied(out: OutFolder) -> bool:
-    """Or may have been. The times of a copy's files tell nothing."""
+    """Whether the output folder is a copy, or may be one. The times of a copy's files tell nothing."""
     return read_json(out.run_record).get("inode") != out.root.stat().st_ino
 
 
@@ -32,7 +33,10 @@ def _other_run(out: OutFolder) -> Path | None:
 
 
 def refuse_other_run(out: OutFolder) -> None:
-    """If the recorded run is gone, it may only have moved here. A scorer then looks at the files."""
+    """Raises UsageError if the folder holds the results of another run that is still there.
+
+    If the recorded run is gone, it may only have moved here. A scorer then looks at the files.
+    """
     other = _other_run(out)
     if other and out.source and checkpoints_in((other / out.source.trainers_folder, other), out.suffix):
         raise UsageError(
@@ -41,7 +45,10 @@ def refuse_other_run(out: OutFolder) -> None:
 
 
 class SameRunCheck:
-    """For the holder of the folder's lock. `identify` gives the weights in a file, if it can be loaded."""
+    """Keeps the results of two trainings out of one output folder.
+
+    For the holder of the folder's lock. `identify` gives the weights in a file, if it can be loaded.
+    """
 
     def __init__(self, run: RunFolder, seen: SeenFiles, limits: Limits, identify: Callable[[Path], str]) -> None:
         self._run = run
@@ -53,7 +60,10 @@ class SameRunCheck:
         self._is_recorded = False
 
     def check(self, furthest: ScoreLine | None, scored: Callable[[], Mapping[str, ScorePoint]]) -> None:
-        """Before a file is taken in. `furthest` is the score of the last checkpoint that the trainer itself saved."""
+        """Raises UsageError if the run is no longer the one that was scored.
+
+        Call it before a file is taken in. `furthest` is the score of the last checkpoint that the trainer itself saved.
+        """
         if not self._run.out.source or (self._proof and signature_of(self._proof[0]) == self._proof[1]):
             return
         folders = set(map(str, self._folders))
@@ -65,7 +75,7 @@ class SameRunCheck:
             self._record()
 
     def _check_files(self, furthest: ScoreLine, scored: Callable[[], Mapping[str, ScorePoint]]) -> bool:
-        """False if there is none to go by."""
+        """Compares the run's files with what was scored. False if there is none to go by."""
         run, files = self._run, {}
         for path in checkpoints_in(self._folders, run.format.suffix):
             with contextlib.suppress(InvalidCheckpoint, OSError):

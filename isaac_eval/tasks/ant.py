@@ -12,6 +12,8 @@ AT_LIMIT = 0.99  # of a joint's range mapped to -1..1; only the upper limit cost
 
 
 class Ant(Locomotion):
+    """IsaacGymEnvs' Ant."""
+
     mjcf = "models/ant.xml"
     alive_reward = 0.5
     feet = ("front_left_foot", "back_left_foot", "back_right_foot", "front_right_foot")

@@ -15,6 +15,8 @@ POLE_SPEED_COST = 0.005
 
 
 class Cartpole(Task):
+    """IsaacGymEnvs' Cartpole."""
+
     mjcf = "models/cartpole.xml"
     observation_names = ("cart_position", "cart_velocity", "pole_angle", "pole_velocity")
     keys = {"J": (-0.25,), "K": (0.0,), "L": (0.25,)}  # noqa: RUF012

@@ -61,7 +61,10 @@ class LiveDraws(Draws):
 
 
 def live_draws(wanted: Sequence[RandomNumbers], training: bool) -> dict[tuple[bool, bool], LiveDraws]:
-    """By `each_step` and `training_only`. Each kind has its own stream, so that asking for one moves no other."""
+    """The draws for these tensors.
+
+    They go by `each_step` and `training_only`. Each kind has its own stream, so that asking for one moves no other.
+    """
     kinds: dict[tuple[bool, bool], list[Tensor]] = {}
     for values, each_step, training_only in wanted:
         if values.shape[1] and (training or not training_only):

@@ -11,6 +11,8 @@ NEAR_LIMIT = 0.98  # of a joint's range mapped to -1..1
 
 
 class Humanoid(Locomotion):
+    """IsaacGymEnvs' Humanoid."""
+
     mjcf = "models/humanoid.xml"
     alive_reward = 2.0
     feet = ("right_foot", "left_foot")

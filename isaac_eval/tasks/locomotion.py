@@ -31,6 +31,8 @@ TORSO_NAMES = (
 
 
 class Locomotion(Task):
+    """A task that rewards progress toward a far target."""
+
     alive_reward: ClassVar[float]
     feet: ClassVar[tuple[str, ...]]
 

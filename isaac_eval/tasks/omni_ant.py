@@ -18,7 +18,7 @@ BREADTH_FIRST = (0, 2, 4, 6, 1, 3, 5, 7)  # of the model's joints: the hips, the
 
 
 class OmniAnt2022(Variant, Ant):
-    """Up to release 2022.2, whose feet have the same sensors as in Isaac Gym."""
+    """The Ant up to release 2022.2, whose feet have the same sensors as in Isaac Gym."""
 
     keys = {key: itemgetter(*BREADTH_FIRST)(action) for key, action in Ant.keys.items()}  # noqa: RUF012
 
@@ -45,7 +45,10 @@ class OmniAnt2022(Variant, Ant):
 
 
 class OmniAnt(OmniAnt2022):
-    """From release 2023.1, where a foot reports what its ankle passes to it, in a frame whose x is the ankle's axis."""
+    """The Ant from release 2023.1.
+
+    A foot reports what its ankle passes to it, in a frame whose x is the ankle's axis.
+    """
 
     @classmethod
     def edit_model(cls, spec: mujoco.MjSpec) -> None:

@@ -13,6 +13,8 @@ _MOST_GROUPS = 64  # each costs a copy of the model while it is set up
 
 
 class Scales(NamedTuple):
+    """Multiples of a model's nominal values."""
+
     friction: float = 1.0
     mass: float = 1.0
     motor: float = 1.0

@@ -75,7 +75,7 @@ def with_tried_activation(
 
 
 def activation_check(resolved: RunSpec, alive: Callable[[], None]) -> Callable[[], bool]:
-    """For a follower: tries the run again as it learns, and tells whether the activation is still the same."""
+    """A function for a follower, which tries the run again as it learns and tells whether its activation holds."""
     config, next_look, latest = resolved.config, 0.0, None
     if not (resolved.job.follow and isinstance(config, RslRlConfig)) or config.knows_activation:
         return lambda: True

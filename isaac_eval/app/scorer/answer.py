@@ -9,7 +9,7 @@ from isaac_eval.trainers.registry import run_folder
 
 
 class Answer(Reporter):
-    """Keeps `answer` up to date, so that it also holds after Ctrl-C or an error."""
+    """Keeps the document that json=True prints up to date, so that it also holds after Ctrl-C or an error."""
 
     def __init__(self, job: Job, answer: dict[str, object]) -> None:
         run = run_folder(job)
@@ -39,4 +39,5 @@ class Answer(Reporter):
 
 
 def summarised(summary: ScorerSummary) -> dict[str, object]:
+    """What that document says of one run."""
     return {"out": summary["out"], "scored": summary["scored"], "best": summary["best"]}

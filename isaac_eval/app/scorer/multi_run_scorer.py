@@ -52,7 +52,10 @@ class _TurnLog(Reporter, logging.Handler):
 
 
 class MultiRunScorer:
-    """`threads` caps those of CPU physics; 0 leaves that to the cores. `beat` is called at each sign of life."""
+    """The RunScorer in each worker of a pool.
+
+    `threads` caps those of CPU physics; 0 leaves that to the cores. `beat` is called at each sign of life.
+    """
 
     def __init__(self, threads: int = 0, beat: Callable[[], None] = lambda: None) -> None:
         self._pace = Pace(beat, threads)
@@ -61,6 +64,7 @@ class MultiRunScorer:
         self._open: dict[str, tuple[Scorer, contextlib.ExitStack]] = {}  # by target
 
     def turn(self, job: Job) -> Turn:
+        """Does one piece of work on the job's run. A failure becomes the turn's outcome."""
         with self._turn_log.taking() as turn:
             try:
                 self._work(job, turn)

@@ -62,7 +62,7 @@ class ReplaySource:
         return (self.ledger.kept.weights() & set(weights)) | set(self.ledger.seen.locate(weights))
 
     def replays(self, weights: str) -> Replays | None:
-        """As they were recorded; if that file has been pruned, the scored episodes are played again."""
+        """The recorded episodes of these weights. If that file has been pruned, they are played again."""
         replays = load_replays(self.ledger.kept.replays(weights))
         if replays:
             return replays
@@ -76,7 +76,7 @@ class ReplaySource:
                 self._play(weights, 1, observer, episode)
 
     def _play(self, weights: str, episodes: int, observer: RolloutObserver, round_number: int = 0) -> bool:
-        """From the start states of its score. False if the weights are gone."""
+        """Plays these weights from the start states of their score. False if they are gone."""
         checkpoint = self.ledger.find(weights)
         if checkpoint:
             staged = self.evaluator.verify(checkpoint)

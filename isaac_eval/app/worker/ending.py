@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class Ending:
-    """A Worker's `ending`. Training has succeeded by then, so nothing that fails here is raised."""
+    """What follows the end of training.
+
+    It is a Worker's `ending`. Training has succeeded by then, so nothing that fails here is raised.
+    """
 
     def __init__(self, job: Job, terminal: Terminal) -> None:
         self._job = job
@@ -32,7 +35,7 @@ class Ending:
 
     @functools.cached_property
     def _run(self) -> RunFolder:
-        """Not before the end, since an empty folder does not tell its trainer."""
+        """The run's folder. It is not looked up before the end, since an empty one does not tell its trainer."""
         return run_folder(self._job)
 
     def __call__(self, outcome: Outcome) -> None:
@@ -100,7 +103,7 @@ class Ending:
                 viewer.wait()
 
     def _with_config_on_disk(self) -> Job:
-        """A command cannot carry a config that was given as data."""
+        """The job with its config in a file, since a command cannot carry one that was given as data."""
         if self._job.inline_config and (path := save_given_config(self._job)):
             return dataclasses.replace(self._job, run_config=str(path))
         return self._job

@@ -19,6 +19,8 @@ _URL_PREFIX = "Viewer: "
 
 
 class ViewerProcess(Supervised):
+    """A viewer in a process of its own."""
+
     def __init__(self, job: Job, own_session: bool = False) -> None:
         self._url = ""
         super().__init__("viewer", "isaac_eval.app.view", job, own_session=own_session)

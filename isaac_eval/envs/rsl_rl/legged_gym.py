@@ -28,11 +28,9 @@ def make_task(request: EnvRequest) -> tuple[object, list[str]]:
     flags["pipeline"] = "cpu" if request.device == "cpu" else "gpu"
     ours = sys.argv
     # Each fork has arguments of its own, and only its parser knows their defaults.
-    sys.argv = [
-        name,
-        *(f"--{key}={value}" for key, value in flags.items()),
-        *["--headless"] * (not request.native_viewer),
-    ]
+    sys.argv = [name, *(f"--{key}={value}" for key, value in flags.items())]
+    if not request.native_viewer:
+        sys.argv.append("--headless")
     try:
         arguments = module.get_args()
     finally:

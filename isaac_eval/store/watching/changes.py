@@ -21,6 +21,8 @@ _SCAN_SHARE = 0.003  # of one core; a huge folder is scanned less often
 
 
 class Changes(FileSystemEventHandler):
+    """The files of a run that may have changed since the last look."""
+
     def __init__(self, run: RunFolder, poll_seconds: float, use_events: bool) -> None:
         self._run = run
         self._poll_seconds = poll_seconds

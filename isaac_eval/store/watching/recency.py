@@ -25,5 +25,5 @@ class Recency:
         return written >= self._resumed, frame, epoch
 
     def strict_key(self, written: float, frame: int, epoch: int) -> tuple[Age, float]:
-        """For naming the one newest: of two from the same point of training, it is the one written later."""
+        """A key that names the one newest. Of two from the same point of training, it is the one written later."""
         return self.key(written, frame, epoch), written

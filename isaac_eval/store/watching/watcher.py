@@ -30,6 +30,8 @@ _COARSE_CLOCK_SECONDS = 2.5  # some file systems stamp whole seconds, or pairs o
 
 @dataclass(frozen=True)
 class Arrival(Generic[Verified]):
+    """A checkpoint that has been read and verified, and is ready to be scored."""
+
     path: str
     signature: Signature
     checkpoint: Checkpoint
@@ -55,7 +57,9 @@ class _Waiting:
 
 
 class Watcher(Generic[Verified]):
-    """`verify` may raise InvalidCheckpoint. `done` holds the versions that need no second look.
+    """Hands out a run's checkpoints as their files become whole.
+
+    `verify` may raise InvalidCheckpoint. `done` holds the versions that need no second look.
 
     `alive` is called between files, since a first look at thousands of them takes a while.
     """
