@@ -1,10 +1,13 @@
-"""Rules that keep the tests readable, checked on their source."""
+"""Rules that keep the tests readable and the package in shape, checked on their source."""
 
 import ast
 import re
+from collections import Counter
 
+from isaac_eval.tasks.rebuilt.velocity.spec import METRICS
 from tests.support import REPO
 
+PACKAGE = REPO / "isaac_eval"
 SOURCES = sorted(path for folder in ("tests", "tools") for path in (REPO / folder).rglob("*.py"))
 
 
@@ -48,6 +51,19 @@ def test_no_assertion_is_on_a_tuple_of_booleans():
 
 def test_nothing_imports_a_test_module():
     assert places(imports_a_test_module) == [], "move what is shared to a module whose name does not start with test_"
+
+
+def test_no_folder_of_the_package_has_over_16_modules():
+    modules = Counter(path.parent for path in PACKAGE.rglob("*.py") if path.name != "__init__.py")
+    assert {folder: count for folder, count in modules.items() if count > 16} == {}, "group some in a package"
+
+
+def test_only_the_velocity_family_and_the_reader_of_older_data_name_a_velocity_metric():
+    # "tracking" is also a plain word, and the name of a reward in the family's task file.
+    names = re.compile("|".join(rf"\b{metric.name}\b" for metric in METRICS if metric.name != "tracking"))
+    sources = (path for suffix in ("py", "html", "js") for path in PACKAGE.rglob(f"*.{suffix}"))
+    folders = {path.parent for path in sources if names.search(path.read_text(encoding="utf-8"))}
+    assert folders == {PACKAGE / "tasks/rebuilt/velocity", PACKAGE / "results/older"}, "ask the task's TaskSpec"
 
 
 def test_each_rule_finds_what_it_forbids():
