@@ -30,8 +30,9 @@ def first_ending(env, action=0.0):
         {"stiffness": 0.5},
         {"reset.pose.roll": [3.1, 3.1]},
         {"reset.pose.roll": [1.6, 1.6]},
+        {"reset.rotation": [0, 1, 0, 0]},
     ],
-    ids=["kneeling", "folded", "on a slope", "limp", "on its back", "on its side"],
+    ids=["kneeling", "folded", "on a slope", "limp", "on its back", "on its side", "starting on its back"],
 )
 def test_a_robot_that_is_down_has_fallen_though_the_task_has_no_termination(tmp_path, changes):
     env = quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1)
@@ -52,6 +53,30 @@ def test_a_robot_that_is_down_has_fallen_though_the_task_has_no_termination(tmp_
 )
 def test_a_robot_that_its_feet_carry_has_not_fallen(tmp_path, changes):
     assert first_ending(quadruped_env(tmp_path, {**UNGUARDED, **changes}, num_envs=1)).truncated
+
+
+@pytest.mark.parametrize("rotation", [[0, 1, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [1, 0, 0.1, 0], [1, 0, 0, 1]])
+def test_a_robot_stands_on_its_feet_however_it_starts(tmp_path, rotation):
+    level, turned = (
+        read_saved(tmp_path, changes=each).task.built.stance for each in ({}, {"reset.rotation": rotation})
+    )
+    assert (turned.feet, turned.trunk_height, turned.up.tolist()) == (level.feet, level.trunk_height, [0, 0, 1])
+
+
+def test_a_robot_with_y_up_stands_as_its_start_turns_it(tmp_path):
+    joint = quadruped.joint("base", "root", "0 0 0").replace("<origin", '<origin rpy="-1.5708 0 0"')
+    robot = quadruped.write(tmp_path, quadruped.urdf().replace("</robot>", f'<link name="root"/>{joint}</robot>'))
+    stance = read_saved(tmp_path, changes={"reset.rotation": [1, 1, 0, 0]}, robot=robot).task.built.stance
+    assert stance.up.tolist() == pytest.approx([0, 1, 0], abs=1e-4)
+
+
+def test_a_deep_crouch_is_no_fall_for_a_robot_whose_default_pose_is_nearly_straight(tmp_path):
+    poses = {"default_pose": (0.3, -0.6), "action_offset": (1.24, -2.48)}
+    changes = {key: dict(zip((".*_thigh_joint", ".*_calf_joint"), angles)) for key, angles in poses.items()}
+    env = quadruped_env(tmp_path, {**UNGUARDED, **changes, "stiffness": 150, "damping": 8}, num_envs=1)
+    for _ in range(95):
+        assert not env.step(torch.zeros(1, 12)).terminated
+    assert env.task.qpos[0, 2] < 0.38 * env.task.built.stance.trunk_height
 
 
 def test_a_robot_that_starts_on_its_back_has_time_to_get_up(tmp_path):

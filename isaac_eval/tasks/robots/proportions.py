@@ -14,6 +14,7 @@ _LARGE = 5.0  # m
 # kg/m^3 in a cube of the robot's size. Legged robots have 0.1 to 100, and an error of 10 in lengths is 1,000 here.
 _LEAST_DENSITY, _MOST_DENSITY = 0.01, 1e6
 _CLEARLY = 4  # times as lopsided along y as along what is up
+_FURTHER_DOWN = 1.1  # times as lopsided downward, which a mere lean does not make a robot
 _LEAST_LOPSIDED = 0.1  # of the robot's size
 
 
@@ -49,16 +50,38 @@ def check_upright(model: mujoco.MjModel, pose: Mapping[str, float], rotation: Se
     tips = _tips(model, data)
     if len(tips) < 2:
         return
-    axes = np.column_stack([(0, 1, 0), from_wxyz(rotation).inv().apply((0, 0, 1))])
-    reaches = np.sort((tips - data.subtree_com[1]) @ axes, axis=0)
-    skipped = 1 if len(tips) > 2 else 0  # the furthest each way, which may be an arm or a tail
-    along_y, along_up = np.abs(reaches[skipped] + reaches[-1 - skipped])
+    along_y, along_up = np.abs(_lopsidedness(tips - data.subtree_com[1], (0, 1, 0), _up(rotation)))
     if along_y > _CLEARLY * along_up and along_y > _LEAST_LOPSIDED * _size(model, data):
         raise UsageError(
             f"{name} starts on its side: its legs point along the y axis, as in a file with y up, and here z is up. "
             "Turn the model so that z is up. If the policy was trained on this very file, give the rotation that "
             "stands it up with eval.task.reset.rotation=[W,X,Y,Z]."
         )
+
+
+def standing_rotation(model: mujoco.MjModel, pose: Mapping[str, float], start: Sequence[float]) -> Sequence[float]:
+    """The base's rotation (wxyz) in which the robot stands on its limbs.
+
+    That is the rotation at its `start` only if the limbs then point down clearly more than in the file itself. Any
+    other start has it lying or leaning.
+    """
+    data = _posed(model, pose)
+    if not len(tips := _tips(model, data)):
+        return start
+    in_file, at_start = -_lopsidedness(tips - data.subtree_com[1], (0, 0, 1), _up(start))
+    return start if at_start > _FURTHER_DOWN * max(in_file, 0.0) else (1.0, 0.0, 0.0, 0.0)
+
+
+def _up(rotation: Sequence[float]) -> np.ndarray:
+    """What is up, in the frame of a base that has this rotation."""
+    return from_wxyz(rotation).inv().apply((0, 0, 1))
+
+
+def _lopsidedness(tips: np.ndarray, *axes: Sequence[float] | np.ndarray) -> np.ndarray:
+    """For each axis, how much further the limbs reach along it than against it."""
+    reaches = np.sort(tips @ np.column_stack(axes), axis=0)
+    skipped = 1 if len(tips) > 2 else 0  # the furthest each way, which may be an arm or a tail
+    return reaches[skipped] + reaches[-1 - skipped]
 
 
 def _posed(model: mujoco.MjModel, pose: Mapping[str, float]) -> mujoco.MjData:

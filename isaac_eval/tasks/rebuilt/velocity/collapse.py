@@ -15,6 +15,7 @@ from isaac_eval.tasks.rebuilt.mdp.robot_task import EARTH_GRAVITY, RobotTask
 _LOW, _LOW_LOAD = 0.75, 0.5  # below this height, a robot with less load kneels or lies. With more, it crouches.
 _VERY_LOW, _VERY_LOW_LOAD = 0.45, 0.9  # likewise, for one whose folded legs lie on the ground along with their feet
 _FLAT = 0.38  # its legs are folded flat, whatever carries it
+_BENT = 0.8  # of the height on straight legs: the most that _FLAT is a share of, so that a tall stance may crouch too
 _LOAD_SECONDS = 0.15  # over which the load is averaged, since a running robot is often in the air
 _DOWN_SECONDS = 1.0  # anything shorter is a stumble: a Go2 on high stairs is on its knees for 0.6 s, and walks on
 _RISING_SECONDS = 2.0  # for a robot that starts on the ground
@@ -37,6 +38,7 @@ class Collapse:
         self._gravity = float(np.linalg.norm(contract.gravity)) / EARTH_GRAVITY
         self._smoothing = 1 - math.exp(-step_time / _LOAD_SECONDS)
         self._centre_and_up = task.tensor(np.column_stack((self._stance.trunk_centre, self._stance.up)))
+        self._flat_height = _FLAT * min(self._stance.trunk_height, _BENT * self._stance.straight_height)
         self._around = task.tensor(np.multiply(_AROUND, self._stance.trunk_height))
         seconds = _DOWN_SECONDS, _RISING_SECONDS, min(_LAST_SECONDS, contract.episode_seconds / 2)
         self._patience = task.tensor(np.array(seconds) / step_time - 1e-3).unbind()  # in steps
@@ -52,7 +54,7 @@ class Collapse:
         load, is_low = self._load / (self._task.weight * self._gravity), height < _LOW * full
         is_down = (load < _LOW_LOAD) & (is_low | (uprightness < 0.0))
         is_down |= (load < _VERY_LOW_LOAD) & (above_lowest < _VERY_LOW * full)
-        is_down |= above_lowest < _FLAT * full
+        is_down |= above_lowest < self._flat_height
         self._has_stood |= ~is_low & (uprightness > _UPRIGHT)
         self._steps_down.add_(is_down * (1 + _RECOVERY) - _RECOVERY).clamp_(min=0.0)
         usual, rising, last = self._patience
