@@ -130,6 +130,11 @@ def _write_inputs(words, run_of):
     for path in (word.rpartition("=")[2] for word in words):
         if match := re.match(_ANT_RUN, path):
             shutil.copytree(run_of("ant"), match[0])
+        elif path == "RUN" and "task=Pendulum-v1" in words:
+            from stable_baselines3 import PPO
+
+            Path(path).mkdir()
+            PPO("MlpPolicy", "Pendulum-v1").save("RUN/model.zip")
         elif match := re.match(_ROBOT_RUN, path):
             shutil.copytree(run_of("walker"), match[0])
             if path.endswith(".onnx"):
