@@ -12,7 +12,6 @@ from isaac_eval.app.subject import Subject, open_subject, score_if_needed
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.run.request import on_its_task
 from isaac_eval.settings import Job, with_settings
-from isaac_eval.tasks.rebuilt.contract import is_test_key
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import load_config, run_folder
 from isaac_eval.trees import flatten, nest
@@ -65,7 +64,8 @@ def _in_its_own_run(job: Job, subject: Subject, tested: bool = True) -> Job:
     changes: dict[str, object] = {key: "" for key in ("activation", "run_config", "task_file") if key in recalled}
     if rebuilt:
         changes["robot"] = rebuilt.contract.robot
-        changes["eval.task"] = nest({key: value for key, value in flatten(own.eval.task).items() if is_test_key(key)})
+        test = {key: value for key, value in flatten(own.eval.task).items() if rebuilt.is_test_key(key)}
+        changes["eval.task"] = nest(test)
     if not tested:
         changes.update({"eval.task": {}, "eval.scenarios": {}})
     return on_its_task(dataclasses.replace(with_settings(job, changes), recalled=None, fresh=False))

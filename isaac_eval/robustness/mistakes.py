@@ -8,7 +8,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree, is_test_key
+from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.rebuilt.task import ContractTask
@@ -81,7 +81,7 @@ def _setting(joints: Joints, key: str, values: np.ndarray) -> object:
 def _reverted(own: RobotModel, saved: Contract) -> Iterator[Repair]:
     here, there = as_tree(own.contract), as_tree(saved)
     differing: Tree = {}
-    for key in (key for key in there if here[key] != there[key] and not is_test_key(key)):
+    for key in (key for key in there if here[key] != there[key] and not saved.is_test_key(key)):
         if key == "observations" and [term["name"] for term in here[key]] == [term["name"] for term in there[key]]:
             differing.update(_term_differences(own.contract, saved))
         elif key == "default_pose" and isinstance(there[key], dict):  # a map changes only the joints that it names
@@ -97,7 +97,7 @@ def _term_differences(own: Contract, saved: Contract) -> Iterator[tuple[str, obj
         for field in Observation.__struct_fields__:
             if field == "params" and here.params.get("frame") != there.params.get("frame"):
                 yield f"observations.{there.name}.params.frame", there.params.get("frame", "base")
-            elif getattr(here, field) != getattr(there, field) and not is_test_key(
+            elif getattr(here, field) != getattr(there, field) and not saved.is_test_key(
                 f"observations.{there.name}.{field}"
             ):
                 yield f"observations.{there.name}.{field}", getattr(there, field)

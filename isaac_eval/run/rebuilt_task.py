@@ -27,7 +27,6 @@ from isaac_eval.tasks.rebuilt.contract import (
     as_tree,
     digest,
     full_digest,
-    is_test_key,
     wiring_digest,
 )
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
@@ -81,7 +80,7 @@ class RebuiltTask:
         return {"contract": wiring_digest(self.contract), "robot": self.robot.full_digest}
 
     def is_test_key(self, key: str) -> bool:
-        return is_test_key(key)
+        return self.saved.contract.is_test_key(key)
 
     def tree(self, more: Mapping[str, object] | None = None, prefix: str = "eval.task.") -> Tree:
         from isaac_eval.tasks.rebuilt.changes import changed

@@ -1,5 +1,6 @@
 """Scores are stored under these digests, so the values that df9830c gave must never move."""
 
+import msgspec
 import pytest
 import yaml
 
@@ -59,11 +60,11 @@ def test_a_contact_in_only_the_last_physics_step_keeps_the_digest_under_which_it
 
 
 def test_each_key_is_either_wiring_or_test():
-    assert sorted((*contracts.WIRING_KEYS, *contracts.TEST_KEYS)) == sorted(contract().__struct_fields__)
-    assert contracts.is_test_key("reset.height")
-    assert contracts.is_test_key("observations.q.noise")
-    assert not contracts.is_test_key("stiffness.knee")
-    assert not contracts.is_test_key("observations.noise.scale")
+    assert contract().is_test_key("collapse_is_fall")
+    assert contract().is_test_key("reset.height")
+    assert contract().is_test_key("observations.q.noise")
+    assert not contract().is_test_key("stiffness.knee")
+    assert not contract().is_test_key("observations.noise.scale")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,7 @@ def test_each_key_is_either_wiring_or_test():
         ("joint_speed_limit", 10, (True, False, True)),
         ("motor_order", ["a", "b"], (False, False, True)),
         ("friction", 0.5, (True, True, False)),
+        ("collapse_is_fall", False, (True, True, False)),
         ("added_mass", {"base": 1}, (True, True, False)),
         ("reset.joint_limit_factor", 0.9, (True, False, False)),
         ("observations", [{**LEAST["observations"][0], "noise": 0.1}], (True, False, False)),
@@ -80,6 +82,20 @@ def test_each_key_is_either_wiring_or_test():
 )
 def test_a_key_moves_only_the_digests_of_its_kind(key, value, moved):
     assert tuple(old != new for old, new in zip(digests(contract()), digests(contract({key: value})))) == moved
+
+
+def test_a_familys_own_key_is_wiring_unless_it_is_declared_a_test_key():
+    class Tracking(contracts.Contract, kw_only=True):
+        own_test_keys = ("tolerance",)
+        anchor: str = "base"
+        tolerance: float = 0.1
+
+    def moved(**changes):
+        before, after = (digests(msgspec.convert({**LEAST, **each}, Tracking)) for each in ({}, changes))
+        return [kind for kind, old, new in zip(("whole", "test", "wiring"), before, after) if old != new]
+
+    assert moved(anchor="torso") == ["whole", "wiring"]
+    assert moved(tolerance=0.2) == ["whole", "test"]
 
 
 def test_a_later_key_is_written_only_where_it_acts():

@@ -24,7 +24,8 @@ from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, Measurement, Result, ScoreLine, is_first_score, trainer_step
 from isaac_eval.task_spec import Metric, TaskSpec
-from isaac_eval.tasks.rebuilt.contract import COMPARED_KEYS
+from isaac_eval.tasks.rebuilt.contract import Contract, compared_keys
+from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY, family
 from isaac_eval.trainers.protocol import RunConfig, Training
 from isaac_eval.trainers.registry import load_config, run_folder, trainer_of
 from isaac_eval.trees import flatten
@@ -189,7 +190,10 @@ class ScoredRun:
         if not isinstance(task, dict):
             return {}
         task["robot"] = os.path.basename(str(task.get("robot")))
-        return flatten({key: task[key] for key in COMPARED_KEYS if key in task})
+        kind: type = Contract
+        with contextlib.suppress(UsageError):  # a family whose module is not imported
+            kind = family(task.get("family", USUAL_FAMILY))
+        return flatten({key: task[key] for key in compared_keys(kind) if key in task})
 
     @cached_property
     def recipe(self) -> dict[str, object]:

@@ -9,7 +9,7 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, Dict, Iterator, List, Literal, Mapping, Optional, Tuple, Union
+from typing import Any, ClassVar, Dict, Iterator, List, Literal, Mapping, Optional, Tuple, Union
 
 import msgspec
 
@@ -79,6 +79,9 @@ class Patch(Settings, omit_defaults=True):
 
 class Contract(Settings, kw_only=True):
     """The keys that the tasks of all families have. Each family is a subclass: see families.py."""
+
+    own_test_keys: ClassVar[Tuple[str, ...]] = ()  # of the keys that the family adds. The others are wiring.
+    own_later_keys: ClassVar[Tree] = {}  # likewise, those that belong with `_LATER_KEYS`
 
     family: str = USUAL_FAMILY
     robot: str = ""
@@ -165,6 +168,11 @@ class Contract(Settings, kw_only=True):
         """Whether the model needs sensors of the load on the robot's feet."""
         return False
 
+    def is_test_key(self, dotted: str) -> bool:
+        """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
+        group, *inner = dotted.split(".")
+        return group in (*_TEST_KEYS, *self.own_test_keys) or (group == "observations" and inner[1:] == ["noise"])
+
     def command_term(self, task: Any) -> Any:
         """The family's `CommandTerm` for this `RobotTask`."""
         raise NotImplementedError
@@ -181,20 +189,11 @@ class Contract(Settings, kw_only=True):
 PER_JOINT = [key for key, kind in Contract.__annotations__.items() if kind == "PerJoint"]
 MASS_KEYS = ("body_mass", "body_mass_scale", "added_mass")
 
-# How the policy is connected to its robot. An export holds it, and `diagnose` may change it.
-WIRING_KEYS = (
-    *("joint_order", "motor_order", "default_pose", "control_period"),
-    *("action", "action_joints", "action_scale", "action_offset", "action_clip", "target_low", "target_high"),
-    *("motor", "motor_params", "stiffness", "damping", "armature", "joint_damping", "joint_friction"),
-    *("delay_ms", "delay_spread_ms"),
-    *("effort_limit", "velocity_limit", "saturation_effort", "joint_speed_limit"),
-    *("observations", "history_order", "newest_first", "observation_clip", "velocity_point"),
-)
-# What the policy is put through, and how it is judged. To make these easier repairs nothing. A key that a family
-# adds, and that is in neither list, is one of these.
-TEST_KEYS = (
+# What the policy is put through, and how it is judged. To make these easier repairs nothing. Any key that is neither
+# here nor in its family's `own_test_keys` is wiring: it connects the policy to its robot, and `diagnose` may change it.
+_TEST_KEYS = (
     *("family", "robot", "fixed_base", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
-    *("episode_seconds", "commands", "reset", "terminations", "collapse_is_fall", "observation_noise"),
+    *("episode_seconds", "commands", "reset", "terminations", "observation_noise"),
     *("physics_step", "friction", "friction_cone", "gravity", "terrain", "terrain_height", "saved_terrain"),
     *("rewards", "reward_floor", "is_training_reward", "training_scales"),
 )
@@ -208,7 +207,6 @@ _LATER_KEYS: Tree = {
     "joint_speed_limit": None,
     "observation_noise": {},
     "reset.joint_limit_factor": 1.0,
-    "collapse_is_fall": True,  # which the first release did not count: a mistake, and no other task
     "body_mass": {},
     "body_mass_scale": {},
     "added_mass": {},
@@ -218,13 +216,11 @@ _OUTSIDE_TEST_DIGEST = (
     *("reset", "physics_step", "friction_cone", "self_collisions"),
     *("reward_floor", "is_training_reward", "training_scales"),
 )
-COMPARED_KEYS = tuple(key for key in TEST_KEYS if key not in _OUTSIDE_TEST_DIGEST)  # equal in runs that rank together
 
 
-def is_test_key(dotted: str) -> bool:
-    """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
-    group = dotted.partition(".")[0]
-    return group not in WIRING_KEYS or (group == "observations" and dotted.split(".")[2:] == ["noise"])
+def compared_keys(kind: type[Contract]) -> list[str]:
+    """The keys of a family that are equal in runs that rank together."""
+    return [key for key in (*_TEST_KEYS, *kind.own_test_keys) if key not in _OUTSIDE_TEST_DIGEST]
 
 
 @dataclass
@@ -247,7 +243,7 @@ def as_tree(contract: Contract) -> Tree:
 def stored_tree(contract: Contract) -> Tree:
     """The contract as files and digests take it: without the later keys that are at their frozen defaults."""
     tree = as_tree(contract)
-    for dotted, frozen in _LATER_KEYS.items():
+    for dotted, frozen in {**_LATER_KEYS, **contract.own_later_keys}.items():
         group, _, key = dotted.rpartition(".")
         holder = tree[group] if group else tree
         if key in holder and holder[key] == frozen:
@@ -314,7 +310,7 @@ def full_digest(contract: Contract) -> str:
 
 def wiring_digest(contract: Contract) -> str:
     """Identifies how the policy is connected, whatever it is put through."""
-    tree = {key: value for key, value in stored_tree(contract).items() if key in WIRING_KEYS}
+    tree = {key: value for key, value in stored_tree(contract).items() if not contract.is_test_key(key)}
     for term in tree["observations"]:
         term.pop("noise", None)
     return fingerprint({"wiring": json.dumps(tree)})
@@ -326,5 +322,5 @@ def test_digest(contract: Contract, robot_digest: str) -> str:
     tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
     if contract.terrain != "saved":
         del tree["saved_terrain"]
-    test = {key: value for key, value in tree.items() if is_test_key(key) and key not in _OUTSIDE_TEST_DIGEST}
+    test = {key: value for key, value in tree.items() if key in compared_keys(type(contract))}
     return fingerprint({**test, "robot": robot_digest})

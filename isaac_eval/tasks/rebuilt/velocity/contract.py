@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Dict, Iterator, List
+from typing import TYPE_CHECKING, ClassVar, Dict, Iterator, List
 
 import msgspec
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Range, Settings, Termination
+from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.mdp.commands import CommandTerm
@@ -37,6 +38,9 @@ def _usual_terminations() -> list[Termination]:
 
 class VelocityContract(Contract, kw_only=True):
     """A task in which a legged robot follows velocity commands."""
+
+    own_test_keys = ("collapse_is_fall",)
+    own_later_keys: ClassVar[Tree] = {"collapse_is_fall": True}  # the first release missed collapses in the same task
 
     commands: Commands = msgspec.field(default_factory=Commands)
     terminations: List[Termination] = msgspec.field(default_factory=_usual_terminations)
