@@ -1,1 +1,1 @@
-"""All that is known of the forms in which earlier releases stored a run. The other modules see only today's form."""
+"""Reads what earlier releases stored about a run, and gives it to the other modules in today's form."""
