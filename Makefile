@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 TEST_READY := .venv/.test-ready
 
-.PHONY: setup run lint check test test-py38 test-slow test-isaaclab test-mjlab test-gpu bench
+.PHONY: setup run lint check test system-packages test-py38 test-slow test-isaaclab test-mjlab test-gpu bench
 
 setup: $(READY)
 
@@ -39,10 +39,13 @@ QUICK = tests/store tests/policy tests/tasks/test_settings.py tests/tasks/test_a
 check: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
 
-test: lint
-	tools/install_system_packages.sh
+# Neither the linters nor the tests on Python 3.8 fill two cores, so they run side by side.
+test: $(TEST_READY)
+	$(MAKE) --jobs=2 --output-sync test-py38 system-packages lint
 	$(BIN)/pytest -n 2 --dist loadfile
-	tools/test_py38.sh
+
+system-packages:
+	tools/install_system_packages.sh
 
 test-py38:
 	tools/test_py38.sh

@@ -98,6 +98,7 @@ def load_policy(
     trainer: str = "auto",
     activation: str = "",
     trust_code: bool = False,
+    fresh: bool = False,
     observation_space: object = None,
     action_space: object = None,
 ) -> Actor:
@@ -107,7 +108,7 @@ def load_policy(
     weights do not tell, one env is built to ask, unless both gym spaces are given.
     """
     flags = {"trainer": trainer, "activation": activation, "trust_code": trust_code}
-    job = _job(checkpoint, run_config, "auto", imports, {"device": device}, flags)
+    job = _job(checkpoint, run_config, "auto", imports, {"device": device, "fresh": fresh}, flags)
     config = _config(checkpoint, job)
     import_modules(job.imports)
 

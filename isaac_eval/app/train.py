@@ -21,10 +21,12 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import MOST_ENVS, Job
 from isaac_eval.store.guard import refuse_unsafe
+from isaac_eval.store.layout import RunFolder
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
+from isaac_eval.trainers.rl_games import TRAINER
 from isaac_eval.trainers.rl_games.config import RlGamesConfig
 from isaac_eval.trainers.rl_games.config_files import config_from, stamped
 from isaac_eval.trainers.rl_games.training.new_run import claimed, scratch_folder
@@ -81,7 +83,8 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
             log.info("Training %s with %d envs %s", config.task_name, config.num_envs, where)
             # Training only starts from `sigma`; checkpoints have their own.
             robot = rebuilt.contract.robot if rebuilt else ""
-            job = on_its_task(dataclasses.replace(job, target=str(run.absolute()), sigma=None, robot=robot))
+            job = dataclasses.replace(job, target=str(run.absolute()), sigma=None, robot=robot)
+            job = on_its_task(job) if settings.eval_worker else job
             terminal.answer["run"] = job.target
             if settings.eval_worker or settings.wandb_activate:
                 refuse_unsafe(run_folder(job).out)
@@ -107,7 +110,7 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
                 log.info("Training is done. Scoring what is left and choosing the best; Ctrl-C skips that.")
                 worker.stop_scorer(finish=True)
             else:
-                log.info("Training is done. Checkpoints: %s", short_path(run / run_folder(job).format.folder))
+                log.info("Training is done. Checkpoints: %s", short_path(run / TRAINER.checkpoints.folder))
     except KeyboardInterrupt:
         if worker and worker.training_ended:
             return 130  # the ending has said so, and its command stays the last line
@@ -169,7 +172,7 @@ def _start_worker(job: Job, terminal: Terminal, viewer: bool, reporters: Sequenc
 def _interruption(job: Job) -> Interruption:
     from isaac_eval.trainers.rl_games.training.interruption import Interruption
 
-    return Interruption(run_folder(job), job.eval.limits)
+    return Interruption(RunFolder.of(job, TRAINER.checkpoints), job.eval.limits)
 
 
 def _observers(job: Job, terminal: Terminal, worker: Worker | None) -> list[TrainerCallback]:

@@ -91,7 +91,8 @@ class WarpPhysics:
         self._time, self._history = self._view(self._data.time), self._view(self._data.history)
         self._recorded = torch.from_numpy(recorded_columns(model)).to(self._time.device)
         fields = [self._view(getattr(self._data, name)) for name in MUJOCO_FIELDS]
-        self.state = State(*fields, self._view(arrays.reactions), self._time.new_zeros(num_envs, len(self._recorded)))
+        fields += [self._view(arrays.reactions), self._time.new_zeros(num_envs, len(self._recorded))]
+        self.state = State(*fields)
         self.diverged, self._counted, self._lost, self._overflow = map(
             self._view, (arrays.diverged, arrays.counted, arrays.lost, arrays.overflow)
         )

@@ -81,9 +81,9 @@ def _note_overflow(
     flags[world] = 0
     if found != 0 and counted[world]:
         lost[world] = True
-        wp.atomic_or(overflow, 0, found)
-        wp.atomic_max(overflow, 1, wp.max(contacts[0], candidates[0]))
-        wp.atomic_max(overflow, 2, constraints[world])
+        wp.atomic_or(overflow, 0, found)  # type: ignore[call-overload]
+        wp.atomic_max(overflow, 1, wp.max(contacts[0], candidates[0]))  # type: ignore[call-overload]
+        wp.atomic_max(overflow, 2, constraints[world])  # type: ignore[call-overload]
 
 
 def note_overflow(data: mjw.Data, kinds: int, counted: wp.array, lost: wp.array, overflow: wp.array) -> None:

@@ -13,7 +13,7 @@ Action = Tuple[float, ...]
 
 PAUSE, STEP, RESET, PUSH, TAKE_OVER, RESYNCHRONISE, RECORD = "space", "N", "R", "P", "T", "Y", "V"
 REST = "0"
-_STEERING = ("IK", "UO", "JL")  # the keys that raise and lower each of a task's first controls
+_STEERING = (("I", "K"), ("U", "O"), ("J", "L"))  # the keys that raise and lower each of a task's first controls
 _CAMERA = "WASDQE"
 _TAKEN = {STEP, RESET, PUSH, TAKE_OVER, RESYNCHRONISE, RECORD, *_CAMERA}
 _FREE = [key for key in "1234567890" + string.ascii_uppercase if key not in _TAKEN]

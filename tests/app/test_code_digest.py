@@ -76,7 +76,8 @@ def test_scores_of_the_release_stay_current_until_the_code_is_edited(edit, tmp_p
     assert (first + second).count("(0 new)") == 2
     assert "do not record your code" in first
     assert "do not record your code" not in second
-    assert "(1 new)" in run_cli(*play)[1]
+    assert "name it in imports=" in run_cli(*play)[1]
+    assert "(1 new)" in run_cli(*play, "fresh=True")[1]
     edit("my_rewards.py", "SIGN = -1")
     assert "(1 new)" in run_cli(*play, "imports=[my_env]")[1]
 

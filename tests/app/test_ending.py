@@ -28,7 +28,7 @@ from isaac_eval.store.files import read_json
 from isaac_eval.terminal import Terminal
 from tests import toys
 from tests.outputs.video.props import TINY
-from tests.support import REPO, Program, run_cli, scores, wait_until
+from tests.support import REPO, Program, answer_of, run_cli, scores, wait_until
 
 BRIEF = ("task=Cartpole", "num_envs=16", "max_iterations=2", "train.params.torch_threads=1", "experiment=my run")
 BRIEF += ("eval_worker=True", "eval.episodes=8", "eval.retest_episodes=0", "eval.idle_priority=False")
@@ -58,6 +58,7 @@ def ended(tmp_path_factory):
         return home, trainer.output
 
 
+@pytest.mark.slow
 def test_the_answer_comes_before_the_videos_and_they_before_the_paths(ended):
     places = [ended[1].index(text) for text in ("Training is done", "Best: ", "Making the last videos", "\nReport  ")]
     assert places == sorted(places)
@@ -103,6 +104,7 @@ def test_without_a_worker_there_is_no_viewer_to_stay(tmp_path, monkeypatch):
     assert "only eval_worker=True starts a viewer" in output
 
 
+@pytest.mark.slow
 def test_ctrl_c_skips_the_videos_and_still_gives_the_report(tmp_path):
     large = ("capture_video=True", "video.width=3840", "video.height=2160", "viewer.stay=True", "viewer.port=0")
     with Program("train.py", *BRIEF, *large, cwd=tmp_path) as trainer:
@@ -148,6 +150,7 @@ def in_a_terminal(command, cwd):
         os.close(ours)
 
 
+@pytest.mark.slow
 def test_the_viewer_stays_with_the_folder_free_until_ctrl_c_which_is_a_normal_end(tmp_path):
     command = [sys.executable, REPO / "train.py", *BRIEF, "viewer.stay=True", "viewer.port=0"]
     with in_a_terminal(command, tmp_path) as (trainer, shown):
@@ -207,8 +210,7 @@ def test_the_list_of_paths_is_followed_by_the_caveats_of_the_best(tmp_path, caps
     run = toys.toy_run(tmp_path / "run")
     toys.save_constant(run, 1, 0.9)
     settings = ("sigma=3", "eval.scenarios.shaky.sampled=True")  # its sampled actions are mere noise
-    assert run_cli("play", f"dir_to_monitor={run}", "headless=True", *settings)[0] == 0
-    best = read_json(run / "eval/best.json")
+    best = answer_of("play", f"dir_to_monitor={run}", "headless=True", *settings)[0]["best"]
     Ending(Job(str(run)), Terminal())(Outcome({"succeeded": True, "best": best}, False, None))
     assert best["caveat_notes"]["stress"] in capsys.readouterr().out.partition("\nTensorBoard  ")[2]
 

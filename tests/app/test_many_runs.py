@@ -82,6 +82,7 @@ actor.turn(job)
 """
 
 
+@pytest.mark.slow
 def test_an_actor_that_hangs_ends_itself_and_says_where(tmp_path):
     run = constant_run(tmp_path / "run", 1, 2, switches=str(tmp_path))
     output = run_program("-c", _ACTOR, run, cwd=tmp_path, status=1)

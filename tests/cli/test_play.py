@@ -105,7 +105,7 @@ def test_the_saved_config_is_used_and_differences_are_printed(tmp_path):
     _, output = run_cli("play", f"dir_to_monitor={run}", *SMALL)
     assert "task.env.episodeLength is 7, as the run saved it; the task's default is 1000" in output
     _, output = run_cli("play", f"dir_to_monitor={run}", "eval.task.env.episodeLength=4", *SMALL)
-    assert "task.env.episodeLength is 4 here, and was 7 in training" in output
+    assert "Unlike the run's own files: eval.task.env.episodeLength=4." in output
     assert [(line["length"]["max"], line["settings"]["task_overrides"]) for line in scores(run)] == [
         (7, {}),
         (4, {"env.episodeLength": 4}),
@@ -163,6 +163,7 @@ def test_a_follower_waits_for_the_run_and_for_its_successor(tmp_path):
         assert "Traceback" not in player.output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="SCHED_IDLE")
 @pytest.mark.parametrize("leads_a_session", [False, True])  # which it may share with the trainer
 @pytest.mark.parametrize("words", [(), ("task=Cartpole", "imports=[tests.toys]")])

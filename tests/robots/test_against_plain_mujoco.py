@@ -108,7 +108,8 @@ PATCHES = [{"kind": kind, "share": 1, "heights": [-0.1, -0.05], "width": 0.45} f
 
 @pytest.mark.parametrize("terrain", ["rough", "slope", "stairs", "saved"])
 def test_the_height_of_the_ground_is_where_mujocos_ray_meets_it(tmp_path, terrain):
-    task = read_saved(tmp_path, changes={"terrain": terrain, "saved_terrain": PATCHES}).task
+    patches = {"saved_terrain": PATCHES} if terrain == "saved" else {}
+    task = read_saved(tmp_path, changes={"terrain": terrain, **patches}).task
     ground = task.built.terrain.ground
     reach = round((ground.period / 2 + 2) / ground.cell)
     points = np.random.default_rng(0).uniform(-reach, reach, (60, 2))

@@ -142,6 +142,7 @@ def is_refusal(outcome, cause):
     return re.match(f"refused: .*({cause})", outcome)
 
 
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_task_or_a_message(outcomes):
     assert_results_or_messages({path: each for path, each in outcomes.items() if "damaged" in str(path)})
 

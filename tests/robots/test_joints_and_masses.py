@@ -13,7 +13,7 @@ AFLOAT = {"gravity": [0, 0, 0], "reset.height": 2.0}
 LEG_MOTORS = {".*_(hip|thigh|calf)_joint": "implicit"}
 
 
-def with_fingers(folder, changes):
+def with_fingers(folder, changes, saved=None):
     """The quadruped with two more joints: `mimic_joint` follows a hip twice as far, and `loose_joint` is free."""
     parts = "".join(
         quadruped.link(name, 0.05, "0.05 0 0", (1e-4,) * 3) + quadruped.joint(name, "base", "0.2 0 0", "0 1 0", -2, 2)
@@ -21,7 +21,7 @@ def with_fingers(folder, changes):
     )
     parts = parts.replace("</joint>", '<mimic joint="FL_hip_joint" multiplier="2"/></joint>', 1)
     robot = quadruped.write(folder, quadruped.urdf().replace("</robot>", f"{parts}</robot>"))
-    return read_saved(folder, changes={**AFLOAT, "default_pose.FL_hip_joint": 0.3, **changes}, robot=robot)
+    return read_saved(folder, saved, changes={**AFLOAT, "default_pose.FL_hip_joint": 0.3, **changes}, robot=robot)
 
 
 def run(env, steps, action=0.0):
@@ -72,7 +72,11 @@ def test_joints_start_within_their_soft_limits(tmp_path):
 
 @pytest.mark.parametrize("saved", [{}, {"default_pose.mimic_joint": 0.6}], ids=["by its leader", "as saved"])
 def test_a_mimic_joint_starts_at_its_angle(tmp_path, saved):
-    env = env_of(with_fingers(tmp_path, saved).contract, 1)
+    unobserved = runs.isaaclab_env()
+    unobserved["actions"]["joint_pos"]["joint_names"] = list(LEG_MOTORS)
+    for term in ("joint_pos_rel", "joint_vel_rel"):
+        unobserved["observations"]["policy"][term]["params"] = {"asset_cfg": runs.entity(joint_names=list(LEG_MOTORS))}
+    env = env_of(with_fingers(tmp_path, saved, unobserved).contract, 1)
     assert env.task.qpos[0, env.task.model.joint("mimic_joint").qposadr[0]].item() == pytest.approx(0.6)
 
 

@@ -155,9 +155,8 @@ def test_the_run_replaces_an_mjcfs_motors_damping_floor_and_rolling_friction(tmp
 
 
 def test_a_joint_without_a_motor_is_rigid_in_its_default_pose(tmp_path):
-    saved = runs.isaaclab_env()
-    saved["scene"]["robot"]["init_state"]["joint_pos"]["neck"] = 0.5
-    built = read_saved(tmp_path, saved, robot=files.write_mjcf(tmp_path, files.mjcf(on_base=HEAD))).task.built
+    robot = files.write_mjcf(tmp_path, files.mjcf(on_base=HEAD))
+    built = read_saved(tmp_path, changes={"default_pose.neck": 0.5}, robot=robot).task.built
     assert built.model.nv == 18
     assert built.model.body("head").quat == pytest.approx([np.cos(0.25), 0, np.sin(0.25), 0])
     assert "since they have no motor: neck" in built.joints.summary()

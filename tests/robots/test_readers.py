@@ -238,6 +238,7 @@ def places_in(tree):
             yield from places_in(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["isaaclab", "mjlab", "deploy", "task file"])
 @settings(max_examples=60)
 @given(st.randoms(use_true_random=False, note_method_calls=True))

@@ -150,6 +150,7 @@ def test_an_export_keeps_the_metadata_of_the_file_that_it_replaces(tmp_path):
         assert json.loads(metadata(own)["isaac_eval.action_scale"]) == [ACTION_SCALE] * 12
 
 
+@pytest.mark.slow
 def test_margins_add_up_and_those_of_another_task_are_named(repaired):
     succeeds("report", repaired)
     for words in (["axes=[motor]"], ["axes=[noise]"], ["axes=[delay]", "eval.task.delay_ms=15"]):

@@ -47,7 +47,7 @@ def test_one_file_under_another_ranking_changes_neither_the_best_nor_its_contend
 
 def test_one_file_without_the_scenarios_leaves_their_curves(run):
     play(run, "eval.scenarios.wild.sampled=True")
-    play(save_constant(run, 5, 0.5))
+    play(save_constant(run, 5, 0.5), "fresh=True")
     board = EventAccumulator(str(run / "eval" / "summaries")).Reload()
     assert [len(board.Scalars(tag)) for tag in ("eval/return", "eval_scenarios/wild")] == [5, 4]
 
@@ -69,7 +69,7 @@ def test_the_worst_of_other_scenarios_is_another_ranking(run):
     (run / "nn" / f"ep_{checked_best(run)['epoch']}.pth").unlink()
     earlier = checked_best(run)["weights"]
     save_constant(run, 5, 0.9)
-    assert "worst of these scenarios" in play(run, *worst)
+    assert "worst of these scenarios" in play(run, *worst, "eval.scenarios.wild=null")
     assert "From now on" not in play(run, *worst)
     assert earlier in [copy.stem for copy in copies(run)]
     before = checked_best(run)

@@ -41,6 +41,7 @@ def named(line):
     return [entry["name"] for entry in line["observations"]["far_off"]]
 
 
+@pytest.mark.slow
 def test_a_healthy_run_is_silent_from_its_first_checkpoint_to_a_steady_balance(trained, tmp_path):
     lines, output = play(trained, tmp_path, "eval.episodes=16")
     assert min(line["epoch"] for line in lines) == 10

@@ -145,6 +145,7 @@ def test_a_burst_is_scored_newest_first_and_shows_the_backlog(run):
     assert sorted(set(backlogs)) == list(range(20))
 
 
+@pytest.mark.slow
 def test_a_file_overwritten_too_fast_costs_bounded_disk_and_starves_no_other(run):
     save_constant(run, 1)
     with following(run, keep=3) as follower:

@@ -30,12 +30,14 @@ def test_an_ants_race_takes_under_half_the_budget_and_loses_less_than_the_tolera
     assert outcome["regret"] < EvalSettings().tolerance * outcome["span"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["26, like a real Ant", "30, levelling off", "30, rare falls"])
 def test_regret_is_no_worse_than_the_last_releases(name, release):
     ours, theirs = measure(FIELDS[name], 40), measure_release(release, name, 40)
     assert is_no_worse(ours, theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in FIELDS if "measured" in name])
 def test_a_measured_leader_outlasts_two_hundred_weaker_newcomers(name):
     assert measure(FIELDS[name], 50)["found"] >= 0.9

@@ -51,7 +51,7 @@ def report(run):
 
 
 def part(page, name):
-    return re.search(rf'<(\w+) class="{name}">.*?</\1>', page, re.S)[0]
+    return re.search(rf'<(\w+) class="{name}( [\w -]*)?">.*?</\1>', page, re.S)[0]
 
 
 def figure(line):
@@ -61,7 +61,7 @@ def figure(line):
 def forget_scenarios(run):
     """Make best.json what the first release wrote."""
     best = read_json(run / "eval" / "best.json")
-    del best["scenarios"]
+    del best["scenarios"], best["wiring"]
     (run / "eval" / "best.json").write_text(json.dumps(best))
 
 
@@ -101,7 +101,7 @@ def test_a_restored_scenario_is_the_one_reported_though_it_does_not_rank(run):
 def test_one_file_scored_otherwise_is_listed_and_takes_nothing_from_the_report(run, rank_by, changed, listed):
     play(run, f"eval.rank_by={rank_by}", SHORT)
     best, (page_before, rows_before) = read_json(run / "eval" / "best.json"), report(run)
-    play(run / "nn" / "ep_1.pth", f"eval.rank_by={rank_by}", *changed)
+    play(run / "nn" / "ep_1.pth", f"eval.rank_by={rank_by}", "fresh=True", *changed)
 
     page, rows = report(run)
     assert read_json(run / "eval" / "best.json") == best

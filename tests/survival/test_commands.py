@@ -16,6 +16,7 @@ UPSIDE_DOWN = "eval.task.observations.projected_gravity.scale=-1"
 STILL = {key: value * (not key.startswith("mlp.4")) for key, value in walker().items()}  # its actions are all 0
 
 
+@pytest.mark.slow
 def test_margins_hold_when_they_are_scored_afresh_and_the_report_draws_them(tmp_path):
     run, robot = write_run(tmp_path, isaaclab_env(1.5))
     assert run_cli("play", run, robot, *QUICK)[0] == run_cli("report", run)[0] == 0
@@ -78,6 +79,7 @@ def test_a_level_is_never_measured_from_a_start_that_already_has_that_disturbanc
     assert cause in output
 
 
+@pytest.mark.slow
 def test_a_mistake_in_the_runs_own_file_is_named_and_what_is_pasted_repairs_it(tmp_path):
     env = isaaclab_env(3.0)
     env["observations"]["policy"]["projected_gravity"]["scale"] = -1.0
@@ -95,6 +97,7 @@ def test_a_mistake_in_the_runs_own_file_is_named_and_what_is_pasted_repairs_it(t
     assert answer_of("play", run, *QUICK, cause["paste"])[0]["best"]["caveats"] == []
 
 
+@pytest.mark.slow
 def test_no_cause_is_invented_for_a_policy_that_never_learnt(tmp_path):
     run, robot = write_run(tmp_path, isaaclab_env(1.0), {1: STILL})
     found, output = answer_of("diagnose", run, robot)
@@ -152,6 +155,7 @@ def test_what_is_missed_or_undecided_exits_with_3(scored):
     assert "does not pass" in output
 
 
+@pytest.mark.slow
 def test_a_margin_can_be_required(scored):
     found, _ = answer_of("check", scored, "min.margin/delay=5", "max.margin/motor=0.06", *FAST)
     assert verdicts(found) == {"min.margin/delay": "passed", "max.margin/motor": "failed"}

@@ -41,7 +41,8 @@ def test_the_export_of_a_best_has_the_task_that_it_was_scored_on(tmp_path):
 
 def test_a_policy_that_is_onnx_already_gains_the_contract_and_keeps_its_graph(tmp_path):
     run, robot = write_run(tmp_path)
-    bare = run / "exported" / "policy.onnx"
+    bare, agent = run / "exported" / "policy.onnx", run / "params" / "agent.yaml"
+    agent.write_text(agent.read_text().replace("clip_actions: 1.0", "clip_actions: null"))  # or the graph gains that
     assert run_cli("export", run / "model_350.pt", f"out={bare}")[0] == 0
     assert "joint_names" not in metadata(bare)
     assert run_cli("export", bare, robot, f"out={tmp_path / 'told.onnx'}")[0] == 0

@@ -9,6 +9,7 @@ import pytest
 from isaac_eval.robustness.requirements import Requirement, interval_of
 from isaac_eval.rollout.statistics import ENDINGS, Episodes
 from tests.robots.runs import QUICK, isaaclab_env, walker, write_run
+from tests.run.walking import exported
 from tests.support import answer_of, make_run, run_cli, save_untrained, scores
 
 FAST = ("eval.episodes=16", "eval.retest_episodes=0", "eval.check_episodes=32")
@@ -71,9 +72,9 @@ def test_a_best_whose_results_are_gone_keeps_its_caveat(scored, tmp_path):
     assert run_cli("check", run, "min.return=0.1", *FAST)[0] == 3
 
 
-def test_a_check_does_not_pass_on_another_task_than_the_export_carries(repaired):
-    assert REPAIR in refusal("check", repaired, "min.length=1", *FAST)
-    assert run_cli("check", repaired, "min.length=1", REPAIR, *FAST)[0] == 0
+def test_a_check_plays_the_repair_that_the_export_carries(repaired):
+    assert answer_of("check", repaired, "min.length=1", *FAST)[0]["differs"] == [REPAIR]
+    assert run_cli("check", repaired, "min.length=1", "fresh=True", *FAST)[0] == 3
 
 
 def test_a_baseline_keeps_the_repair_that_it_was_scored_with(scored, repaired):
@@ -84,8 +85,10 @@ def test_a_baseline_keeps_the_repair_that_it_was_scored_with(scored, repaired):
 def test_a_task_file_that_was_edited_since_is_not_exported_as_scored(scored, tmp_path):
     run = shutil.copytree(scored, tmp_path / "run")
     task = run / "eval" / "task.yaml"
-    task.write_text(task.read_text().replace("\nepisode_seconds: 1", "\nepisode_seconds: 3"))
-    assert "would carry another task" in refusal("export", run)
+    assert "\nstiffness: 16" in task.read_text()
+    task.write_text(task.read_text().replace("\nstiffness: 16", "\nstiffness: 30"))
+    assert run_cli("export", run)[0] == 0
+    assert exported(run, "stiffness") == [16] * 12
 
 
 def test_margins_are_the_bests_with_any_number_of_episodes(scored):

@@ -38,6 +38,7 @@ def test_only_the_leading_checkpoints_are_stressed(tmp_path, rank_by):
     assert epochs(run, "weak") == [1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_the_widest_margin_among_the_leading_checkpoints_is_the_best(tmp_path):
     run, robot = write_run(tmp_path, isaaclab_env(1.0), ACTORS)
     words = ("play", run, robot, *QUICK, "eval.rank_by=margin/motor", "eval.stress_top=2")

@@ -46,6 +46,7 @@ class TestMyVariedRobot(BuiltinContract):
     task = "MyVariedRobot"
 
 
+@pytest.mark.slow
 def test_the_pages_command_trains_and_scores(folder):
     pytest.importorskip("mjbatch")
     ((command, *arguments),) = pages.commands([GUIDE])

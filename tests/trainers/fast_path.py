@@ -25,7 +25,7 @@ def check_graph_and_slots(run, files, deterministic=False):
     assert not np.array_equal(*expected)
     assert np.array_equal([graphed.play(each, 4, 0).returns for each in weights], expected)
     assert graphed.stepper().uses_graphs
-    assert graphed.can_batch
+    assert graphed.simulators.can_batch
     rollouts = [Rollout(each, 4, 0) for each in weights]
     graphed.play_all(rollouts, 1)
     np.testing.assert_allclose([rollout.result.returns for rollout in rollouts], expected, rtol=0)

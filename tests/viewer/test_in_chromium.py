@@ -276,6 +276,7 @@ def test_a_second_env_that_runs_far_off_stays_in_view(context, tmp_path):
         tab.page.close()
 
 
+@pytest.mark.slow
 def test_a_pixel_env_is_driven_with_the_default_keys_and_the_page_comes_back_after_a_stop(context, tmp_path):
     with serving(pixel_run(tmp_path / "run"), imports=["tests.toys"], viewer={"fps": 2}) as server:
         tab = Tab(context, server.url)

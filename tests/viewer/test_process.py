@@ -171,6 +171,7 @@ def test_a_mistake_gets_one_message(run, words, message):
     assert message in output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="SCHED_IDLE")
 @pytest.mark.parametrize("launcher", [pytest.param("train", marks=pytest.mark.slow), "play", "view"])
 def test_a_watched_viewer_gives_way_to_training(launcher, run, tmp_path):

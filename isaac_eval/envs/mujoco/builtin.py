@@ -116,7 +116,7 @@ class BuiltinEnv:
         push = push_matrix(task.model)
         self._push = task.tensor(push)
         self._scratch = MjData(task.model)
-        self.lacks = () if push.any() else (Pushable,)
+        self.lacks: tuple[type, ...] = () if push.any() else (Pushable,)
         self.is_users_code = not type(task).__module__.startswith("isaac_eval.tasks.")
         self.steps_in_bulk = not isinstance(physics, ThreadedPhysics)
         self.spec = EnvSpec(

@@ -19,7 +19,7 @@ _SENSORS = {int(mujoco.mjtSensor.mjSENS_GYRO): "gyro", int(mujoco.mjtSensor.mjSE
 _LEAST_MEMORY = 2**16  # bytes, which MuJoCo needs to compile a quadruped and find its contacts
 _USER_SIZES = ("body", "jnt", "geom", "site", "cam", "tendon", "actuator", "sensor")
 # Attributes by which a short file makes MuJoCo allocate or compute much, with the limit of their product.
-_COSTLY = {
+_COSTLY: dict[tuple[str, tuple[str, ...]], int] = {
     ("hfield", ("nrow", "ncol")): 2**25,
     ("mesh", ("params",)): 10**6,
     ("numeric", ("size",)): 10**6,

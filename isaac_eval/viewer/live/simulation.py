@@ -178,8 +178,10 @@ class Simulation:
     def _forget(self) -> None:
         self.terms.clear()
         self.gaps.clear()
-        for reader in filter(None, (self.steering, self._markers)):
-            reader.forget()
+        if self.steering:
+            self.steering.forget()
+        if self._markers:
+            self._markers.forget()
 
     def resynchronise(self) -> bool:
         """Give the second env the first one's state. False if both had to start over instead."""
@@ -206,8 +208,10 @@ class Simulation:
             return
         self.episodes.add(step)
         self.terms.append(self._terms_of(step))
-        for reader in filter(None, (self.steering, self._markers)):
-            reader.measure(self.chosen)
+        if self.steering:
+            self.steering.measure(self.chosen)
+        if self._markers:
+            self._markers.measure(self.chosen)
         if twin:
             second = twin.step(actions)
             if self.episodes.began[self.chosen]:

@@ -242,6 +242,7 @@ def test_the_timelapse_has_chapters_from_before_a_restart_whose_weights_are_gone
     assert np.diff(np.sqrt(shown)).max() < 3
 
 
+@pytest.mark.slow
 def test_over_a_hundred_videos_memory_is_flat_and_disk_use_is_capped(tmp_path):
     (tmp_path / "videos").mkdir()
     (tmp_path / "videos/epoch_mine.txt").write_text("the user's")

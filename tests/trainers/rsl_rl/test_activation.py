@@ -72,13 +72,13 @@ def test_the_one_that_clearly_does_better_is_found_once_and_used_by_every_comman
     network = balancer(nn.SELU())
     save(tmp_path, 0, untrained(0))
     save(tmp_path, 50, network)
-    status, output = run_cli("play", tmp_path, *SMALL)
+    status, output = run_cli("play", tmp_path, *SMALL, "eval.max_steps=150")  # long enough for an idle pole to fall
     assert status == 0, output
     assert scores(tmp_path, epoch=50)[0]["metrics"]["fall_rate"] == 0
     assert "selu is assumed" in " ".join(json.loads((tmp_path / "eval" / "best.json").read_text())["assumptions"])
 
     tried = (tmp_path / "eval" / "activation.json").stat().st_mtime_ns
-    status, output = run_cli("check", tmp_path, "min.return=40", "eval.max_steps=60")
+    status, output = run_cli("check", tmp_path, "min.return=40", "eval.task.env.episodeLength=150")
     assert status == 0, output
     status, output = run_cli("export", tmp_path)
     assert status == 0, output

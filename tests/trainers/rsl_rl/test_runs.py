@@ -72,7 +72,7 @@ def test_its_export_needs_no_env_and_acts_as_the_best(run):
     ],
 )
 def test_an_env_that_is_unknown_or_does_not_fit_is_refused(run, words, complaint):
-    status, output = run_cli("play", run, *words, *SMALL)
+    status, output = run_cli("play", run, *words, *SMALL, "fresh=True")
     assert status == 2
     assert complaint in output
 

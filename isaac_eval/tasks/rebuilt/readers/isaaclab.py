@@ -289,7 +289,7 @@ def _read_friction(draft: Draft, env: Tree, drawn: list[float] | None) -> None:
         draft.put(friction=friction)
 
 
-READER = Reader(
+READER: Reader = Reader(
     read,
     recognises=lambda env: "scene" in env and "decimation" in env and lookup(env, "sim.mujoco") is None,
     find=lambda run: TaskSource(READER, run.task, "the run's env.yaml") if run.origin == "isaaclab" else None,

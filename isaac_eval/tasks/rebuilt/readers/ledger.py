@@ -120,7 +120,7 @@ class _Keys(dict):
         return [self[key] for key in self]
 
 
-def peek(tree: Tree, key: object) -> Any:
+def peek(tree: dict[Any, Any], key: object) -> Any:
     """A value, without counting its key as used."""
     return dict.get(tree, key)
 

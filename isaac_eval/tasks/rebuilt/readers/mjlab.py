@@ -283,7 +283,7 @@ def _asset(env: Tree) -> str:
     return str(lookup(env, "scene.entities.robot.spec_fn", "")).rpartition(".")[0].rpartition(".")[2]
 
 
-READER = Reader(
+READER: Reader = Reader(
     read,
     recognises=lambda env: "scene" in env and "decimation" in env and lookup(env, "sim.mujoco") is not None,
     find=lambda run: TaskSource(READER, run.task, "the run's env.yaml") if run.origin == "mjlab" else None,

@@ -34,9 +34,9 @@ def velocity_spec(contract: Contract) -> TaskSpec:
         quality="tracking",
         idle_quality="idle_tracking",
         controls=(
-            Control("ahead", "m/s", *commands.x, "ahead", "back"),
-            Control("left", "m/s", *commands.y, "step left", "step right"),
-            Control("turn", "rad/s", *commands.yaw, "turn left", "turn right"),
+            Control("ahead", "m/s", commands.x[0], commands.x[1], "ahead", "back"),
+            Control("left", "m/s", commands.y[0], commands.y[1], "step left", "step right"),
+            Control("turn", "rad/s", commands.yaw[0], commands.yaw[1], "turn left", "turn right"),
         ),
         markers=(Marker("command", "arrow"), Marker("actual", "arrow", is_measured=True)),
     )

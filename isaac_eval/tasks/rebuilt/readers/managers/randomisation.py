@@ -134,7 +134,7 @@ def _play(draft: Draft, name: str, subject: str, draw: Draw, entity: Tree) -> bo
         masses = dict(draft.get(key) or {})
         for pattern in draft.bodies(names_in(entity, "body") or ".*", f"the event {name} leaves its mass", key):
             masses[pattern] = draw.applied_to(masses.get(pattern, _NEUTRAL.get(draw.operation, 0.0)))
-        draft.put(**{key: masses})
+        draft.put(None, **{key: masses})
     else:
         key, order = _JOINT_KEYS[subject], draft.in_order(draft.get("joint_order"))
         picked = draft.joints(names_in(entity, "joint") or at_indices(order, entity.get("joint_ids")) or ".*")
