@@ -40,7 +40,7 @@ setup(
         'mujoco>=3.2; python_version < "3.10"',  # to draw videos
         "msgspec>=0.18",
         "beautifulsoup4>=4.11",  # decodes a robot's XML, however it was saved
-        "regex>=2022.1.18" + BUILT_IN,  # matches a run's patterns within a time limit
+        "regex>=2022.1.18",  # matches a run's patterns within a time limit
         "pycollada" + BUILT_IN,  # trimesh reads a URDF's .dae meshes with it
         'mujoco-menagerie; python_full_version >= "3.10.12"',
         "mjbatch==0.1.4" + BUILT_IN,
