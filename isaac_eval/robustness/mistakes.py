@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Iterator, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.model.build import RobotModel
-from isaac_eval.tasks.rebuilt.task import ContractTask
 from isaac_eval.tasks.robots.stance import standing_pose
 from isaac_eval.trees import Tree
+
+if TYPE_CHECKING:
+    from isaac_eval.tasks.rebuilt.model.build import RobotModel
+    from isaac_eval.tasks.rebuilt.task import ContractTask
 
 _MULTIPLES = {
     "action_scale": (0.25, 0.4, 0.5, 2, 2.5, 4),

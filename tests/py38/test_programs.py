@@ -127,7 +127,7 @@ def test_every_module_that_does_not_need_the_built_in_simulator_imports():
         "physics",
         "tasks",
         "builtin",
-        "envs.rebuilt",
+        "mujoco.rebuilt",
         "usd",
         "omniverse",
         "export",
