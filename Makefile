@@ -12,9 +12,10 @@ $(READY): setup.py constraints.txt
 	$(BIN)/pip install -c constraints.txt -e '.[usd,onnx]'
 	touch $@
 
-$(TEST_READY): $(READY)
+$(TEST_READY): setup.py constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -c constraints.txt -e '.[usd,onnx,wandb,test]'
-	touch $@
+	touch $(READY) $@
 
 # In a terminal the viewer stays up after training, unless ARGS start none.
 STAY = $(if $(filter headless=True headless=true eval_worker=False eval_worker=false,$(ARGS)),,viewer.stay=True)
@@ -39,9 +40,10 @@ QUICK = tests/store tests/policy tests/tasks/test_settings.py tests/tasks/test_a
 check: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
 
-# Neither the linters nor the tests on Python 3.8 fill two cores, so they run side by side.
-test: $(TEST_READY)
-	$(MAKE) --jobs=2 --output-sync test-py38 system-packages lint
+# Neither installing, nor the linters, nor the tests on Python 3.8 fill two cores, so they run side by side.
+test:
+	$(MAKE) --jobs=2 --output-sync test-py38 lint system-packages
+	$(BIN)/python -m compileall -q isaac_eval  # or, with PYTHONDONTWRITEBYTECODE, each program that a test starts would
 	$(BIN)/pytest -n 2 --dist loadfile
 
 system-packages:

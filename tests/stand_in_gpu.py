@@ -49,3 +49,6 @@ def relabel_as_the_release(run, epochs=None):
             line["settings"]["device"] = "cuda:0"
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     (run / "eval" / "device.json").unlink(missing_ok=True)
+    best = json.loads((run / "eval" / "best.json").read_text())
+    best.pop("wiring", None)
+    (run / "eval" / "best.json").write_text(json.dumps(best))

@@ -89,6 +89,7 @@ def test_tuples_and_keys_of_any_spelling_reach_the_env(task, pay):
     assert isaac_eval.evaluate(toys.constant_state(0.0), AT_HOME, episodes=2, task=task)["return"]["mean"] == 5 * pay
 
 
+@pytest.mark.slow
 def test_they_reach_the_workers_env_too(tmp_path):
     (tmp_path / "nn").mkdir()
     toys.save_constant(tmp_path, 1)

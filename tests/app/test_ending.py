@@ -197,6 +197,7 @@ def start_worker(tmp_path, monkeypatch):
     logging.getLogger("isaac_eval").propagate = True
 
 
+@pytest.mark.slow
 def test_a_users_script_gets_the_ending_and_a_command_that_carries_its_config(start_worker, tmp_path, capsys):
     (tmp_path / "run/nn").mkdir(parents=True)
     with start_worker("run", toys.PPO):
@@ -215,6 +216,7 @@ def test_the_list_of_paths_is_followed_by_the_caveats_of_the_best(tmp_path, caps
     assert best["caveat_notes"]["stress"] in capsys.readouterr().out.partition("\nTensorBoard  ")[2]
 
 
+@pytest.mark.slow
 def test_a_report_that_cannot_be_written_is_only_a_warning(start_worker, tmp_path, capsys):
     run = toys.toy_run(tmp_path / "run")
     (run / "eval/report.html").mkdir(parents=True)

@@ -16,6 +16,7 @@ from tests.app.sweeps import QUICK, constant_run, measured
 from tests.support import Program, make_run, run_cli, run_program, save_untrained, scores
 
 
+@pytest.mark.slow
 def test_shared_simulators_give_what_each_run_gives_alone(tmp_path, monkeypatch):
     changes = {
         "a": [],
@@ -128,6 +129,7 @@ def test_ray_settings_that_make_no_sense_are_refused(arguments, tmp_path):
     assert "eval.ray" in output
 
 
+@pytest.mark.slow
 def test_a_follower_takes_up_runs_as_they_come_go_and_are_mended(tmp_path):
     sweep = tmp_path / "sweep"
     following = ("evaluation=True", "imports=[tests.toys]", "eval.idle_priority=False", "eval.poll_seconds=0.05")

@@ -16,6 +16,7 @@ def call(*command, cwd, env=None):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git URL", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout_it_trains_and_plays(source, tmp_path):
     copy, site = tmp_path / "copy", tmp_path / "site"

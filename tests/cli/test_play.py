@@ -144,6 +144,7 @@ def test_a_path_needs_no_escaping(tmp_path, monkeypatch):
     assert scores(run)[0]["checkpoint"] == name
 
 
+@pytest.mark.slow
 def test_a_follower_waits_for_the_run_and_for_its_successor(tmp_path):
     run = tmp_path / "run"
     flags = ("evaluation=True", "eval.idle_priority=False", "eval.poll_seconds=0.1", *SMALL)
@@ -214,6 +215,7 @@ def test_a_change_to_a_registered_env_takes_effect_or_is_refused(in_hydra_config
     assert [line["return"]["mean"] for line in scores(run)] == [2.5, 4.0, 6.0]
 
 
+@pytest.mark.slow
 def test_a_follower_does_not_make_the_run_folder_that_it_waits_for(tmp_path):
     source, run = toys.toy_run(tmp_path / "source"), tmp_path / "run"
     toys.save_constant(source, 1)

@@ -99,6 +99,7 @@ def test_a_run_is_resumed_and_never_mixed_with_another(tmp_path, monkeypatch):
     assert yaml.safe_load(saved)["isaac_eval"] == {"version": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_ctrl_c_or_a_kill_leaves_no_orphan(ending, tmp_path):
     with Program("train.py", *TINY, *WORKER, "experiment=x", "max_iterations=1000000", cwd=tmp_path) as trainer:
@@ -127,6 +128,7 @@ def test_two_ranks_have_one_worker(tmp_path):
     assert sorted(line["epoch"] for line in scores(run)) == [0, 2]
 
 
+@pytest.mark.slow
 def test_the_sigma_that_training_starts_from_does_not_replace_a_checkpoints_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run_cli("train", *TINY, *WORKER, "experiment=x", "max_iterations=1", "sigma=-1")[0] == 0

@@ -62,6 +62,7 @@ def test_a_bare_run_scores_as_a_plain_loop(tmp_path):
     assert [line["return"]["mean"] for line in scores(run)] == [pytest.approx(expected)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Pendulum-v1", "CartPole-v1"])
 def test_the_workers_score_is_that_of_a_plain_loop(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)

@@ -181,6 +181,7 @@ def test_export_gives_the_weights_that_best_json_names_whatever_became_of_their_
     assert f"play dir_to_monitor={run}" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written_by", ["today", "the first release"])
 def test_the_commands_that_a_report_suggests_keep_the_settings_and_the_best(tmp_path, written_by):
     run = new_run(tmp_path / "it's a run", [0.1, 0.5])

@@ -104,6 +104,7 @@ def test_a_running_tensorboard_joins_no_scores_from_before_and_after_a_change_of
         assert [set(curve) for curve in curves()] == [{5}, {9}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast_loader", ["true", "false"])
 def test_a_running_tensorboard_serves_every_point_in_order(fast_loader, tmp_path):
     run = toys.toy_run(tmp_path / "run")

@@ -68,6 +68,7 @@ def test_physics_that_blew_up_on_terrain_is_still_drawn(tmp_path):
     write_stage(tmp_path / "stage.usdc", replays_of(scene, poses), {})
 
 
+@pytest.mark.slow
 def test_a_stage_has_ground_under_every_step_of_a_long_walk_and_passes_the_validator(tmp_path):
     scene, poses = rolling_over(STAIRS, 50, 0.5, start=(0.1, 0.5))
     write_stage(tmp_path / "stage.usdc", replays_of(scene, poses), {})

@@ -108,6 +108,7 @@ def test_wandb_does_not_start_where_it_would_read_the_runs_own_settings(tmp_path
     assert "would say where data is sent" in output
 
 
+@pytest.mark.slow
 def test_training_goes_on_when_wandb_cannot_start(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "wandb", None)

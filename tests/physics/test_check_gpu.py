@@ -61,6 +61,7 @@ def test_the_test_files_that_steps_name_exist():
     assert [path for path in named if not (REPO / path).exists()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_without_a_gpu_it_says_so_and_passes_nothing():
     pytest.importorskip("mujoco_warp")

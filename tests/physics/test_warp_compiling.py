@@ -38,6 +38,7 @@ with warp_compiling.compiling_in_turn():
 """
 
 
+@pytest.mark.slow
 def test_two_processes_compile_once_with_progress_and_a_third_is_silent(tmp_path):
     script, go = tmp_path / "kernels.py", tmp_path / "go"
     script.write_text(SCRIPT)

@@ -31,6 +31,7 @@ def start(tmp_path, capsys):
     logging.getLogger("isaac_eval").propagate = True
 
 
+@pytest.mark.slow
 def test_a_crash_is_reported_and_restarts_are_bounded(start, tmp_path):
     (tmp_path / "out_of_memory").touch()
     run, worker, console = start(max_restarts=1)
@@ -52,6 +53,7 @@ def test_a_hung_worker_is_replaced_and_its_work_gets_done(start, tmp_path):
     assert [line["epoch"] for line in scores(run)] == [1]
 
 
+@pytest.mark.slow
 def test_a_mistake_is_said_once_and_not_retried(start):
     _, worker, console = start(task={"lenght": 1})
     worker.stop()

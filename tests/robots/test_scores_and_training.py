@@ -85,6 +85,7 @@ def test_the_whole_record_is_the_same_batched_or_not_and_from_the_task_file(tmp_
     assert len({line["return"]["mean"] for line in scores(first)}) == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["Velocity", "Anymal"])
 def test_a_robot_trains_resumes_and_is_scored_with_no_further_word(tmp_path, task):
     robot = quadruped.write(tmp_path, files.anymal_urdf() if task == "Anymal" else None)

@@ -55,6 +55,7 @@ def cartpole(tmp_path_factory):
 _ROLLOUTS = st.tuples(st.integers(0, 2), st.integers(1, 12), st.integers(0, 9), st.sampled_from(list(SCENARIOS)))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(_ROLLOUTS, min_size=2, max_size=8), st.integers())
 def test_suspending_and_evicting_in_any_order_changes_no_figure(cartpole, requests, seed):

@@ -86,7 +86,8 @@ def test_the_releases_gpu_scores_carry_on_on_a_gpu(released, caplog):
     resolved = on_gpu(released, retest_episodes=16, confirm_episodes=4)
     score_as_planned(resolved)
     assert results(released) == lines
-    assert best(released) == {**before, "settings_id": resolved.settings_id, "scored_with": mock.ANY}
+    renewed = {"settings_id": resolved.settings_id, "scored_with": mock.ANY, "wiring": resolved.wiring}
+    assert best(released) == {**before, **renewed}
     assert "From now on" not in caplog.text
 
 

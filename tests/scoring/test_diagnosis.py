@@ -50,6 +50,7 @@ def test_a_healthy_run_is_silent_from_its_first_checkpoint_to_a_steady_balance(t
     assert "far from" not in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "culprit"),
     [

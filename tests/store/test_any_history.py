@@ -144,6 +144,7 @@ def live_through(history, happenings, is_thorough):
     history.check()
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.lists(events, min_size=4, max_size=6))
 @example([("delete", "nn"), ("delete", "eval/results.jsonl"), ("train", 3), ("interrupt", SETTINGS[1], "playing", 7)])

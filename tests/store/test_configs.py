@@ -116,6 +116,7 @@ def test_a_tasks_clip_and_a_networks_sizes_are_refused_by_their_keys_too(tmp_pat
         found(tmp_path, CLEAN.replace("actor_critic}", "actor_critic, mlp: {units: '64,64'}}"))
 
 
+@pytest.mark.slow
 def test_a_long_list_is_refused_without_being_parsed_to_its_end(tmp_path):
     """What stands at the end is no YAML, and would be the cause if the parser got there."""
     with pytest.raises(UsageError, match="limit of 4 MB"):
@@ -207,6 +208,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(
     st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 12), st.sampled_from(PIECES) | st.text(max_size=2)))

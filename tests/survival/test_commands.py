@@ -106,6 +106,7 @@ def test_no_cause_is_invented_for_a_policy_that_never_learnt(tmp_path):
     assert "known mistakes explains" in output
 
 
+@pytest.mark.slow
 def test_a_healthy_policy_is_called_that(tmp_path):
     run, robot = write_run(tmp_path, isaaclab_env(6.0))
     found, output = answer_of("diagnose", run, robot)

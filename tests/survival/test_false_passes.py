@@ -91,6 +91,7 @@ def test_a_task_file_that_was_edited_since_is_not_exported_as_scored(scored, tmp
     assert exported(run, "stiffness") == [16] * 12
 
 
+@pytest.mark.slow
 def test_margins_are_the_bests_with_any_number_of_episodes(scored):
     found, _ = answer_of("margins", scored, "axes=[motor]", "eval.episodes=32")
     assert found["settings_id"] == json.loads((scored / "eval" / "best.json").read_text())["settings_id"]

@@ -23,6 +23,7 @@ def tips(levels):
     return {"{level:g}: {survived} of {episodes}".format_map(each) for each in levels}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank_by", ["return", "worst"])
 def test_only_the_leading_checkpoints_are_stressed(tmp_path, rank_by):
     run, robot = write_run(tmp_path, isaaclab_env(1.5), ACTORS)
@@ -65,6 +66,7 @@ def test_the_widest_margin_among_the_leading_checkpoints_is_the_best(tmp_path):
     assert drawn - tips(best["margin"]["levels"])
 
 
+@pytest.mark.slow
 def test_the_worst_episode_of_each_scenario_is_in_the_report_with_its_cause_and_its_joints(tmp_path):
     run, robot = write_run(tmp_path, isaaclab_env(1.0))
     filming = ("capture_video=True", "video.width=96", "video.height=64", "video.seconds=0.2")

@@ -45,6 +45,7 @@ def test_it_gets_a_report(run):
     assert "Best, not checked: epoch 1" in (run / "eval" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_it_is_followed_and_shown(run, tmp_path):
     words = (f"dir_to_monitor={run}", TRAINER, "evaluation=True", "viewer.port=0", "eval.idle_priority=False")
     with Program("player.py", *words, *SMALL, cwd=tmp_path) as player:

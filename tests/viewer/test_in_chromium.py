@@ -116,6 +116,7 @@ class TestOneTab:
             tab.shows("step", 2)
             assert tab.figure("reward") < calm - 0.005  # the cart's speed costs
 
+    @pytest.mark.slow
     def test_a_robot_under_the_pointer_raises_no_error_and_a_click_chooses_it(self, tab):
         with paused(tab):
             tab.wait_for_frames(2)
@@ -256,6 +257,7 @@ class TestOneTab:
         assert all(url.startswith((site.url, "blob:", "data:")) for url in tab.requests)
         assert not tab.page.locator(".tabler-icon-share").count()
 
+    @pytest.mark.slow
     def test_closing_and_reopening_the_tab(self, site, tab):
         tab.page.close()
         save_untrained(site.run, 40)

@@ -192,6 +192,7 @@ def test_a_watched_viewer_gives_way_to_training(launcher, run, tmp_path):
         program.interrupt()
 
 
+@pytest.mark.slow
 def test_a_follower_of_a_run_that_does_not_exist_yet_serves_a_page_that_says_it_waits(tmp_path):
     arguments = (f"dir_to_monitor={tmp_path / 'later'}", "evaluation=True", "viewer.port=0", "eval.idle_priority=False")
     with Program("player.py", *arguments, cwd=tmp_path) as player:
@@ -213,6 +214,7 @@ def test_slow_motion_is_said(run):
     session.close()
 
 
+@pytest.mark.slow
 def test_scores_are_the_same_with_the_viewer_on_pushed_killed_or_off(run, tmp_path):
     cheap = ("eval.episodes=8", "eval.retest_episodes=0", "eval.device=cpu", "eval.idle_priority=False")
     arguments = (f"dir_to_monitor={run}", "evaluation=True", "viewer.port=0", *cheap)

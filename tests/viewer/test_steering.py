@@ -109,6 +109,7 @@ def has_stairs(picture):
     return ((red < 135) & (blue > red + 30) & (blue < red + 80)).mean() > 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium: tools/install_system_packages.sh")
 def test_in_chromium_keys_and_sliders_steer_and_the_arrows_and_stairs_are_drawn(context, scored):
     with serving(scored[0], **scored[1], viewer={"num_envs": 1, "fps": 2}) as server:

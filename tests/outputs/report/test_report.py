@@ -163,6 +163,7 @@ def test_names_stay_text(run, show):
     assert exact == sorted(line["return"]["mean"] for line in results(run, status="ok"))
 
 
+@pytest.mark.slow
 def test_many_runs_are_ranked_only_where_comparable_and_pooled_only_where_trained_alike(tmp_path, show):
     sweep = tmp_path / "sweep"
     for seed, action in enumerate([0.5, 0.6, 0.7, 0.9]):

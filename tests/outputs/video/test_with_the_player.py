@@ -114,6 +114,7 @@ def test_videos_change_no_score_and_are_not_made_twice(tmp_path):
     assert {path: path.stat().st_mtime_ns for path in written} == written
 
 
+@pytest.mark.slow
 def test_videos_of_an_earlier_best_are_neither_shown_nor_left_under_their_names(tmp_path):
     def videos_in_the_report():
         assert run_cli("report", run)[0] == 0
@@ -128,6 +129,7 @@ def test_videos_of_an_earlier_best_are_neither_shown_nor_left_under_their_names(
     assert {"best.mp4", "timelapse.mp4"}.isdisjoint(names(run))
 
 
+@pytest.mark.slow
 def test_a_run_scored_without_videos_gets_them_later_though_its_replays_were_pruned(tmp_path):
     run = cartpole(tmp_path, 1, 2, 3, 4)
     play(f"dir_to_monitor={run}", "eval.keep=1")
@@ -139,6 +141,7 @@ def test_a_run_scored_without_videos_gets_them_later_though_its_replays_were_pru
     assert results(run) == before
 
 
+@pytest.mark.slow
 def test_with_no_gl_it_says_once_what_to_install_and_scores_all(tmp_path, monkeypatch):
     (tmp_path / "OpenGL.py").write_text("raise ImportError('a stand-in for a machine without GL')")
     monkeypatch.syspath_prepend(tmp_path)
@@ -149,6 +152,7 @@ def test_with_no_gl_it_says_once_what_to_install_and_scores_all(tmp_path, monkey
     assert names(run) == []
 
 
+@pytest.mark.slow
 def test_an_env_with_only_pixels_is_filmed_and_keeps_its_scores(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     brief = (
@@ -189,6 +193,7 @@ def test_an_env_with_nothing_to_show_is_still_scored(tmp_path):
     assert len(scores(run)) == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_midst_of_a_video_ends_it_all(tmp_path):
     run = cartpole(tmp_path, 1)
     large = ("video.width=3840", "video.height=2160")

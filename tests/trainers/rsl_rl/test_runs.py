@@ -153,6 +153,7 @@ def test_an_assumed_activation_reaches_the_results_the_report_and_the_export(tmp
     assert "elu is assumed" in (tmp_path / "eval" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_gymnasium_env_takes_arguments(tmp_path):
     save(tmp_path, 1)
     for words in ((), ("+eval.task.env.kwargs.g=3",)):
