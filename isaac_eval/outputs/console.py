@@ -152,7 +152,9 @@ class ScoreTable(Reporter):
         if "total" in status:
             self._bar(status["done"], status["total"], f"episodes, {status['state']} {status['checkpoint']}")
         elif status["state"] == "scoring":
-            total = status["scored"] + status["backlog"] + 1
+            # A checkpoint whose score is in stays the current one while its scenarios or an idle policy play.
+            is_counted = bool(row and row["checkpoint"] == status["checkpoint"] and status["scored"])
+            total = status["scored"] + status["backlog"] + (0 if is_counted else 1)
             self._bar(status["scored"], total, f"scored, now {status['checkpoint']}")
         elif status["state"] == "measuring":
             self._terminal.progress(f"Measuring the margin of {status['checkpoint']}")

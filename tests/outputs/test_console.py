@@ -69,3 +69,11 @@ def test_a_path_is_relative_only_within_the_working_folder(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path / "here")
     assert short_path(tmp_path / "here" / "..run") == "..run"
     assert short_path("../there") == str(tmp_path / "there")
+
+
+def test_a_checkpoint_that_has_its_score_is_not_counted_twice_in_the_progress(scored, capsys):
+    line = scores(scored[0])[0]
+    table = ScoreTable(Terminal())
+    table.recalled(line)
+    table.status({"state": "scoring", "checkpoint": line["checkpoint"], "scored": 1, "backlog": 0, "newest": None})
+    assert "1/1 scored" in capsys.readouterr().out
