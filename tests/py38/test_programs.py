@@ -132,6 +132,7 @@ def test_every_module_that_does_not_need_the_built_in_simulator_imports():
         "omniverse",
         "export",
         "onnx.runtime",
+        "onnx.session",
         "ray",
         "wandb",
     )
