@@ -257,6 +257,9 @@ class Job:
     params: Dict[str, object] = field(default_factory=dict, metadata={"role": "task"})
     fresh: bool = setting(False, "Starts from the run's own files, and not from what it remembers.", role="user")
     imports: List[str] = setting([], "Modules that register your tasks, envs and networks.", role="user")
+    source: List[str] = setting(
+        [], "The checkout that the run was trained from, or a list of them. Its code runs.", role="user", form="path"
+    )
     trust_code: bool = setting(False, "Lets a checkpoint run that is a program, as TorchScript is.", role="user")
     sigma: Optional[float] = setting(None, "Replaces a fixed log sigma.", role="scoring")
     capture_video: bool = setting(False, "Films the newest checkpoint, the best, and its failures.", role="output")

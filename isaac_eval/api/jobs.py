@@ -63,7 +63,7 @@ def make_job(
     chosen = {key: _as_text(key, value) for key, value in settings.items()}
     for key, value in list(chosen.items()):
         # A text is the env's name, where a dict would change its settings.
-        if key in ("robot", "task_file", "fresh") or (key == "task" and isinstance(value, str)):
+        if key in ("robot", "task_file", "source", "fresh") or (key == "task" and isinstance(value, str)):
             more[key] = chosen.pop(key)
     return request.make_job(target, {"simulator": simulator, "imports": imports, "eval": chosen, **more})
 
@@ -71,6 +71,8 @@ def make_job(
 def _as_text(key: str, value: object) -> object:
     """A caller may give a torch.device, or a Path."""
     setting = SCHEMA.get(f"eval.{key}") or SCHEMA.get(key)
+    if key == "source" and isinstance(value, (list, tuple)):
+        return [os.fspath(folder) for folder in value]
     if setting and setting.form == "path":
         return os.fspath(value or "")  # type: ignore[call-overload]
     return str(value) if key == "device" else value

@@ -14,7 +14,7 @@ from isaac_eval.store.layout import RunFolder
 
 # Besides the task, these decide what the viewer plays, and which scores it shows.
 _VIEWED = (
-    *("imports", "trust_code", "sigma", "viewer.", "eval.limits."),
+    *("imports", "source", "trust_code", "sigma", "viewer.", "eval.limits."),
     *(f"eval.{key}" for key in ("out", "device", "episodes", "max_steps", "seed", "deterministic")),
 )
 _NOT_VIEWED = ("viewer.stay", "params", "eval.stress", "eval.stress_top")

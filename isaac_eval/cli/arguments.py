@@ -93,6 +93,8 @@ def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
             raise UsageError(f"json must be True or False, not {text!r}.")
         elif known and bare.partition(".")[0] not in known:
             raise UsageError(f"{word} is no path, and isaac-eval {command} has no setting {key}. {suggest(key, known)}")
+        elif bare == "source":
+            arguments.verbatim[bare] = _paths(_unquoted(text))
         elif bare in _PATHS or (known and bare in ("out", "baseline")):
             arguments.verbatim[bare] = _path(_unquoted(text))
         elif bare in _NAMES or (known and bare == "task"):
@@ -137,6 +139,9 @@ def _settings_in(path: Path) -> Tree:
 
 def _word_of_file(key: str, value: object, file: Path) -> str:
     """The word for one setting of a file. A relative path starts at the file."""
+    if key == "source" and isinstance(value, list):
+        folders = (os.path.join(os.path.abspath(file.parent), os.path.expanduser(str(each))) for each in value)
+        return f"{key}={for_hydra(list(folders))}"
     if key in (*_PATHS, "out", "baseline") and isinstance(value, str) and value:
         beside = os.path.join(file.parent, os.path.expanduser(value))
         is_a_name = key == "robot" and re.fullmatch(r"\w+", value) and not os.path.exists(beside)
@@ -187,6 +192,14 @@ def parse_value(key: str, text: str) -> object:
 def _unquoted(text: str) -> str:
     """The text without the quotes that people who know Hydra put around it."""
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _paths(text: str) -> list[str]:
+    """One path, or a list such as [a,b]. In a list, a path with a comma goes in quotes."""
+    if os.path.exists(_path(text)) or not (text.startswith("[") and text.endswith("]")):
+        return [_path(text)] if text else []
+    items = (item.strip() for item in re.findall(r"""\s*(?:"[^"]*"|'[^']*'|[^,]+)""", text[1:-1]))
+    return [_path(_unquoted(item)) for item in items if item]
 
 
 def _path(text: str) -> str:

@@ -26,7 +26,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 
     # Mistakes on the command line are told now, and not when a browser first connects.
     settings = job.viewer
-    if job.imports or job.simulator != "auto" or job.eval.task or settings.twin or settings.twin_task:
+    if job.imports or job.source or job.simulator != "auto" or job.eval.task or settings.twin or settings.twin_task:
         with contextlib.suppress(NoConfig):
             check_twin_task(resolve(job, load_config(job), settings.native))
             if settings.twin:

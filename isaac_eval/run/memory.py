@@ -54,7 +54,7 @@ def remember(run: RunFolder, settings: Mapping[str, object], needs_imports: bool
     settings = {
         key: value
         for key, value in settings.items()
-        if SCHEMA[key].role != "user" or (key == "imports" and needs_imports)
+        if SCHEMA[key].role != "user" or key == "source" or (key == "imports" and needs_imports)
     }
     stored = {key: _from_run(value, run.root) if _is_path(key, value) else value for key, value in settings.items()}
     # As YAML, since JSON cannot say that a clip is infinite.
@@ -171,7 +171,7 @@ def _withheld_keys(stored: Tree) -> dict[str, str]:
     withheld = {}
     is_rebuilt = stored.get("robot") or stored.get("task_file")  # its terms are looked up, and never imported
     for key, value in stored.items():
-        if key == "imports" or (key == "trainer" and value not in TRAINERS):
+        if key in ("imports", "source") or (key == "trainer" and value not in TRAINERS):
             modules = ", ".join(map(str, value if isinstance(value, list) else [value]))
             withheld[key] = f"This run was scored with code from {modules}. If you trust that, name it in {key}=."
         elif key == "robot" and isinstance(value, str) and needs_download(value):

@@ -6,7 +6,9 @@ import contextlib
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
+from isaac_eval.checkouts import check_checkouts
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
@@ -27,11 +29,8 @@ def make_job(target: str | os.PathLike[str], settings: Tree, recalls: bool = Tru
     changed = changed_settings(job, "task", "user")
     # Hydra gives every top-level key, so only under eval. does a default show that the user has asked for it.
     unset += [key for key in ("eval.stress", "eval.stress_top") if key not in changed and _has(settings, key)]
-    paths = {
-        key: absolute_robot(value) if key == "robot" else _absolute(value)
-        for key, value in changed.items()
-        if SCHEMA[key].form == "path"
-    }
+    paths = {key: _absolute_setting(key, value) for key, value in changed.items() if SCHEMA[key].form == "path"}
+    check_checkouts(paths.get("source", ()))
     job = _with_task_file_apart(dataclasses.replace(with_settings(job, paths), unset=unset))
     return on_its_task(job) if recalls else job
 
@@ -46,6 +45,12 @@ def on_its_task(job: Job) -> Job:
 
 def _absolute(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(path))
+
+
+def _absolute_setting(key: str, value: Any) -> Any:
+    if key == "source":
+        return list(dict.fromkeys(_absolute(folder) for folder in value if folder))
+    return absolute_robot(value) if key == "robot" else _absolute(value)
 
 
 def _has(settings: Tree, key: str) -> bool:

@@ -6,6 +6,7 @@ import dataclasses
 import importlib.util
 import sys
 
+from isaac_eval.checkouts import source_digest
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.results.kept_device import kept_device
@@ -19,6 +20,7 @@ from isaac_eval.store.device_kinds import AUTO_DEVICE
 from isaac_eval.tasks.registry import task_class, task_names
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder
+from isaac_eval.trees import fingerprint
 from isaac_eval.user_modules import import_modules
 
 
@@ -39,6 +41,8 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
     device, reason = starting_device(job, kept)
     usable = simulator_device(simulator, job.eval.device, "eval.device", device)  # if it differs, that says why
     code = _users_code(job, simulator, "" if rebuilt else config.task_name)
+    if job.source:
+        code = fingerprint({"imports": code, "source": source_digest(job.source)})
     reason = reason if usable == device else None
     resolved = RunSpec(job, run, config, simulator, usable, kept, reason, code, rebuilt=rebuilt)
     if job.usd and simulator != "isaaclab":  # Isaac Sim's own pxr appears only once it has started
@@ -47,11 +51,12 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
     if rebuilt:  # the first release had none, so the code always counts
         return dataclasses.replace(
             resolved,
-            is_code_assumed=not job.imports,
+            is_code_assumed=not (job.imports or job.source),
             is_first_robot=is_first(run.out, "robots", rebuilt.robot.digest, rebuilt.robot.full_digest),
             is_first_task=is_first(run.out, "tasks", *rebuilt.saved_digests),
         )
-    return dataclasses.replace(resolved, is_code_assumed=not code or is_assumed(run.out, resolved.cpu_id, code))
+    is_code_assumed = not job.source and (not code or is_assumed(run.out, resolved.cpu_id, code))
+    return dataclasses.replace(resolved, is_code_assumed=is_code_assumed)
 
 
 def with_config(resolved: RunSpec, config: RunConfig) -> RunSpec:

@@ -23,6 +23,9 @@ def as_words(settings: Mapping[str, object]) -> list[str]:
 
 def as_word(key: str, value: object) -> str:
     setting = setting_of(key)
+    if key == "source" and isinstance(value, list):
+        folders = [shell_path(folder) for folder in value]
+        return f"{key}={folders[0] if len(folders) == 1 else for_hydra(folders)}"
     if setting and setting.form != "value" and isinstance(value, str):
         return f"{key}={shell_path(value) if setting.form == 'path' and os.path.isabs(value) else value}"
     return f"{key}={for_hydra(value)}"
