@@ -1,0 +1,1 @@
+"""The files that a robot's controller loads: writing them, and comparing them with a run."""
