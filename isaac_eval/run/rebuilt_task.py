@@ -15,6 +15,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import found_again
 from isaac_eval.run.task_sources import (
     export_metadata,
+    offer_first_task,
     task_source,
     trainable_source,
 )
@@ -172,11 +173,12 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
     source = task_source(job, config, run, job.task or last_preset)
     is_asked = job.robot or job.task_file or job.simulator == "mujoco" or config.simulator == "mujoco"
     if not source and job.robot:
+        by_hand = "Describe the task in a file, as docs/task-file.md shows, and name it with task_file=FILE."
         raise UsageError(
             f"robot= rebuilds a velocity task, and {config.task_name or 'this run'} "
             f"{'is none that is known here' if config.task_name else 'does not describe its task'}. For a run of "
-            f"legged_gym or unitree_rl_gym, add task= with one of {', '.join(PRESETS)}. Otherwise describe the task "
-            "in a file, as docs/task-file.md shows, and name it with run_config=FILE."
+            f"legged_gym or unitree_rl_gym, add task= with one of {', '.join(PRESETS)}. Any other needs a task file. "
+            + (by_hand if config.task_name else offer_first_task(job, config, run))
         )
     if not source or not (is_asked or not registry.is_installed(config.simulator)):
         return None

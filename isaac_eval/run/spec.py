@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
 import logging
@@ -12,16 +11,15 @@ from typing import TYPE_CHECKING, Mapping
 from isaac_eval.cores import physics_threads
 from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.older.assumed_code import keep_assumption, keep_first
 from isaac_eval.run.devices import Reason
 from isaac_eval.run.played_task import PlayedTask
 from isaac_eval.run.rebuilt_task import RebuiltTask
 from isaac_eval.run.saved_task import SavedTask
+from isaac_eval.run.task_sources import network_sizes
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import Job, changed_settings
-from isaac_eval.spaces import head_width
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_FILES_ASKED = 3
 _DIFFERENCES = (
     *("run_config", "task_file", "activation", "params", "sigma"),
     *("eval.task", "eval.env_state", "eval.max_steps", "eval.deterministic"),
@@ -89,15 +86,8 @@ class RunSpec:
 
     def check_fit(self, checkpoint: Checkpoint | None = None) -> None:
         """Refuses a rebuilt task that lacks the sizes of this checkpoint's network, or of the run's newest ones."""
-        if not self.rebuilt:
-            return
-        sizes = []
-        for source in [checkpoint] if checkpoint else self.run.last_written_first()[:_FILES_ASKED]:
-            with contextlib.suppress(InvalidCheckpoint, OSError):
-                read = source if isinstance(source, Checkpoint) else self.run.format.read(source, self.job.eval.limits)
-                shape, actions = self.config.spaces(self.config.actor_weights(read))
-                sizes.append((shape[0] if isinstance(shape, tuple) else None, head_width(actions) if actions else None))
-        self.rebuilt.check_fit(sizes)
+        if self.rebuilt:
+            self.rebuilt.check_fit(network_sizes(self.job, self.config, self.run, checkpoint))
 
     def make_env(self, task_changes: Mapping[str, object] | None = None, threads: int = 0, **request: object) -> Env:
         """Builds an env of the task. `request` replaces fields of its EnvRequest, and 0 threads suit the cores."""

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import os
 from pathlib import Path
-from typing import Iterator
+from typing import Iterable, Iterator
 
-from isaac_eval.errors import InvalidCheckpoint
-from isaac_eval.formats.checkpoint import checkpoint_names
+from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.formats.checkpoint import Checkpoint, checkpoint_names
 from isaac_eval.settings import Job
+from isaac_eval.spaces import head_width
+from isaac_eval.store.files import cannot_use, create_new
+from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.tasks.rebuilt.readers import registry as readers
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, RunDescription, RunFiles, TaskSource
 from isaac_eval.tasks.registry import task_names
+from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import RunConfig
+
+FIRST_TASK = "first_task.yaml"  # in the output folder. It is the user's to edit, so nothing replaces it.
+_FILES_ASKED = 3
 
 
 def source_in_file(path: Path, job: Job) -> TaskSource:
@@ -38,18 +46,66 @@ def task_source(job: Job, config: RunConfig, run: RunFolder, preset: str) -> Tas
         return source_in_file(Path(job.task_file), job)
     if source := _source_in_config(job, config, preset, RunFiles(run.root, job.eval.limits)):
         return source
-    path = readers.file_in(run.root)
-    return source_in_file(path, job) if path and not config.task else None
+    if config.task:
+        return None
+    if path := readers.file_in(run.root):
+        return source_in_file(path, job)
+    if config.task_name or job.task or run.format.suffix != ".onnx":
+        return None
+    exports = _with_metadata([run.only] if run.only else _exports_in(run), job)
+    return readers.source_in_exports(exports, RunFiles(run.root, job.eval.limits))
 
 
 def export_metadata(job: Job, run: RunFolder) -> Iterator[Metadata]:
     """The metadata of each ONNX file among the run's checkpoints, or in its exported/."""
+    return (metadata for _, metadata in _with_metadata(_exports_in(run), job))
+
+
+def _exports_in(run: RunFolder) -> Iterator[Path]:
+    for folder in (run.root, run.root / "exported"):
+        yield from (folder / name for name in sorted(checkpoint_names(folder, ".onnx")))
+
+
+def _with_metadata(exports: Iterable[Path], job: Job) -> Iterator[tuple[Path, Metadata]]:
     if not importlib.util.find_spec("onnx"):
         return
     from isaac_eval.trainers.onnx.checkpoints import read_model
 
-    for folder in (run.root, run.root / "exported"):
-        for name in sorted(checkpoint_names(folder, ".onnx")):
-            with contextlib.suppress(OSError, InvalidCheckpoint):
-                if (folder / name).stat().st_size <= job.eval.limits.checkpoint_mb * 2**20:
-                    yield {entry.key: entry.value for entry in read_model((folder / name).read_bytes()).metadata_props}
+    for path in exports:
+        with contextlib.suppress(OSError, InvalidCheckpoint):
+            if path.stat().st_size <= job.eval.limits.checkpoint_mb * 2**20:
+                yield path, {entry.key: entry.value for entry in read_model(path.read_bytes()).metadata_props}
+
+
+def network_sizes(
+    job: Job, config: RunConfig, run: RunFolder, checkpoint: Checkpoint | None = None
+) -> list[tuple[int | None, int | None]]:
+    """The inputs and outputs of this checkpoint's network, or of the run's newest ones."""
+    sizes = []
+    for source in [checkpoint] if checkpoint else run.last_written_first()[:_FILES_ASKED]:
+        with contextlib.suppress(InvalidCheckpoint, OSError):
+            read = source if isinstance(source, Checkpoint) else run.format.read(source, job.eval.limits)
+            shape, actions = config.spaces(config.actor_weights(read))
+            sizes.append((shape[0] if isinstance(shape, tuple) else None, head_width(actions) if actions else None))
+    return sizes
+
+
+def offer_first_task(job: Job, config: RunConfig, run: RunFolder) -> str:
+    """Writes a first task file for the user to finish, unless one is there. Returns sentences that say so."""
+    from isaac_eval.tasks.rebuilt.first_task import first_task
+    from isaac_eval.tasks.robots.robot import load_robot
+
+    path = run.out.root / FIRST_TASK
+    how = f"Answer its open_questions, as docs/task-file.md shows, and then add task_file={short_path(path)}."
+    if os.path.lexists(path):
+        return f"A first task file is already in {short_path(path)}. {how} To start it again, delete it."
+    sizes = network_sizes(job, config, run)
+    content = first_task(load_robot(job.robot), job.robot, *(sizes[0] if sizes else (None, None)))
+    try:
+        refuse_unsafe(run.out)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        create_new(path, content)
+    except (OSError, UsageError) as error:
+        cause = cannot_use(error, path) if isinstance(error, OSError) else error
+        return f"A first task file could not be written. {cause}"
+    return f"A first task file, guessed from the robot and the network's sizes, is now in {short_path(path)}. {how}"

@@ -72,6 +72,17 @@ def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
         draft.write_bytes(content)
 
 
+def create_new(path: Path, content: bytes) -> None:
+    """Writes a file that the user will edit. Raises FileExistsError if anything has that name, and leaves it."""
+    with path.open("xb", buffering=0) as file:
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError:
+            path.unlink()
+            raise
+
+
 def encode_json(record: Mapping[str, object], indent: int | None = None) -> bytes:
     """The record as strict JSON, with the format's version and a final newline."""
     return json.dumps({"version": FORMAT_VERSION, **record}, allow_nan=False, indent=indent).encode() + b"\n"

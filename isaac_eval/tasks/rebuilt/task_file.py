@@ -16,7 +16,7 @@ from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trees import Tree
 
 VERSION = 1
-_ABOUT = ("version", "origin", "preset", "sources", "assumptions")
+_ABOUT = ("version", "origin", "preset", "sources", "assumptions", "open_questions")
 _HEADING = """\
 # The task that this run is scored on. To change it, edit a copy, and name that with task_file=FILE.
 # `sources` says whether a value was read from the run, taken from a preset, assumed, or set by you.
@@ -60,6 +60,13 @@ def decode(document: Tree, origin: str) -> Reading:
         raise UsageError(f"In {origin}, version is {version!r}. Write it as a whole number, without quotes.")
     if version > VERSION:
         raise UsageError(f"{origin} has the version {version!r}, and this isaac-eval reads {VERSION}. Upgrade it.")
+    if questions := document.get("open_questions"):
+        lines = [f"{key}: {text}" for key, text in questions.items()] if isinstance(questions, dict) else [questions]
+        raise UsageError(
+            f"{origin} is not finished, so it is not played. These questions are open:\n"
+            + "".join(f"  {line}\n" for line in lines)
+            + "Correct each of those keys in the file, and delete its entry from open_questions."
+        )
     tree = {key: value for key, value in document.items() if key not in _ABOUT}
     contract = parse(tree, f"In {origin}, ")
     notes = document.get("assumptions") or []

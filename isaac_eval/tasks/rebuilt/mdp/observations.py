@@ -13,7 +13,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Contract, Observation, Termination
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
-from isaac_eval.tasks.rebuilt.mdp.terms import OBSERVATIONS
+from isaac_eval.tasks.rebuilt.mdp.terms import EULER_AXES, OBSERVATIONS
 from isaac_eval.tasks.rebuilt.registry import Kind, Term, find_term
 
 MOST_OBSERVED = 250_000  # numbers kept for each env
@@ -98,6 +98,12 @@ class ObservationManager:
     def _labels(term: Observation, size: int, robot: RobotState, parts: Sequence[str]) -> list[str]:
         if term.term.startswith("joint_") and term.term in OBSERVATIONS:
             parts = robot.joint_names_matching(term.params.get("joints"))  # type: ignore[arg-type]
+        elif term.term == "gait_phase" and term.params.keys() & {"offsets", "waves"}:
+            parts = ()
+        elif term.term == "base_euler":
+            parts = np.ravel(term.params.get("axes", EULER_AXES)).tolist()  # type: ignore[call-overload]
+        elif term.term == "base_quaternion":
+            parts = str(term.params.get("order", "wxyz"))
         return [f"{term.name} {part}" for part in parts or range(size)]
 
     def _frame(self, robot: RobotState) -> Tensor:

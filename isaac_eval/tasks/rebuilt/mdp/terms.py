@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 
 MOST_SCAN_POINTS = 50_000  # Isaac Lab's has 187
+EULER_AXES = ("roll", "pitch", "yaw")
+_WAVES = ("sin_cos", "cos_sin", "sines_first", "sin")
 
 Patterns = Sequence[str]
 Numbers = Sequence[float]
@@ -52,6 +54,27 @@ def base_height(robot: RobotState) -> Tensor:
     return robot.position[:, 2:] - robot.ground_height(robot.position[:, None, :2])
 
 
+def base_euler(robot: RobotState, axes: Sequence[str] = EULER_AXES, from_zero: bool = False) -> Tensor:
+    """The base's roll, pitch and yaw, from -pi to pi, or with `from_zero` from 0 to 2 pi."""
+    axes = [axes] if isinstance(axes, str) else axes
+    if not axes or not set(axes) <= set(EULER_AXES):
+        raise UsageError(f"The axes of base_euler are {axes}. List some of {', '.join(EULER_AXES)}.")
+    up = robot.rotation[:, 2]
+    angles = {"roll": torch.atan2(up[:, 1], up[:, 2]), "pitch": (-up[:, 0]).clamp(-1, 1).asin(), "yaw": robot.heading}
+    chosen = torch.stack([angles[axis] for axis in axes], dim=1)
+    return chosen % (2 * math.pi) if from_zero else chosen
+
+
+def base_quaternion(robot: RobotState, order: str = "wxyz", positive: bool = False) -> Tensor:
+    """The base's rotation. With `positive`, it is the one of its two quaternions whose w is not negative."""
+    if order not in ("wxyz", "xyzw"):
+        raise UsageError(f"A quaternion's order is {order}. Set it to wxyz or xyzw.")
+    quaternion = robot.quaternion
+    if positive:
+        quaternion = torch.where(quaternion[:, :1] < 0, -quaternion, quaternion)
+    return quaternion if order == "wxyz" else torch.cat((quaternion[:, 1:], quaternion[:, :1]), dim=1)
+
+
 def command(robot: RobotState) -> Tensor:
     return robot.command
 
@@ -60,8 +83,16 @@ def joint_pos(robot: RobotState, joints: Patterns | None = None) -> Tensor:
     return robot.of_joints(robot.joint_position, joints)
 
 
-def joint_pos_rel(robot: RobotState, joints: Patterns | None = None) -> Tensor:
-    return robot.of_joints(robot.joint_position - robot.default_pose, joints)
+def joint_pos_rel(robot: RobotState, joints: Patterns | None = None, zeroed: Patterns | None = None) -> Tensor:
+    """The angles less the default pose. Joints that are `zeroed`, such as wheels, keep their place and read 0."""
+    offsets = robot.joint_position - robot.default_pose
+    if zeroed:
+
+        def mask() -> Tensor:
+            return robot.constant(~np.isin(robot.joint_names, robot.joint_names_matching(zeroed)))
+
+        offsets = offsets * robot.keep(("zeroed", *zeroed), mask)
+    return robot.of_joints(offsets, joints)
 
 
 def joint_vel(robot: RobotState, joints: Patterns | None = None) -> Tensor:
@@ -76,9 +107,34 @@ def last_action(robot: RobotState) -> Tensor:
     return robot.last_action
 
 
-def gait_phase(robot: RobotState, period: float) -> Tensor:
+def gait_phase(
+    robot: RobotState,
+    period: float,
+    offsets: Numbers | None = None,
+    waves: str = "sin_cos",
+    standstill: float = 0.0,
+    at_standstill: str = "zero",
+) -> Tensor:
+    """A clock for each of `offsets`, which are shares of the period.
+
+    While the command's norm is below `standstill`, the whole term is `zero`, or its clocks are at their `start`.
+    """
+    if waves not in _WAVES or at_standstill not in ("zero", "start"):
+        raise UsageError(f"A gait clock's waves are one of {', '.join(_WAVES)}, and at_standstill is zero or start.")
+    if not period > 0 or (offsets is not None and not np.size(offsets)):
+        raise UsageError("A gait clock needs a period above 0, and at least one offset.")
     angle = robot.time * (2 * math.pi / period)
-    return torch.cat((angle.sin(), angle.cos()), dim=1)
+    moves = robot.command.square().sum(1, keepdim=True) >= standstill**2 if standstill > 0 else None
+    if moves is not None and at_standstill == "start":
+        angle = angle * moves
+    if offsets is not None:
+        angle = angle + robot.constant(2 * math.pi * np.ravel(offsets))
+    if waves == "sin":
+        value = angle.sin()
+    else:
+        pair = (angle.cos(), angle.sin()) if waves == "cos_sin" else (angle.sin(), angle.cos())
+        value = torch.cat(pair, dim=1) if waves == "sines_first" else torch.stack(pair, dim=2).flatten(1)
+    return value * moves if moves is not None and at_standstill == "zero" else value
 
 
 def height_scan(
@@ -146,7 +202,7 @@ def _by_name(*terms: Term) -> dict[str, Term]:
 
 
 OBSERVATIONS = _by_name(
-    *(base_lin_vel, base_ang_vel, projected_gravity, base_height, command),
+    *(base_lin_vel, base_ang_vel, projected_gravity, base_height, base_euler, base_quaternion, command),
     *(joint_pos, joint_pos_rel, joint_vel, joint_effort, last_action, gait_phase, height_scan),
 )
 TERMINATIONS = _by_name(contact, tilt, roll_or_pitch, low_base)

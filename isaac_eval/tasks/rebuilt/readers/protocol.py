@@ -53,6 +53,8 @@ class Reader:
     """The description, if the run's config or its preset is one."""
     files: tuple[str, ...] = ()
     """Where in a run's folder to look for one, if the run has no config."""
+    in_metadata: Callable[[Metadata], bool] = lambda metadata: False
+    """Whether an export's metadata is such a description. It then is the document, where the run has no other."""
     is_run_config: bool = False
     """Whether trainers read the file too, so that it may describe a task that is not to be rebuilt."""
     is_trainable: bool = False

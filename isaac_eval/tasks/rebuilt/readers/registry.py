@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING, Iterable, Mapping
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Limits
-from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, mjlab, own_file, presets, velocity
+from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, metadata, mjlab, own_file, presets, velocity
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, RunFiles, Saved, TaskSource
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import Tree
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from isaac_eval.tasks.robots.robot import Robot
 
 # In the order in which they are asked.
-READERS = tuple(module.READER for module in (own_file, deploy, isaaclab, mjlab, velocity, anymal, presets))
+READERS = tuple(module.READER for module in (own_file, deploy, isaaclab, mjlab, velocity, anymal, presets, metadata))
 
 
 def reader_of(document: object) -> Reader | None:
@@ -48,6 +48,24 @@ def file_in(root: Path) -> Path | None:
     """A file in a run's folder that describes its task without the trainer's config."""
     paths = (root / name for reader in READERS for name in reader.files)
     return next((path for path in paths if path.is_file()), None)
+
+
+def source_in_exports(exports: Iterable[tuple[Path, Metadata]], files: RunFiles) -> TaskSource | None:
+    """The description in the metadata of these exports. Raises UsageError if they describe different tasks."""
+    first: tuple[Path, Tree] | None = None
+    for path, entries in exports:
+        if any(reader.in_metadata(entries) for reader in READERS):
+            document = {key: value for key, value in entries.items() if key != "run_path"}
+            first = first or (path, document)
+            if differing := sorted({key for key, _ in document.items() ^ first[1].items()}):
+                raise UsageError(
+                    f"{first[0].name} and {path.name} in {short_path(files.root)} describe different tasks: their "
+                    f"{differing[0]} differs. Name one of the files, or move each to a folder of its own."
+                )
+    if not first:
+        return None
+    reader = next(reader for reader in READERS if reader.in_metadata(first[1]))
+    return TaskSource(reader, first[1], f"the metadata of {first[0].name}", files=files)
 
 
 def read_task(

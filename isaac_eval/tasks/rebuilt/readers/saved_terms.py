@@ -14,11 +14,25 @@ _STANDARD_MODULES = re.compile(
     r"(omni\.isaac\.(lab|orbit)|isaaclab|mjlab)\.(envs\.mdp|actuators|terrains)[.:]|mjlab\.tasks\.velocity\.mdp\."
     r"|unitree_rl_lab\."
 )
+_ROBOT_LAB = re.compile(r"robot_lab\.tasks\.(manager_based\.)?locomotion\.velocity\.mdp[.:]")
+# Its events that take the parameters of the standard ones, and do the same with them.
+_ROBOT_LAB_EVENTS = ("reset_root_state_uniform", "randomize_rigid_body_inertia", "randomize_com_positions")
 
 
 def standard_name(function: str) -> str:
     """The name of a function or class without its module. Empty for one of the user's own."""
-    return last_word(function) if _STANDARD_MODULES.match(function) else ""
+    name = last_word(function)
+    return name if _STANDARD_MODULES.match(function) or (is_robot_labs(function) and name in _ROBOT_LAB_EVENTS) else ""
+
+
+def is_robot_labs(function: str) -> bool:
+    """Whether a function or a class belongs to robot_lab's velocity tasks."""
+    return bool(_ROBOT_LAB.match(function))
+
+
+def quaternion_order(env: Tree) -> str:
+    """From Isaac Lab 3.0 on, whose config has `sim.physics`, quaternions are xyzw."""
+    return "xyzw" if "physics" in env["sim"] else "wxyz"
 
 
 def listed(patterns: str | Sequence[str]) -> list[str]:

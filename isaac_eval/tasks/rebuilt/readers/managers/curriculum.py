@@ -12,7 +12,7 @@ from isaac_eval.formats.torch_zip import peek_state
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
 from isaac_eval.tasks.rebuilt.readers.protocol import RunFiles
-from isaac_eval.tasks.rebuilt.readers.saved_terms import standard_name, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import is_robot_labs, standard_name, terms_in
 from isaac_eval.tasks.rebuilt.registry import last_word
 from isaac_eval.trees import Tree, lookup
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _OF_REWARDS = ("modify_reward_weight", "reward_weight", "reward_curriculum")
 _OF_LIMIT_RANGES = ("lin_vel_cmd_levels", "ang_vel_cmd_levels")
 _AXES = {"lin_vel_x": "x", "lin_vel_y": "y", "ang_vel_z": "yaw"}
+# robot_lab's curricula, with the commands that each widens.
+_LEVELS = {"command_levels_vel": ("x", "y"), "command_levels_lin_vel": ("x", "y"), "command_levels_ang_vel": ("yaw",)}
 
 
 def read_curriculum(draft: Draft, env: Tree, command: str, files: RunFiles | None) -> None:
@@ -36,8 +38,24 @@ def read_curriculum(draft: Draft, env: Tree, command: str, files: RunFiles | Non
             ignore("It widens the commands up to limit_ranges, which are played.", term)
         elif function == "commands_vel" and "velocity_stages" in params and params["command_name"] == command:
             _read_stages(draft, name, term, env["commands"][command]["ranges"], _trained_steps(files))
+        elif function in _LEVELS and is_robot_labs(term["func"]) and "range_multiplier" in params:
+            _read_levels(draft, name, _LEVELS[function], params)
         else:
             draft.leave_out_term(name, term, "commands")
+
+
+def _read_levels(draft: Draft, name: str, axes: tuple[str, ...], params: Tree) -> None:
+    """The curriculum widens the ranges from one multiple of the saved ones to another, as the reward allows."""
+    first, last = params["range_multiplier"]
+    ignore("It decides how soon the ranges widen.", params, "reward_term_name")
+    commands = draft.get("commands")
+    draft.put(commands={**commands, **{axis: [last * bound for bound in commands[axis]] for axis in axes}})
+    if first != last:
+        draft.assume(
+            "commands",
+            f"Commands have the ranges at which the curriculum {name} ends. It began at {first:g} times the saved "
+            f"ranges of {' and '.join(axes)}, and nothing shows how far it got.",
+        )
 
 
 def _read_stages(draft: Draft, name: str, term: Tree, ranges: Tree, steps: int | None) -> None:

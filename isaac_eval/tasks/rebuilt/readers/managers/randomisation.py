@@ -23,7 +23,7 @@ _FUNCTIONS = {  # by the operation that they have unless the event names one
     "randomize_rigid_body_scale",
     "add": "randomize_rigid_body_mass add_body_mass randomize_rigid_body_inertia randomize_rigid_body_com "
     "randomize_physics_scene_gravity body_com_offset body_ipos body_pos body_quat geom_quat site_quat pseudo_inertia "
-    "joint_default_pos encoder_bias randomize_encoder_bias "
+    "joint_default_pos encoder_bias randomize_encoder_bias randomize_com_positions "
     "push_by_setting_velocity apply_external_force_torque apply_body_impulse",
 }
 OPERATIONS = {function: operation for operation, names in _FUNCTIONS.items() for function in names.split()}

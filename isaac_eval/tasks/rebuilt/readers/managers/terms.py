@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Callable, Sequence, Tuple
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import PASSIVE
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
+from isaac_eval.tasks.rebuilt.readers.managers.projects import project_command, project_observation
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import is_unbiased
 from isaac_eval.tasks.rebuilt.readers.saved_terms import (
     at_indices,
@@ -14,9 +16,11 @@ from isaac_eval.tasks.rebuilt.readers.saved_terms import (
     is_of_robot,
     listed,
     names_in,
+    quaternion_order,
     standard_name,
     terms_in,
 )
+from isaac_eval.tasks.rebuilt.registry import registered
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -77,6 +81,13 @@ def _is_by_time(group: Tree) -> bool:
     return any(is_flat is False or order == "time" for is_flat, order in layouts)
 
 
+def _starts_tilted(reset: Tree) -> bool:
+    """Whether a robot can be tilted as far as a fallen one when its episode starts."""
+    pose = reset.get("pose") or {}
+    roll, pitch = (min(max(map(abs, pose.get(axis, (0,)))), math.pi / 2) for axis in ("roll", "pitch"))
+    return math.cos(roll) * math.cos(pitch) < math.cos(_FALLEN)
+
+
 class Managers:
     """Reads the managers of `env` into a draft. Raises UsageError unless it describes a velocity task."""
 
@@ -119,6 +130,7 @@ class Managers:
             "standing_share": command["rel_standing_envs"],
             "forward_share": command.get("rel_forward_envs", 0.0),
             "world_share": command.get("rel_world_envs", 0.0),
+            **project_command(self._draft, self._env, kind or ""),
         }
         if command.get("limit_ranges"):
             self._report_limit_ranges(command_ranges(ranges), commands)
@@ -176,6 +188,8 @@ class Managers:
             found = "command", {}
         elif name == "gait_phase":
             found = name, whole(params)
+        elif not found and not registered("observation", function):
+            found = self._less_common(function, params)
         is_partial = (
             name == "last_action" and params.get("action_name") and len(list(terms_in(self._env["actions"]))) > 1
         )
@@ -194,6 +208,12 @@ class Managers:
             "scale": 1.0 if saved.get("scale") is None else saved["scale"],
             "history": (saved.get("history_length") if history is None else history) or 1,
         }
+
+    def _less_common(self, function: str, params: Tree) -> Term | None:
+        if standard_name(function) == "root_quat_w":
+            is_positive = params.get("make_quat_unique", False)
+            return "base_quaternion", {"order": quaternion_order(self._env), "positive": is_positive}
+        return project_observation(self._draft, function, params, self.command, self._joints_in)
 
     def _delay(self, name: str, saved: Tree) -> int:
         """An observation's delay in control steps: the middle of its range, rounded down."""
@@ -248,7 +268,13 @@ class Managers:
                 term, params = self._read_sensor(function, params) or (saved["func"], whole(params))
             if term != "contact" or params["bodies"]:
                 terminations.append({"name": name, "term": term, "params": params})
-        if not terminations:
+        if not terminations and _starts_tilted(self._draft.get("reset") or {}):
+            self._draft.assume(
+                "terminations",
+                "Nothing ends an episode in training, and robots may start lying down. So only a robot that does not "
+                "get up, or that collapses later, counts as fallen.",
+            )
+        elif not terminations:
             terminations = [{"name": "tilt", "term": "tilt", "params": {"limit": _FALLEN}}]
             self._draft.assume(
                 "terminations", f"Nothing ends an episode in training, so a tilt of {_FALLEN} rad counts as a fall."
