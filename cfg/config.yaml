@@ -34,6 +34,7 @@ checkpoint: ''
 dir_to_monitor: ''
 run_config: ''
 robot: ''
+actuator_network: ''
 task_file: ''
 trainer: auto
 activation: ''

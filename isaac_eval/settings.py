@@ -246,6 +246,9 @@ class Job:
         role="task",
         form="path",
     )
+    actuator_network: str = setting(
+        "", "The TorchScript file of a rebuilt task's actuator network. It is read as data.", role="task", form="path"
+    )
     task: str = setting("", "The name of the env or the preset, for a run that records none.", role="task", form="name")
     task_file: str = setting("", "Describes the task to rebuild, in place of the run's own.", role="task", form="path")
     run_config: str = setting("", "The trainer's config, or a task file. Empty finds it.", role="task", form="path")

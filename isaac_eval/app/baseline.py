@@ -61,7 +61,8 @@ def _in_its_own_run(job: Job, subject: Subject, tested: bool = True) -> Job:
     """
     own, rebuilt = subject.resolved.job, subject.resolved.rebuilt
     recalled = own.recalled or ()
-    changes: dict[str, object] = {key: "" for key in ("activation", "run_config", "task_file") if key in recalled}
+    of_one_run = ("activation", "actuator_network", "run_config", "task_file")
+    changes: dict[str, object] = {key: "" for key in of_one_run if key in recalled}
     if rebuilt:
         changes["robot"] = rebuilt.contract.robot
         test = {key: value for key, value in flatten(own.eval.task).items() if rebuilt.is_test_key(key)}

@@ -206,10 +206,11 @@ class Instrumented(Protocol):
     """An env that tells what its joints do, and what ends its episodes."""
 
     joint_names: Sequence[str]
+    joint_actions: Sequence[str]  # what each one's target is: a position, a velocity or an effort
     termination_names: Sequence[str]
 
     def joint_readings(self) -> Tensor:
-        """(num_envs, 3, joints): targets, positions and torques."""
+        """(num_envs, 3, joints): targets, positions and torques. A joint that follows a velocity gives that."""
 
     def terminations(self) -> Tensor:
         """(num_envs, terminations) bool: those that hold in this step."""

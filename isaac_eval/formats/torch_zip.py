@@ -9,14 +9,14 @@ import struct
 import zipfile
 import zlib
 from pathlib import Path
-from typing import BinaryIO, Iterator, Sequence
+from typing import BinaryIO, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.formats import inert_pickle
 from isaac_eval.formats.checkpoint import StateDicts, check_size
-from isaac_eval.formats.inert_pickle import StorageRef, TensorRef
+from isaac_eval.formats.inert_pickle import Call, StorageRef, TensorRef
 from isaac_eval.settings import Limits
 
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -55,6 +55,38 @@ def read_state(content: bytes, limits: Limits, groups: Sequence[str]) -> tuple[d
         group: {key: _array(key, ref, stored[ref.storage.key]) for key, ref in entries.items()}
         for group, entries in refs.items()
     }
+
+
+class Script(NamedTuple):
+    """What torch.jit.save wrote, as data."""
+
+    module: Call  # whose state holds its attributes, with further modules and placeholders for tensors among them
+    sources: dict[str, str]  # the text of the modules' classes, by the dotted place that their names start with
+    storages: dict[str, bytes]
+
+    def array(self, ref: TensorRef) -> np.ndarray:
+        return _array("a tensor", ref, self.storages[ref.storage.key])
+
+
+def read_script(content: bytes, most_mb: float) -> Script:
+    """The parts of a TorchScript file, which may be this large when it is packed or unpacked."""
+    try:
+        with open_zip(io.BytesIO(content), Limits(checkpoint_mb=most_mb), "torch.jit.save") as opened:
+            members = {each.filename.partition("/")[2]: read_member(opened, each) for each in opened.infolist()}
+    except InvalidCheckpoint as error:
+        raise InvalidCheckpoint(str(error).partition(". Raise it")[0]) from None  # no setting raises this limit
+    module = inert_pickle.load_objects(members["data.pkl"]) if {"data.pkl", "constants.pkl"} <= set(members) else None
+    if not isinstance(module, Call):
+        raise InvalidCheckpoint("not TorchScript: it is not the zip that torch.jit.save writes")
+    if members.get("byteorder", b"little") != b"little":
+        raise InvalidCheckpoint("unsupported: it was saved on a big-endian machine")
+    sources = {
+        name[len("code/") : -len(".py")].replace("/", "."): text.decode(errors="replace")
+        for name, text in members.items()
+        if name.startswith("code/") and name.endswith(".py")
+    }
+    storages = {name[len("data/") :]: stored for name, stored in members.items() if name.startswith("data/")}
+    return Script(module, sources, storages)
 
 
 def peek_state(path: Path, limits: Limits) -> dict[str, object]:

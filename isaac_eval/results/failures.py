@@ -10,7 +10,11 @@ from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord
 
 
-class Traces(TypedDict):
+class _LaterTraces(TypedDict, total=False):
+    actions: list[str]  # the kind of each joint's targets. Where that is a velocity, `positions` holds velocities.
+
+
+class Traces(_LaterTraces):
     """The joints in an episode's last seconds: a row for each joint, and a column for each of `seconds`."""
 
     joints: list[str]

@@ -35,6 +35,7 @@ _USUAL_VALUES: Mapping[str, Sequence[object]] = {
     "effort_limit": (None,),
     "control_period": (0.01, 0.02, 0.04),
 }
+_USUAL_WHEEL_SCALES = (1.0, 5.0, 10.0, 20.0)  # rad/s
 _USUAL_SCALES: Mapping[str, Sequence[object]] = {
     "base_lin_vel": (1.0, 2.0),
     "base_ang_vel": (1.0, 0.25, 0.2),
@@ -67,6 +68,7 @@ def repairs(task: ContractTask, saved: Contract, sizes: np.ndarray | None) -> li
         _orders(built), _selections(built), _numbers(built), _poses(built), _observations(task)
     ):
         found.append(Repair({key: value}))
+    found += map(Repair, _wheels(built))
     distinct: dict[str, Repair] = {}
     for repair in found:
         distinct.setdefault(repr(repair.changes), repair)
@@ -88,6 +90,8 @@ def _reverted(own: RobotModel, saved: Contract) -> Iterator[Repair]:
             differing.update(_term_differences(own.contract, saved))
         elif key == "default_pose" and isinstance(there[key], dict):  # a map changes only the joints that it names
             differing[key] = {**dict.fromkeys(own.joints.names, 0.0), **there[key]}
+        elif key == "action" and isinstance(there[key], dict):
+            differing[key] = {".*": "position", **there[key]}
         else:
             differing[key] = there[key]
     for changes in [*({key: value} for key, value in differing.items()), *([differing] * (len(differing) > 1))]:
@@ -153,12 +157,47 @@ def _other_side(name: str) -> str:
 def _numbers(built: RobotModel) -> Iterator[tuple[str, object]]:
     contract, joints = built.contract, built.joints
     for key, multiples in _MULTIPLES.items():
-        for multiple in multiples if joints.named(key) else ():
+        is_idle = key != "action_scale" and built.motors.is_network.all()
+        for multiple in multiples if joints.named(key) and not is_idle else ():
             yield key, _setting(joints, key, multiple * joints.values(key, 0))
     for key, values in _USUAL_VALUES.items():
         yield from ((key, value) for value in values if value != getattr(contract, key))
     if set(joints.motors.values()) & {"ideal", "dc"}:
         yield "motor", "implicit"
+
+
+def _wheels(built: RobotModel) -> Iterator[Tree]:
+    """Wheels that are driven or observed as legs are, or whose numbers alone are off, or alone are right."""
+    joints = built.joints
+    driven = [joints.names[index] for index in joints.driven]
+    wheels = [name for name in driven if joints.actions[name] == "velocity"]
+    if not wheels:
+        yield from _as_wheels(built, [name for name in driven if not built.model.joint(name).limited[0]])
+        return
+    legs = [name for name in driven if name not in wheels]
+    for key, multiples in _MULTIPLES.items():
+        values = joints.named(key)
+        for names, multiple in itertools.product((wheels, legs) if legs else (), multiples):
+            if scaled := {name: float(f"{multiple * values[name]:.6g}") for name in names if values.get(name)}:
+                yield {key: scaled}
+    scales = joints.named("action_scale")
+    yield {"action_scale": {name: -scales.get(name, 0.0) for name in wheels}}
+    for names, usual in ((wheels, _USUAL_WHEEL_SCALES), (legs, _USUAL_VALUES["action_scale"])):
+        others = (scale for scale in usual if any(scales.get(name) != scale for name in names))
+        yield from ({"action_scale": dict.fromkeys(names, scale)} for scale in others)
+    if any(joints.named("stiffness").get(name) for name in wheels):
+        yield {"stiffness": dict.fromkeys(wheels, 0.0)}
+    for term in built.contract.observations:
+        if term.term == "joint_pos_rel" and not term.params.get("zeroed"):
+            yield {f"observations.{term.name}.params.zeroed": wheels}
+
+
+def _as_wheels(built: RobotModel, names: list[str]) -> Iterator[Tree]:
+    """These joints can turn without end. A model may leave its legs' limits out too, and then all of them can."""
+    if 0 < len(names) < len(built.joints.driven):
+        velocities = {"action": dict.fromkeys(names, "velocity"), "stiffness": dict.fromkeys(names, 0.0)}
+        yield velocities
+        yield from ({**velocities, "action_scale": dict.fromkeys(names, scale)} for scale in _USUAL_WHEEL_SCALES)
 
 
 def _poses(built: RobotModel) -> Iterator[tuple[str, object]]:

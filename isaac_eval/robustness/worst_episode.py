@@ -79,6 +79,7 @@ class WorstEpisode:
             seconds = (steps[points] * self._step_time).round(4).tolist()
             traces = {
                 "joints": list(instrumented.joint_names),
+                "actions": list(instrumented.joint_actions),
                 "seconds": seconds,
                 "targets": targets,
                 "positions": positions,

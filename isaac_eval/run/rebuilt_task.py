@@ -30,6 +30,7 @@ from isaac_eval.tasks.rebuilt.contract import (
     full_digest,
     wiring_digest,
 )
+from isaac_eval.tasks.rebuilt.motors.network_file import network_digests, use_network
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
 from isaac_eval.tasks.rebuilt.readers.registry import file_in, read_task
 from isaac_eval.tasks.rebuilt.task_file import last_robot
@@ -67,9 +68,15 @@ class RebuiltTask:
         sources = {**self.saved.sources, **dict.fromkeys(nest(self.changes), "set")}
         return dataclasses.replace(self.saved, contract=self.contract, sources=sources)  # type: ignore[arg-type]
 
+    @functools.cached_property
+    def _networks(self) -> Tree:
+        """What its actuator networks add to a digest."""
+        digests = network_digests(self.contract)
+        return {"actuator networks": digests} if digests else {}
+
     @property
     def digest(self) -> str:
-        return fingerprint({"contract": digest(self.contract), "robot": self.robot.digest})
+        return fingerprint({"contract": digest(self.contract), "robot": self.robot.digest, **self._networks})
 
     @property
     def saved_digests(self) -> tuple[str, str]:
@@ -78,7 +85,7 @@ class RebuiltTask:
 
     @property
     def wiring(self) -> Tree:
-        return {"contract": wiring_digest(self.contract), "robot": self.robot.full_digest}
+        return {"contract": wiring_digest(self.contract), "robot": self.robot.full_digest, **self._networks}
 
     def is_test_key(self, key: str) -> bool:
         return self.saved.contract.is_test_key(key)
@@ -192,7 +199,10 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
         raise UsageError(f"{absent}The task can be rebuilt in MuJoCo from {source.origin}. {how_to_name(source.asset)}")
     registry.choose("mujoco", "", "")
     metadata = source.reader.choose_metadata(export_metadata(job, run))
-    reading, robot = read_task(source, name, config.env_settings(), metadata, job.eval.task)
+    network = {"actuator_network": job.actuator_network} if job.actuator_network else {}
+    reading, robot = read_task(source, name, config.env_settings(), metadata, {**network, **job.eval.task})
+    if job.actuator_network:
+        use_network(reading, job.actuator_network)
     other = file_in(run.root) if source.reader.is_run_config else None
     other_way = f"Or take the task from run_config={short_path(other)}." if other else ""
     return RebuiltTask(reading, robot, job.eval.task, other_way)
@@ -207,4 +217,7 @@ def rebuild_for_training(job: Job, config: RunConfig) -> RebuiltTask | None:
         return None
     if not (name := job.robot or _robot_of_folder(source.robot, Path(job.target))):
         raise UsageError(f"task={config.task_name} has no robot of its own. {how_to_name(source.asset)}")
-    return RebuiltTask(*read_task(source, name, {}, {}), {})
+    reading, robot = read_task(source, name, {}, {})
+    if job.actuator_network:
+        use_network(reading, job.actuator_network)
+    return RebuiltTask(reading, robot, {})

@@ -36,6 +36,8 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
     config.check_buildable()
     run = run_folder(job)
     rebuilt = rebuild(job, config, run)
+    if job.actuator_network and not rebuilt:
+        raise UsageError("actuator_network= is for a task that is rebuilt in MuJoCo. Add robot=FILE, or leave it out.")
     simulator = "mujoco" if rebuilt else registry.choose(job.simulator, config.simulator, config.task_name)
     kept = _kept_device(job)
     device, reason = starting_device(job, kept)

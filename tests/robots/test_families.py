@@ -9,7 +9,6 @@ from isaac_eval.envs.protocol import Pushable, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt import task_file
 from isaac_eval.tasks.rebuilt.deployment import deployment
-from isaac_eval.tasks.rebuilt.model import action_terms
 from tests.envs.contract import play
 from tests.robots import reach, runs
 from tests.robots.building import env_of, read_file
@@ -76,16 +75,7 @@ def test_a_key_that_does_not_go_with_the_family_is_refused(tmp_path, keys, messa
         _ = arm(tmp_path, **keys).task
 
 
-class JointVelocityAction(action_terms.ActionTerm):
-    def default_offset(self, default_pose):
-        return 0 * default_pose
-
-    def gain_and_bias(self, stiffness, damping, default_pose):
-        return damping, stiffness * default_pose
-
-
-def test_one_joint_takes_a_position_and_another_a_velocity(tmp_path, monkeypatch):
-    monkeypatch.setitem(action_terms.ACTIONS, "velocity", JointVelocityAction)
+def test_one_joint_takes_a_position_and_another_a_velocity(tmp_path):
     changes = {"action.elbow": "velocity", "stiffness.elbow": 0, "commands.stray": 9, "gravity": [0, 0, 0]}
     env = env_of(arm(tmp_path, changes).contract, 1)
     run(env, [0.5, 2.0], 25)

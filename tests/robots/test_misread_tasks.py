@@ -123,7 +123,7 @@ def with_actuators(kind):
     [({"damping": 2.0}, None), ({"stiffness": 0.0, "damping": 2.0}, None), ({}, with_actuators('velocity kv="2"'))],
     ids=["built in", "a PD controller", "in the MJCF"],
 )
-def test_mjlabs_velocity_action_is_refused_whatever_its_name(tmp_path, wheels, model):
+def test_mjlabs_velocity_action_is_played_whatever_its_name(tmp_path, wheels, model):
     legs, action = {"stiffness": 16.0, "damping": 0.4}, files.mjlab_env()["actions"]["joint_pos"]
     edits = {
         ROBOT + "articulation.actuators": [
@@ -134,8 +134,9 @@ def test_mjlabs_velocity_action_is_refused_whatever_its_name(tmp_path, wheels, m
         "actions.wheel_joints": {**action, "actuator_names": [".*calf_joint"]},
     }
     gains = {f"joint_{key}": ",".join([str(value), str(value), "2.0"] * 4) for key, value in legs.items()}
-    with pytest.raises(UsageError, match=r"wheel_joints \(velocity control\)"):
-        _ = mjlab(tmp_path, edits, model, metadata={"joint_names": ",".join(quadruped.FILE_ORDER), **gains}).task
+    built = mjlab(tmp_path, edits, model, metadata={"joint_names": ",".join(quadruped.FILE_ORDER), **gains}).task.built
+    assert built.joints.kinds_of_action == ["position", "position", "velocity"] * 4
+    assert (built.motors.stiffness[2], built.motors.damping[2]) == (0, 2)
 
 
 def test_mjlabs_position_action_is_played_whatever_its_name(tmp_path):

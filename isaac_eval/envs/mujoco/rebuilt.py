@@ -51,8 +51,9 @@ class RebuiltEnv(BuiltinEnv):
         super().__init__(task, physics, training)
         contract = task.built.contract
         has_users_family = not type(contract).__module__.startswith("isaac_eval.")
-        self.is_users_code = has_users_family or has_users_terms(contract) or task.actuators.has_functions
+        self.is_users_code = has_users_family or has_users_terms(contract) or bool(task.built.motors.is_users.any())
         self.joint_names, self.termination_names = task.built.joints.names, task.termination_manager.names
+        self.joint_actions = task.built.joints.kinds_of_action
         if not task.task_spec.controls:
             self.lacks = (*self.lacks, Steerable)
         if not task.task_spec.markers:
@@ -96,7 +97,8 @@ class RebuiltEnv(BuiltinEnv):
     def joint_readings(self) -> Tensor:
         robot = RobotState(self.task)
         targets = self.task.control()[:, : len(self.joint_names)]
-        return torch.stack((targets, robot.joint_position, robot.joint_torque), dim=1)
+        followed = torch.where(self.task.is_wheel, robot.joint_velocity, robot.joint_position)
+        return torch.stack((targets, followed, robot.joint_torque), dim=1)
 
     def terminations(self) -> Tensor:
         return self.task.termination_manager.holding

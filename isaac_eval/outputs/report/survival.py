@@ -15,6 +15,11 @@ from isaac_eval.robustness.margin_search import LOSS
 from isaac_eval.rollout.statistics import clopper_pearson
 from isaac_eval.store.records import Margin
 
+_FOLLOWED = {  # by the kind of action: a chart's title and its axis
+    "position": ("Joint positions and targets", "position, and target (dashed)"),
+    "velocity": ("Joint velocities and targets", "velocity, and target (dashed)"),
+    "effort": ("Joint positions", "position"),
+}
 _JOINTS_IN_A_CHART = 4
 _BEYOND = 3  # times the margin's strength: harsher levels only tell where the search began
 
@@ -90,21 +95,30 @@ def survival_chart(name: str, margins: dict[str, Margin]) -> Chart:
     return chart
 
 
+def _actions(traces: Traces) -> list[str]:
+    return traces.get("actions") or ["position"] * len(traces["joints"])
+
+
 def joint_groups(traces: Traces) -> list[list[int]]:
-    """The joints for each chart. Those that are furthest from their targets come first."""
-    order = np.argsort(
-        -np.abs(np.subtract(traces["targets"], traces["positions"])).mean(axis=1), kind="stable"
-    ).tolist()
-    return [order[start : start + _JOINTS_IN_A_CHART] for start in range(0, len(order), _JOINTS_IN_A_CHART)]
+    """The joints for each chart, with one kind of action. Those that are furthest from their targets come first."""
+    actions, groups = _actions(traces), []
+    errors = np.abs(np.subtract(traces["targets"], traces["positions"])).mean(axis=1)
+    for kind in sorted(set(actions), key=lambda kind: (kind != "position", kind)):
+        order = [joint for joint in np.argsort(-errors, kind="stable").tolist() if actions[joint] == kind]
+        groups += [order[start : start + _JOINTS_IN_A_CHART] for start in range(0, len(order), _JOINTS_IN_A_CHART)]
+    return groups
 
 
 def joint_charts(traces: Traces, joints: Sequence[int]) -> tuple[Chart, Chart]:
-    """These joints' positions beside their targets, and their torques."""
-    positions = Chart("Joint positions and targets", "seconds", "position, and target (dashed)")
+    """These joints' positions, or their velocities if they follow those, and their torques, beside their targets."""
+    kind = _actions(traces)[joints[0]]
+    title, unit = _FOLLOWED[kind]
+    positions = Chart(title, "seconds", unit)
     torques = Chart("Joint torques", "seconds", "torque, N m")
     for index, joint in enumerate(joints):
         name, style = traces["joints"][joint], series_style(index)
-        positions.line(f"{style} dashed thin", traces["seconds"], traces["targets"][joint], f"target of {name}")
+        targeted = torques if kind == "effort" else positions
+        targeted.line(f"{style} dashed thin", traces["seconds"], traces["targets"][joint], f"target of {name}")
         for chart, values in ((positions, traces["positions"]), (torques, traces["torques"])):
             chart.line(f"{style} thin", traces["seconds"], values[joint], name)
             chart.legend[name] = f"line {style}"

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Mapping
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, as_tree, parse
 from isaac_eval.tasks.rebuilt.idle_changes import refuse_idle_changes
 from isaac_eval.tasks.rebuilt.joints import Joints
+from isaac_eval.tasks.rebuilt.motors.kinds import computed_kind, motors_of, network_motors
+from isaac_eval.tasks.rebuilt.motors.network_file import absolute_files
 from isaac_eval.tasks.rebuilt.patterned import BY_PATTERN, with_patterns
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import Tree, merge, nest
@@ -35,10 +38,21 @@ def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, pre
             value = merge(old, value)
         tree[key] = value
     result = parse(tree, prefix)
+    _drop_replaced_motors(contract, result)
+    if "actuator_network" in changes:
+        result.actuator_network = absolute_files(result.actuator_network, Path.cwd())
     if "observations" in changes:
         _play_with_noise(contract, result, changes["observations"])
     refuse_idle_changes(contract, result, robot, prefix)
     return result
+
+
+def _drop_replaced_motors(before: Contract, after: Contract) -> None:
+    """The parameters and the file of a standard motor go with it, where another takes its place."""
+    replaced = set(filter(computed_kind, motors_of(before))) - set(motors_of(after))
+    after.motor_params = {motor: params for motor, params in after.motor_params.items() if motor not in replaced}
+    if network_motors(before) and not network_motors(after):
+        after.actuator_network = ""
 
 
 def _changed_terms(terms: list[Tree], changes: Mapping[str, object], prefix: str) -> list[Tree]:

@@ -98,7 +98,8 @@ class Contract(Settings, kw_only=True):
     default_pose: PerJoint
 
     motor: Union[str, Dict[str, str]] = "implicit"  # a joint that a map leaves out has none
-    motor_params: Dict[str, Dict[str, object]] = {}  # by the name of a registered motor
+    motor_params: Dict[str, Dict[str, object]] = {}  # by the name of a motor
+    actuator_network: Union[str, Dict[str, str]] = ""  # its file, or one for each such motor
     stiffness: PerJoint
     damping: PerJoint
     armature: PerJoint = None  # None is the model's own, here and for the two limits
@@ -204,6 +205,7 @@ _LATER_KEYS: Tree = {
     "fixed_base": False,
     "motor_order": [],
     "motor_params": {},
+    "actuator_network": "",
     "joint_speed_limit": None,
     "observation_noise": {},
     "reset.joint_limit_factor": 1.0,
@@ -286,6 +288,7 @@ def _inner_keys(kind: type) -> list[str]:
 def _digested(contract: Contract) -> Tree:
     """The stored tree, without a contact's `substeps: 1`, since the first task files played so and did not say it."""
     tree = stored_tree(contract)
+    tree.pop("actuator_network", None)  # like the robot's, its file counts by what it holds, and not by where it lies
     for term in tree["terminations"]:
         if term["term"] == "contact" and term.get("params", {}).get("substeps") == 1:
             del term["params"]["substeps"]
@@ -311,6 +314,7 @@ def full_digest(contract: Contract) -> str:
 def wiring_digest(contract: Contract) -> str:
     """Identifies how the policy is connected, whatever it is put through."""
     tree = {key: value for key, value in stored_tree(contract).items() if not contract.is_test_key(key)}
+    tree.pop("actuator_network", None)
     for term in tree["observations"]:
         term.pop("noise", None)
     return fingerprint({"wiring": json.dumps(tree)})

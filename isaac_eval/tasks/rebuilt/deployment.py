@@ -50,7 +50,10 @@ def deployment(task: ContractTask) -> Tree:
         "joint_names": joints.names,
         "default_pose": joints.values("default_pose", 0).tolist(),
         "motor": motors.kinds,
-        **{key: _finite(getattr(motors, key)) for key in ("stiffness", "damping", "effort_limit")},
+        # An actuator network has the gains of the drive that it was learnt from, which nothing here knows.
+        "stiffness": _finite(np.where(motors.is_network, math.inf, motors.stiffness)),
+        "damping": _finite(np.where(motors.is_network, math.inf, motors.damping)),
+        "effort_limit": _finite(motors.effort_limit),
         "armature": task.built.armature.tolist(),
         "action_joints": [joints.names[index] for index in joints.driven],
         **{key: _finite(values[joints.driven]) for key, values in per_action.items()},

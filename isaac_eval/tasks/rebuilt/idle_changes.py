@@ -7,10 +7,12 @@ from typing import Iterator
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import LONGEST_STEP, PASSIVE, PER_JOINT, Contract, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
+from isaac_eval.tasks.rebuilt.motors.kinds import NETWORK, computed_kind
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import lookup
 
 _OF_ACTIONS = ("action_scale", "action_offset")
+_GAINS = ("stiffness", "damping")
 _OF_DC_MOTORS = ("velocity_limit", "saturation_effort")
 
 
@@ -59,6 +61,8 @@ def _refuse_idle_joints(key: str, before: Contract, after: Contract, robot: Robo
     differing = [name for name in {**old, **new} if old.get(name) != new.get(name)]
     if differing and not any(_acts_on(key, name, each) for name in differing for each in (old_joints, joints)):
         kind = "a DC motor" if key in _OF_DC_MOTORS else "an action" if key in _OF_ACTIONS else "a motor"
+        if key in _GAINS and computed_kind(joints.motors.get(differing[0], "")) == NETWORK:
+            kind = "a PD controller"
         other = " joint_speed_limit limits any motor's speed." if key == "velocity_limit" else ""
         raise UsageError(
             f"{prefix}{key} would change nothing: it acts on joints with {kind}, and {differing[0]} has none.{other} "
@@ -75,8 +79,10 @@ def _acts_on(key: str, name: str, joints: Joints) -> bool:
         return True
     if key in _OF_ACTIONS:
         return name in [joints.names[index] for index in joints.driven]
+    if computed_kind(kind) == NETWORK:
+        return name in joints.named("saturation_effort") if key in _OF_DC_MOTORS else key not in _GAINS
     if key == "saturation_effort":
         return kind == "dc"
     if key == "velocity_limit":  # a user's motor may read it
-        return kind not in ("implicit", "ideal", PASSIVE)
+        return kind not in ("implicit", "ideal", PASSIVE) and not computed_kind(kind)
     return kind != PASSIVE

@@ -28,6 +28,7 @@ class Joints:
         action = contract.action
         kinds = self._by_name(action, "action") if isinstance(action, dict) else dict.fromkeys(self.names, action)
         self.actions = {self.names[index]: kinds.get(self.names[index], "position") for index in self.driven}
+        self.kinds_of_action = [self.actions.get(name, "position") for name in self.names]  # undriven ones hold a pose
 
     def _listed(self, order: Sequence[str]) -> list[str]:
         names = [name for entry in order for name in self._matching(entry, self._robot.joints, "joint_order")]

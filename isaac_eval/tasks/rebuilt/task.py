@@ -70,7 +70,7 @@ class ContractTask(RobotTask):
         robot = RobotState(self)
         self.command_term.measure(robot)
         self._saturated += self.actuators.saturated()
-        self._transition = Transition(robot, self._previous_action)
+        self._transition = Transition(robot, self._previous_action, self.is_wheel)
         self.termination_manager.update(robot)
         self.command.copy_(self.command_term.now(robot))
         self.observation_manager.advance(robot)

@@ -122,6 +122,8 @@ def _note_what_is_replaced(source: RobotSource, model: mujoco.MjModel) -> None:
             low, high = actuator.ctrlrange.tolist() if actuator.ctrllimited[0] else (-np.inf, np.inf)
             stiffness, damping = (0.0 - actuator.biasprm[1:3]).tolist()
             source.servos[joint] = Servo(stiffness, damping, low, high)
+        elif actuator.biastype[0] == mujoco.mjtBias.mjBIAS_NONE:
+            source.gears[joint] = float(actuator.gainprm[0] * actuator.gear[0])
         bounds = [np.abs(actuator.forcerange).max()] if actuator.forcelimited[0] else []
         if actuator.ctrllimited[0] and actuator.biastype[0] == mujoco.mjtBias.mjBIAS_NONE:
             bounds.append(np.abs(actuator.ctrlrange).max() * abs(actuator.gainprm[0]))

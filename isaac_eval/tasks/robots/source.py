@@ -36,6 +36,7 @@ class RobotSource:
     effort_limits: dict[str, float] = field(default_factory=dict)  # by joint, where the file has one
     velocity_limits: dict[str, float] = field(default_factory=dict)
     servos: dict[str, Servo] = field(default_factory=dict)  # by joint
+    gears: dict[str, float] = field(default_factory=dict)  # by joint: a plain motor's torque for a control of 1
     link_masses: dict[str, float] = field(default_factory=dict)  # kg of each of a URDF's links, fused or not
     pose: dict[str, float] = field(default_factory=dict)  # of the first keyframe
     fused_links: dict[str, Frame] = field(default_factory=dict)  # links on fixed joints, now part of a body

@@ -1,4 +1,4 @@
-"""What motors do between the physics steps: wait out their delay, and run the functions that users give as motors."""
+"""What motors do between the physics steps: wait out their delay, and compute the torques that MuJoCo cannot."""
 
 from __future__ import annotations
 
@@ -12,39 +12,26 @@ import torch
 from torch import Tensor
 
 from isaac_eval.errors import UsageError
+from isaac_eval.tasks.rebuilt.mdp.motors.network import NetworkMotor
+from isaac_eval.tasks.rebuilt.mdp.motors.remotized import RemotizedMotor
+from isaac_eval.tasks.rebuilt.mdp.motors.state import MotorState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.motors.kinds import (
+    NETWORK,
+    REMOTIZED,
+    NetworkParams,
+    RemotizedParams,
+    computed_kind,
+    params_of,
+)
+from isaac_eval.tasks.rebuilt.motors.network_file import network_of
 from isaac_eval.tasks.rebuilt.registry import registered
 
 _AT_LIMIT = 0.999
 
 
-class MotorState:
-    """What a user's motor sees of its own joints, before each physics step."""
-
-    target: Tensor  # (num_envs, joints), as are the next two
-    position: Tensor
-    velocity: Tensor
-
-    def __init__(self, task: RobotTask, indices: np.ndarray) -> None:
-        motors = task.built.motors
-        self.names = [task.built.joints.names[index] for index in indices]
-        self.step_time = float(task.model.opt.timestep)
-        self.stiffness, self.damping = task.tensor(motors.stiffness[indices]), task.tensor(motors.damping[indices])
-        self.effort_limit = task.tensor(motors.effort_limit[indices])
-        self.velocity_limit = task.tensor(motors.velocity_limit[indices])
-        self.constant = task.constant
-        self._task = task
-        self._kept: dict[str, Tensor] = {}
-
-    def state(self, name: str, *shape: int) -> Tensor:
-        """A live (num_envs, *shape) tensor that is zero as an episode starts. Change it in place."""
-        if name not in self._kept:
-            self._kept[name] = self._task.episode_state(*shape)
-        return self._kept[name]
-
-
 class Actuators:
-    """A task's motors as it is played. The standard ones are in the model, and cost nothing here."""
+    """A task's motors as it is played. The PD and DC ones are in the model, and cost nothing here."""
 
     def __init__(self, task: RobotTask, targets: Tensor) -> None:
         """`targets` are any, with which each function is tried once."""
@@ -55,9 +42,11 @@ class Actuators:
         self._least_delay, self._delay_spread = task.tensor(np.round(np.array(delays) / 1000 / task.model.opt.timestep))
         self._delay_draw = task.random(1)
         self._functions: list[tuple[Callable[[MotorState], Tensor], MotorState, Tensor]] = []
-        for kind in dict.fromkeys(np.array(motors.kinds)[motors.is_users].tolist()):
+        for kind in dict.fromkeys(np.array(motors.kinds)[motors.is_function].tolist()):
             indices = np.flatnonzero(np.array(motors.kinds) == kind)
-            self._functions.append((_bound(kind, task), MotorState(task, indices), task.indices(indices.tolist())))
+            state = MotorState(task, indices)
+            self._functions.append((_function(kind, task, state), state, task.indices(indices.tolist())))
+        self._loads = [(each.load, at) for each, _, at in self._functions if isinstance(each, RemotizedMotor)]
         self.has_functions = bool(self._functions)
         self.controls(targets)
         self._limited_forces = task.motor_forces.view(len(task.qpos), -1, count)
@@ -87,15 +76,27 @@ class Actuators:
         limits = np.array([of_joints, model.actuator_forcerange[: len(names), 1]])  # a DC motor has the second too
         self._limits[envs] = self._task.tensor(_AT_LIMIT * limits[: self._limits.shape[1]])
 
+    def at_limit(self) -> Tensor:
+        """(num_envs, joints) bool: the motors that were at a limit in the last physics step."""
+        reached = self._limited_forces.abs() >= self._limits
+        at_limit = reached[:, 0] | reached[:, -1]
+        for load, indices in self._loads:
+            at_limit.index_copy_(1, indices, at_limit.index_select(1, indices) | (load >= _AT_LIMIT))
+        return at_limit
+
     def saturated(self) -> Tensor:
-        """(num_envs,): how many motors were at a limit in the last physics step."""
-        at_limit = self._limited_forces.abs() >= self._limits
-        return (at_limit[:, 0] | at_limit[:, -1]).sum(1).float()
+        """(num_envs,): how many those are."""
+        return self.at_limit().sum(1).float()
 
 
-def _bound(kind: str, task: RobotTask) -> Callable[[MotorState], Tensor]:
-    """A registered motor, with the parameters that the task gives it."""
-    function, params = registered("motor", kind), task.built.contract.motor_params.get(kind, {})
+def _function(kind: str, task: RobotTask, state: MotorState) -> Callable[[MotorState], Tensor]:
+    """A motor that is not in the model, with the parameters that the task gives it."""
+    contract = task.built.contract
+    if computed_kind(kind) == REMOTIZED:
+        return RemotizedMotor(params_of(contract, kind, RemotizedParams), state)
+    if computed_kind(kind) == NETWORK:
+        return NetworkMotor(params_of(contract, kind, NetworkParams), network_of(contract, kind).layers, state)
+    function, params = registered("motor", kind), contract.motor_params.get(kind, {})
     assert function
     try:
         inspect.signature(function).bind(None, **params)

@@ -14,6 +14,7 @@ class Transition(NamedTuple):
 
     robot: RobotState
     previous_action: Tensor
+    is_wheel: Tensor  # (joints,) bool: those that follow a velocity, and so have no pose to keep
 
 
 def _squares(values: Tensor) -> Tensor:
@@ -27,5 +28,5 @@ REWARDS: dict[str, Callable[[Transition], Tensor]] = {
     "rocking": lambda step: _squares(step.robot.angular_velocity[:, :2]),
     "tilt": lambda step: _squares(step.robot.gravity[:, :2]),
     "action_rate": lambda step: _squares(step.robot.last_action - step.previous_action),
-    "pose": lambda step: _squares(step.robot.joint_position - step.robot.default_pose),
+    "pose": lambda step: _squares((step.robot.joint_position - step.robot.default_pose) * ~step.is_wheel),
 }

@@ -30,6 +30,7 @@ class RobotTask(Task):
         self._constants: dict[Hashable, object] = {}
         self.actions = self.qpos.new_zeros(len(self.qpos), len(joints.driven))
         self.default_pose = self.tensor(joints.values("default_pose", 0))
+        self.is_wheel = self.tensor([kind == "velocity" for kind in joints.kinds_of_action]).bool()
         self.position_columns = self.indices([self.model.joint(name).qposadr[0] for name in joints.names])
         self.velocity_columns = self.indices([self.model.joint(name).dofadr[0] for name in joints.names])
         self.joint_torque = self._state.sensordata[:, : len(joints.names)]

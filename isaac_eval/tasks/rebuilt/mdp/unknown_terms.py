@@ -6,13 +6,12 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.tasks.rebuilt.mdp.terms import OBSERVATIONS, TERMINATIONS
 from isaac_eval.tasks.rebuilt.model.action_terms import ACTIONS
-from isaac_eval.tasks.rebuilt.model.motors import STANDARD_MOTORS
+from isaac_eval.tasks.rebuilt.motors.kinds import is_known_motor, motors_of
 from isaac_eval.tasks.rebuilt.registry import registered
 
 
 def refuse_unknown_terms(contract: Contract) -> None:
     """A single unknown part is left to the code that builds it, whose message can say more about it."""
-    motors = contract.motor.values() if isinstance(contract.motor, dict) else [contract.motor]
     unknown = [
         *(
             f"the observation {each.name}: {each.term}"
@@ -24,11 +23,7 @@ def refuse_unknown_terms(contract: Contract) -> None:
             for each in contract.terminations
             if each.term not in TERMINATIONS and not registered("termination", each.term)
         ),
-        *(
-            f"the motor {kind}"
-            for kind in dict.fromkeys(motors)
-            if kind not in STANDARD_MOTORS and not registered("motor", kind)
-        ),
+        *(f"the motor {kind}" for kind in motors_of(contract) if not is_known_motor(kind)),
     ]
     actions = contract.action.values() if isinstance(contract.action, dict) else [contract.action]
     unknown += [f"the action {kind}" for kind in dict.fromkeys(actions) if kind not in ACTIONS]

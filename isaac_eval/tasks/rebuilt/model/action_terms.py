@@ -44,7 +44,36 @@ class JointPositionAction(ActionTerm):
         return stiffness, np.zeros_like(stiffness)
 
 
-ACTIONS: dict[str, type[ActionTerm]] = {"position": JointPositionAction}  # by the name that a task's `action` gives
+class JointVelocityAction(ActionTerm):
+    """Targets for the joints' velocities, as wheels have. Any stiffness pulls toward 0, as in Isaac Lab and mjlab."""
+
+    def default_offset(self, default_pose: np.ndarray) -> np.ndarray:
+        return np.zeros_like(default_pose)
+
+    def gain_and_bias(
+        self, stiffness: np.ndarray, damping: np.ndarray, default_pose: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return damping, np.zeros_like(damping)
+
+
+class JointEffortAction(ActionTerm):
+    """Torques, to which any stiffness and damping add their pull toward 0."""
+
+    def default_offset(self, default_pose: np.ndarray) -> np.ndarray:
+        return np.zeros_like(default_pose)
+
+    def gain_and_bias(
+        self, stiffness: np.ndarray, damping: np.ndarray, default_pose: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return np.ones_like(stiffness), np.zeros_like(stiffness)
+
+
+# By the name that a task's `action` gives.
+ACTIONS: dict[str, type[ActionTerm]] = {
+    "position": JointPositionAction,
+    "velocity": JointVelocityAction,
+    "effort": JointEffortAction,
+}
 
 
 def action_terms(joints: Joints) -> list[ActionTerm]:

@@ -11,7 +11,7 @@ from isaac_eval.settings import MOST_DELAY_MS
 from isaac_eval.tasks.rebuilt.contract import PER_JOINT, Contract, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.action_terms import ACTIONS
-from isaac_eval.tasks.rebuilt.registry import registered
+from isaac_eval.tasks.rebuilt.motors.kinds import IN_THE_MODEL, network_motors
 from isaac_eval.trees import Tree, flatten
 
 _SIGNED = ("action_scale", "action_offset", "default_pose", "target_low", "target_high")
@@ -50,15 +50,27 @@ def check_contract(contract: Contract, joints: Joints) -> None:
 
 
 def _check_kinds(contract: Contract, joints: Joints) -> None:
-    actions = [("action", kind, "position") for kind in joints.actions.values() if kind not in ACTIONS]
-    for key, kind, known in (*actions, *contract.unknown_parts()):
+    if unknown := {name: kind for name, kind in joints.actions.items() if kind not in ACTIONS}:
+        is_alone = set(joints.actions.values()) - {"position"} == {next(iter(unknown.values()))}
+        key = "action" if is_alone else f"action.{next(iter(unknown))}"
+        raise UsageError(
+            f"The run's action is {next(iter(unknown.values()))}, which is not known here. If it does what one of "
+            f"{', '.join(ACTIONS)} does, say which, as in eval.task.{key}=position. Otherwise, score the run in its "
+            "own simulator."
+        )
+    for key, kind, known in contract.unknown_parts():
         raise UsageError(
             f"The run's {key} is {kind}, which is not known here. If it does what the standard one does, say so "
             f"with eval.task.{key}={known}. Otherwise, score the run in its own simulator."
         )
     for kind in contract.motor_params:
-        is_used = kind in joints.motors.values() and registered("motor", kind)
-        require(is_used, "motor_params", f"for {kind}", "a map from the registered motors that it uses")
+        is_used = kind in joints.motors.values() and kind not in IN_THE_MODEL
+        require(is_used, "motor_params", f"for {kind}", "a map from those of its motors that have parameters")
+    if contract.actuator_network and not network_motors(contract):
+        raise UsageError(
+            "actuator_network names a file, and no motor of this task is a network. Leave it out, or add "
+            "eval.task.motor=network."
+        )
 
 
 def _check_joints(contract: Contract, joints: Joints) -> None:

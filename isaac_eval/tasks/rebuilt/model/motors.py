@@ -12,10 +12,10 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import PASSIVE
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.action_terms import ActionTerm
-from isaac_eval.tasks.rebuilt.registry import last_word, registered
+from isaac_eval.tasks.rebuilt.motors.kinds import IN_THE_MODEL, NETWORK, REMOTIZED, computed_kind, is_known_motor
+from isaac_eval.tasks.rebuilt.registry import last_word
 from isaac_eval.tasks.robots.robot import Robot
 
-STANDARD_MOTORS = ("implicit", "ideal", "dc", PASSIVE)
 NO_LIMIT = 1e9
 _OVERSPEED = 0.05  # of its speed limit: how much faster a motor's whole torque turns a joint
 _USUAL_EFFORT = 100.0  # N m, which stands for that torque where the motor has no limit
@@ -28,27 +28,24 @@ class Motors:
         self._names = names = joints.names
         self.kinds = [joints.motors[name] for name in names]
         for kind in self.kinds:
-            if kind not in STANDARD_MOTORS and not registered("motor", kind):
+            if not is_known_motor(kind):
                 raise UsageError(
                     f"The run's motor {kind} is not known here. Write it in a few lines, with "
                     f'isaac_eval.register_term("motor", "{last_word(kind)}", function) and imports=[your_module]. Or '
                     "stand a PD controller in for it: eval.task.motor=ideal, with eval.task.stiffness= and "
                     "eval.task.damping= where the run has none."
                 )
-        self.is_users = np.array([kind not in STANDARD_MOTORS for kind in self.kinds])
-        self.is_dc, self.is_passive = np.array(self.kinds) == "dc", np.array(self.kinds) == PASSIVE
-        needed = np.where(self.is_users | self.is_passive, 0.0, math.nan)
-        self.stiffness = np.where(self.is_passive, 0.0, joints.values("stiffness", needed))
-        self.damping = np.where(self.is_passive, 0.0, joints.values("damping", needed))
-        self._gains, self._biases, pose = self.stiffness.copy(), np.zeros(len(names)), joints.values("default_pose", 0)
-        for term in actions:
-            own = term.joints
-            self._gains[own], self._biases[own] = term.gain_and_bias(self.stiffness[own], self.damping[own], pose[own])
-        if not (self.is_users | (self._gains > 0))[joints.driven].any():
-            raise UsageError("The task's stiffness is 0, so no action moves a joint. Set it with eval.task.stiffness=.")
+        computed = np.array([computed_kind(kind) for kind in self.kinds])
+        self.is_function = np.array([kind not in IN_THE_MODEL for kind in self.kinds])  # which gives its torque
+        self.is_remotized, self.is_network = computed == REMOTIZED, computed == NETWORK
+        self.is_users = self.is_function & (computed == "")
+        self.is_passive = np.array(self.kinds) == PASSIVE
+        has_curve = np.isin(names, list(joints.named("saturation_effort")))
+        self.is_dc = (np.array(self.kinds) == "dc") | (self.is_network & has_curve)  # whose torque falls with speed
+        self._set_gains(joints, actions)
         source = robot.source
-        efforts = joints.values("effort_limit", [source.effort_limits.get(name, NO_LIMIT) for name in names])
-        self.effort_limit = efforts.clip(1e-9, NO_LIMIT)
+        own = np.where(self.is_remotized, NO_LIMIT, [source.effort_limits.get(name, NO_LIMIT) for name in names])
+        self.effort_limit = joints.values("effort_limit", own).clip(1e-9, NO_LIMIT)
         unstated = np.where(self.is_dc, math.nan, NO_LIMIT)
         speeds = [source.velocity_limits.get(name, other) for name, other in zip(names, unstated)]
         self.velocity_limit = joints.values("velocity_limit", speeds).clip(1e-3, NO_LIMIT)
@@ -58,7 +55,29 @@ class Motors:
         top_speed = np.minimum(self.velocity_limit, self._speed_limit)
         self.slopes = np.where(self.is_dc, self.saturation_effort / top_speed, 0.0)
         # Whether the physics integrates the damping implicitly, for all of them.
-        self.is_implicit = "implicit" in self.kinds or bool(self._has_brake.any())
+        self.is_implicit = "implicit" in self.kinds or bool((self._has_brake | (self.is_network & self.is_dc)).any())
+
+    def _set_gains(self, joints: Joints, actions: Sequence[ActionTerm]) -> None:
+        kinds = np.array(joints.kinds_of_action)
+        if unfit := np.array(self._names)[self.is_network & (kinds != "position")].tolist():
+            raise UsageError(
+                f"The motor of {unfit[0]} is an actuator network, which follows positions, and its action is "
+                f"{joints.actions[unfit[0]]}. Give it another with eval.task.motor.{unfit[0]}=ideal."
+            )
+        has_none = self.is_passive | self.is_network
+        self.stiffness, self.damping = (
+            np.where(has_none, 0.0, joints.values(key, np.where(is_needed & ~has_none & ~self.is_users, math.nan, 0)))
+            for key, is_needed in (("stiffness", kinds == "position"), ("damping", kinds != "effort"))
+        )
+        self.gains, self.biases = self.stiffness.copy(), np.zeros(len(kinds))  # as `ActionTerm` explains them
+        pose = joints.values("default_pose", 0)
+        for term in actions:
+            own = term.joints
+            self.gains[own], self.biases[own] = term.gain_and_bias(self.stiffness[own], self.damping[own], pose[own])
+        self.gains[self.is_passive] = 0.0
+        if not (self.is_users | self.is_network | (self.gains > 0))[joints.driven].any():
+            key = "damping" if set(joints.actions.values()) == {"velocity"} else "stiffness"
+            raise UsageError(f"The task's {key} is 0, so no action moves a joint. Set it with eval.task.{key}=.")
 
     @property
     def sensor_count(self) -> int:
@@ -83,8 +102,8 @@ class Motors:
         """
         slopes, limits = self.slopes, np.where(self.is_dc, self.saturation_effort, self.effort_limit)
         for index, name in enumerate(self._names):
-            terms = self._gains[index], -self.stiffness[index], slopes[index] - self.damping[index], self._biases[index]
-            _add_actuator(spec, name, (1, 0, 0, 0) if self.is_users[index] else terms, limits[index])
+            terms = self.gains[index], -self.stiffness[index], slopes[index] - self.damping[index], self.biases[index]
+            _add_actuator(spec, name, (1, 0, slopes[index], 0) if self.is_function[index] else terms, limits[index])
             joint = spec.joint(name)
             joint.actfrclimited = mujoco.mjtLimited(int(not self._has_brake[index]))  # a brake has no limit
             joint.actfrcrange = -self.effort_limit[index], self.effort_limit[index]

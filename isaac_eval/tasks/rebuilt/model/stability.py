@@ -27,6 +27,8 @@ def keep_stable(
     damping = motors.stiffness * step / 2
     if not motors.is_implicit:
         damping = np.maximum(damping + motors.damping, motors.slopes)
+    else:  # the physics cannot integrate a function's damping implicitly
+        damping = damping + motors.damping * motors.is_remotized
     notes, stated = [], joints.named("armature")
     unstated = [dof for dof, name in zip(dofs, joints.names) if name not in stated]
     unstated = [dof for dof in unstated if model.dof_armature[dof] < USUAL_ARMATURE]

@@ -212,6 +212,18 @@ DEPLOY = Harmless(
     {},
 )
 
+RL_SAR = Harmless(
+    {
+        "It acts only while the robot gets up or lies down, and not under the policy.": _under(
+            "**.", "fixed_kp fixed_kd"
+        ),
+        "It names the topics of the robot's motors.": ("**.joint_controller_names",),
+        "It names the policy's file. Each one in the folder is scored.": ("**.model_name",),
+        "The controller does not read it, and the network's own size is checked.": ("**.num_observations",),
+    },
+    {},
+)
+
 _OF_TRAINING_RUN = {
     "It names the task or the robot's model, by which they were found.": ("name", "robot"),
     _MANY_ENVS: ("env.numEnvs", "env.envSpacing"),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading
+from isaac_eval.tasks.rebuilt.readers.actuators.isaaclab import read_actuator
 from isaac_eval.tasks.rebuilt.readers.harmless import ISAAC_LAB
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
 from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
@@ -24,9 +25,7 @@ from isaac_eval.trees import Tree, lookup
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
-_MOTORS = {"ImplicitActuator": "implicit", "IdealPDActuator": "ideal", "DelayedPDActuator": "ideal", "DCMotor": "dc"}
-_NO_BACKSTOP = 1e9  # the solver's limit for an explicit motor, where the task gives none
-_NO_SPEED_LIMIT = 1e3  # rad/s
+_ACTIONS = {"JointPositionAction": "position", "JointVelocityAction": "velocity", "JointEffortAction": "effort"}
 # Of two materials in PhysX, the one whose mode comes later decides.
 _COMBINED: dict[str, Callable[[list[float]], float]] = {"average": mean, "min": min, "multiply": math.prod, "max": max}
 _NOT_FREE = ("fix_root_link", "fix_base", "disable_gravity", "kinematic_enabled")
@@ -49,13 +48,12 @@ def read(draft: Draft, saved: Saved) -> Reading:
     managers.read_commands()
     read_curriculum(draft, env, managers.command, saved.files)
     for _, actuator in terms_in(robot["actuators"]):
-        _read_actuator(draft, actuator, env["sim"]["dt"], _is_physx(env))
+        read_actuator(draft, actuator, env["sim"]["dt"], _is_physx(env))
     selected = []
     for name, action in terms_in(env["actions"]):
-        if standard_name(action["class_type"]) != "JointPositionAction":
-            draft.put(action=action["class_type"])
+        kind = _ACTIONS.get(standard_name(action["class_type"]), action["class_type"])
         selected += _driven(draft, action)
-        managers.read_action(name, action, action.get("joint_names", ".*"))
+        managers.read_action(name, action, action.get("joint_names", ".*"), kind)
     draft.put(action_joints=selected)
     managers.read_observations(saved.trainer_settings)
     start = robot["init_state"]
@@ -157,55 +155,6 @@ def _physx_order(draft: Draft, spawn: Tree) -> str | list[str]:
     elif not is_merged:
         return unmerged
     return "isaaclab"
-
-
-def _read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: bool) -> None:
-    names, kind = draft.joints(saved["joint_names_expr"]), standard_name(saved["class_type"])
-    if not names:
-        ignore("The model has none of its joints, which is reported.", saved)
-    put = functools.partial(draft.put_for, names)
-    put("motor", "dc" if kind == "UnitreeActuator" else _MOTORS.get(kind, saved["class_type"]))
-    for key in ("stiffness", "damping", "armature", "saturation_effort"):
-        put(key, saved.get(key))
-    put("effort_limit", _effort_limits(draft, saved, names, kind == "ImplicitActuator"))
-    for key in ("velocity_limit_sim", "joint_velocity_limit", "velocity_limit", "actuator_velocity_limit"):
-        put("velocity_limit", saved.get(key))
-    for older in ("effort_limit", "velocity_limit"):
-        if saved.get(f"actuator_{older}") is not None:
-            ignore("The newer key overrules it.", saved, older)
-    for key in ("velocity_limit_sim", "joint_velocity_limit") if is_physx else ():  # Newton's MuJoCo solver has none
-        limits = draft.by_joint(names, saved.get(key))
-        put("joint_speed_limit", {name: limit for name, limit in limits.items() if limit < _NO_SPEED_LIMIT})
-    if "dynamic_friction" in saved:  # before that key came, `friction` was a coefficient, and not a torque
-        put("joint_friction", (is_physx and saved["dynamic_friction"]) or saved.get("friction"))
-        put("joint_damping", saved.get("viscous_friction"))
-        ignore("MuJoCo has one torque of friction: the dynamic one under PhysX.", saved, "friction", "dynamic_friction")
-    if saved.get("max_delay"):
-        put("delay_ms", 1000 * physics_step * saved["min_delay"])
-        put("delay_spread_ms", 1000 * physics_step * (saved["max_delay"] - saved["min_delay"]))
-    if kind == "UnitreeActuator":  # its torque falls from Y1 at the speed X1 to nothing at X2
-        torque, corner, top = saved["Y1"], saved["X1"], saved["X2"]
-        values = (torque, top, torque * top / (top - corner) if top > corner else torque, saved["Fs"], saved["Fd"])
-        for key, value in zip(
-            ("effort_limit", "velocity_limit", "saturation_effort", "joint_friction", "joint_damping"), values
-        ):
-            put(key, value)
-        ignore("It shapes the braking and the friction near rest, which the note covers.", saved, "Y2", "Va")
-        draft.assume(
-            "motor", "A UnitreeActuator is rebuilt as a DC motor on its driving curve, which also limits its braking."
-        )
-
-
-def _effort_limits(draft: Draft, saved: Tree, names: list[str], is_implicit: bool) -> dict[str, float]:
-    """Each joint's limit. The solver clamps every motor, and an explicit one clamps itself too."""
-    own, solvers = (
-        {name: limit for key in keys for name, limit in draft.by_joint(names, saved.get(key)).items()}
-        for keys in (("effort_limit", "actuator_effort_limit"), ("effort_limit_sim", "joint_effort_limit"))
-    )
-    if is_implicit:
-        return {**own, **solvers}
-    backstops = {name: limit for name, limit in solvers.items() if limit < own.get(name, _NO_BACKSTOP)}
-    return {**own, **backstops}
 
 
 def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params: Tree) -> Term | None:

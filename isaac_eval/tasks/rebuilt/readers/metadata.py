@@ -90,6 +90,13 @@ def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
             "gains lie outside MuJoCo. Name the run's env.yaml with run_config=FILE, or add eval.task.stiffness= and "
             "eval.task.damping=."
         )
+    wheels = [name for name in names if stiffness.get(name) and stiffness[name] == damping.get(name)]
+    if wheels and "action" not in draft.changes:
+        raise UsageError(
+            f"{draft.origin} has the same stiffness and damping for {wheels[0]}, as mjlab writes for a wheel, and does "
+            "not say which actions are velocities. Name the run's env.yaml with run_config=FILE, or add "
+            "eval.task.action=, eval.task.action_joints= and the wheels' eval.task.stiffness=."
+        )
     return names
 
 

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-from collections import ChainMap
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Mapping
 
-from isaac_eval.tasks.rebuilt.contract import PASSIVE, Reading
+from isaac_eval.tasks.rebuilt.contract import Reading
+from isaac_eval.tasks.rebuilt.readers.actuators.mjlab import Drives
 from isaac_eval.tasks.rebuilt.readers.harmless import MJLAB
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
 from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
 from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
+from isaac_eval.tasks.rebuilt.readers.managers.mjlab_contacts import read_collisions, read_friction_event
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
 from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
 from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
-from isaac_eval.tasks.rebuilt.readers.mjlab_contacts import read_collisions, read_friction_event
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down
 from isaac_eval.tasks.robots.patterns import is_match
 from isaac_eval.trees import Tree, lookup
 
@@ -28,13 +27,6 @@ if TYPE_CHECKING:
 
 _SENSED = {"velocimeter": "base_lin_vel", "gyro": "base_ang_vel"}
 _USUAL_SENSORS = {"imu_lin_vel": "base_lin_vel", "imu_ang_vel": "base_ang_vel"}
-_LOSSES = (("joint_friction", "frictionloss", "frictionloss"), ("joint_damping", "viscous_damping", "damping"))
-# It saves no actuator's class, so these keys tell them apart.
-_OTHER_MOTORS = {
-    "network_file": "LearnedMlpActuator",
-    "motor_params": "BuiltinDcMotorActuator",
-    "gear": "BuiltinMotorActuator",
-}
 _SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 
 
@@ -47,14 +39,13 @@ def read(draft: Draft, saved: Saved) -> Reading:
     managers.read_timing(options["timestep"])
     managers.read_commands()
     read_curriculum(draft, env, managers.command, saved.files)
-    actuators = [_settings_of(each) for each in robot["articulation"]["actuators"]]
-    by_velocity = [name for each in actuators for name in _read_actuator(draft, each, env, saved.metadata)]
+    drives = Drives(draft, robot["articulation"]["actuators"], options["timestep"], saved.metadata)
     managers.read_observations(saved.trainer_settings)
     start = robot["init_state"]
     draft.put(default_pose={})
     draft.put_for(draft.robot.joints, "default_pose", _default_pose(draft, start["joint_pos"]))
     managers.read_passive_joints(exported or list(start["joint_pos"] or ()))
-    _read_actions(draft, env, managers, by_velocity)
+    drives.read_actions(env["actions"], managers)
     read_collisions(draft, robot.get("collisions") or [])
     reset = {"height": start["pos"][2], "rotation": start["rot"]}
     read_events(draft, env, reset, functools.partial(read_friction_event, draft, robot.get("collisions") or []))
@@ -84,24 +75,6 @@ def _read_joint_order(draft: Draft, metadata: Metadata) -> list[str]:
     return names
 
 
-def _read_actions(draft: Draft, env: Tree, managers: Managers, by_velocity: list[str]) -> None:
-    """mjlab saves no action's class. Its keys and its joints' actuators tell what it sets."""
-    selected, motors = [], draft.get("motor") or {}
-    for name, action in terms_in(env["actions"]):
-        patterns = action["actuator_names"]
-        joints = draft.joints(patterns)
-        if set(joints) & set(by_velocity) or re.search(r"(^|_)vel(ocity|ocities)?(_|$)", name):
-            draft.put(action=f"{name} (velocity control)")
-        elif "use_default_offset" not in action:
-            draft.put(action=name)
-        if PASSIVE in map(motors.get, joints):  # an action picks among the joints that have an actuator
-            patterns = [joint for joint in joints if motors.get(joint) != PASSIVE]
-        selected += draft.selection(patterns, keeps_order=False)
-        ignore("An action on joints takes them in the robot's order all the same.", action, "preserve_order")
-        managers.read_action(name, action, patterns)
-    draft.put(action_joints=selected)
-
-
 def _default_pose(draft: Draft, saved: Mapping[str, float] | None) -> dict[str, float]:
     """Each joint's angle. Here alone the first pattern counts, and it need only match the start of a name."""
     if saved is None:
@@ -116,74 +89,6 @@ def _default_pose(draft: Draft, saved: Mapping[str, float] | None) -> dict[str, 
         ):
             pose.setdefault(name, angle)
     return pose
-
-
-def _settings_of(actuator: Tree) -> ChainMap[str, Any]:
-    """An actuator's settings, with those of the one that it wraps, as a delayed one of earlier releases does."""
-    ignore("It says which target is late, and only positions are played.", actuator, "delay_target")
-    return ChainMap(actuator.get("base_cfg") or {}, actuator)
-
-
-def _read_actuator(draft: Draft, saved: ChainMap[str, Any], env: Tree, metadata: Metadata) -> list[str]:
-    """Returns its joints if it follows a velocity, and not a position."""
-    names = draft.joints(saved.get("target_names_expr") or saved["joint_names_expr"])
-    for each in () if names else saved.maps:
-        ignore("The model has none of its joints, which is reported.", each)
-    put, step = functools.partial(draft.put_for, names), env["sim"]["mujoco"]["timestep"]
-    other = next((kind for key, kind in _OTHER_MOTORS.items() if key in saved), None)
-    put("motor", other or ("dc" if "saturation_effort" in saved else "implicit"))
-    for key in ("stiffness", "damping", "armature", "effort_limit", "saturation_effort", "velocity_limit"):
-        put(key, saved.get(key))
-    for key, setting, field in _LOSSES:
-        put(key, saved.get(setting))
-        if saved.get(setting) is None and any(getattr(draft.robot.model.joint(name), field).any() for name in names):
-            draft.assume(
-                key,
-                f"mjlab leaves each joint the {field} of the run's own model, which is taken to have none. If it had "
-                f"that of {draft.robot.path.name}, give it with eval.task.{key}=.",
-            )
-    if saved.get("delay_max_lag"):
-        put("delay_ms", 1000 * step * saved["delay_min_lag"])
-        put("delay_spread_ms", 1000 * step * (saved["delay_max_lag"] - saved["delay_min_lag"]))
-    if "joint_names_expr" in saved and "stiffness" in saved:
-        draft.assume(
-            "target_low",
-            "mjlab's first releases kept each target within its joint's range, and later ones do not. No clamp is "
-            "assumed. eval.task.target_low= and eval.task.target_high= set one.",
-        )
-    if other:
-        return []
-    if "stiffness" in saved or "damping" in saved:
-        return names if not saved.get("stiffness") and saved.get("damping") else []
-    by_velocity = _read_own_servos(draft, names, metadata)
-    return names if saved.get("command_field") == "velocity" else by_velocity
-
-
-def _read_own_servos(draft: Draft, names: list[str], metadata: Metadata) -> list[str]:
-    """Reads the actuators that the run's MJCF defines. Returns the joints whose actuator follows a velocity."""
-    servos, model = draft.robot.source.servos, draft.robot.path.name
-    joints, gains = listed_in(metadata, "joint_names"), {}
-    for key in ("stiffness", "damping"):
-        values = listed_in(metadata, f"joint_{key}")
-        if joints and len(joints) == len(values):
-            gains[key] = draft.by_joint(names, dict(zip(joints, map(float, values))))
-        else:
-            gains[key] = {name: getattr(servos[name], key) for name in names if name in servos}
-            if gains[key]:
-                draft.assume(key, f"The run's MJCF defines its actuators, whose gains are taken from {model}.")
-        draft.put_for(names, key, gains[key])
-    for key, side in (("target_low", "low"), ("target_high", "high")):
-        bounds = {name: getattr(servos[name], side) for name in names if name in servos}
-        draft.put_for(names, key, {name: bound for name, bound in bounds.items() if math.isfinite(bound)})
-    if any(name not in servos for name in names):
-        draft.assume(
-            "target_low",
-            f"The run's MJCF defines its actuators, and {model} lacks them, so no ctrlrange clamps their targets. "
-            "Name the run's own MJCF with robot=.",
-        )
-    # The export gives a velocity actuator's one gain as both its stiffness and its damping.
-    twice = [name for name, gain in gains["stiffness"].items() if gain == gains["damping"].get(name)]
-    return [name for name in names if (not servos[name].stiffness if name in servos else name in twice)]
 
 
 def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params: Tree) -> Term | None:

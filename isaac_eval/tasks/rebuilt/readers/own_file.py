@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from isaac_eval.settings import Limits
 from isaac_eval.tasks.rebuilt.contract import Reading
+from isaac_eval.tasks.rebuilt.motors.network_file import absolute_files
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved
 from isaac_eval.tasks.rebuilt.task_file import decode, is_task_file, robot_in
-from isaac_eval.trees import lookup
+from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
@@ -25,4 +28,13 @@ def read(draft: Draft, saved: Saved) -> Reading:
     return reading
 
 
-READER = Reader(read, recognises=is_task_file, robot_in=robot_in)
+def _with_network_found(document: Tree, path: Path, limits: Limits) -> Tree:
+    """A relative path starts at the task file. A value of another form is left for `decode` to refuse."""
+    files = document.get("actuator_network")
+    names = list(files.values()) if isinstance(files, dict) else [files]
+    if not (files and all(isinstance(name, str) for name in names)):
+        return document
+    return {**document, "actuator_network": absolute_files(files, path.parent)}
+
+
+READER = Reader(read, recognises=is_task_file, complete=_with_network_found, robot_in=robot_in)

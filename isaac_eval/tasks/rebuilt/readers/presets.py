@@ -5,6 +5,7 @@ from __future__ import annotations
 from statistics import mean
 from typing import TYPE_CHECKING, Mapping, NamedTuple
 
+from isaac_eval.tasks.rebuilt.motors.kinds import NETWORK
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
 from isaac_eval.trees import Tree, merge
 
@@ -111,8 +112,14 @@ def read(draft: Draft, saved: Saved) -> Reading:
         draft.put_for(names, "damping", damping)
     if is_humanoid:
         draft.assume("motor", "Implicit motors stand in for training's explicit ones, which are unstable in MuJoCo.")
-    if name == "anymal_c_flat":
-        draft.assume("motor", "A PD controller with the task's gains stands in for training's actuator network.")
+    if name == "anymal_c_flat" and draft.changes.get("actuator_network"):
+        draft.put_for(list(draft.get("motor")), "motor", NETWORK)
+    elif name == "anymal_c_flat":
+        draft.assume(
+            "motor",
+            "A PD controller with the task's gains stands in for training's actuator network. To play that, name "
+            "legged_gym's resources/actuator_nets/anydrive_v3_lstm.pt with actuator_network=FILE.",
+        )
     return draft.finish(name)
 
 

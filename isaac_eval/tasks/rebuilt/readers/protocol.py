@@ -53,6 +53,10 @@ class Reader:
     """The description, if the run's config or its preset is one."""
     files: tuple[str, ...] = ()
     """Where in a run's folder to look for one, if the run has no config."""
+    is_own_file: Callable[[Path], bool] = lambda path: True
+    """Whether a file that is found there is meant as one, where other tools use the same name."""
+    complete: Callable[[Tree, Path, Limits], Tree] = lambda document, path, limits: document
+    """The document of the file at that path, with what depends on where it lies."""
     in_metadata: Callable[[Metadata], bool] = lambda metadata: False
     """Whether an export's metadata is such a description. It then is the document, where the run has no other."""
     is_run_config: bool = False

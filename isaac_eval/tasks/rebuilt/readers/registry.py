@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Iterable, Mapping
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Limits
-from isaac_eval.tasks.rebuilt.readers import anymal, deploy, isaaclab, metadata, mjlab, own_file, presets, velocity
+from isaac_eval.tasks.rebuilt.readers import (
+    anymal,
+    deploy,
+    isaaclab,
+    metadata,
+    mjlab,
+    own_file,
+    presets,
+    rl_sar,
+    velocity,
+)
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, RunFiles, Saved, TaskSource
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import Tree
@@ -18,7 +28,9 @@ if TYPE_CHECKING:
     from isaac_eval.tasks.robots.robot import Robot
 
 # In the order in which they are asked.
-READERS = tuple(module.READER for module in (own_file, deploy, isaaclab, mjlab, velocity, anymal, presets, metadata))
+READERS = tuple(
+    module.READER for module in (own_file, deploy, rl_sar, isaaclab, mjlab, velocity, anymal, presets, metadata)
+)
 
 
 def reader_of(document: object) -> Reader | None:
@@ -33,7 +45,10 @@ def source_in(path: Path, limits: Limits) -> TaskSource:
     document = read_yaml(path, limits)
     reader = reader_of(document)
     if not reader:
-        raise UsageError(f"{path} describes no task. Name a task.yaml, an env.yaml or a deploy.yaml.")
+        raise UsageError(
+            f"{path} describes no task. Name a task.yaml, an env.yaml, a deploy.yaml or rl_sar's config.yaml."
+        )
+    document = reader.complete(document, path, limits)
     files = RunFiles(path.parent.parent if path.parent.name == "params" else path.parent, limits)
     return TaskSource(reader, document, short_path(path), reader.robot_in(document, path), files)
 
@@ -46,8 +61,8 @@ def source_of(run: RunDescription) -> TaskSource | None:
 
 def file_in(root: Path) -> Path | None:
     """A file in a run's folder that describes its task without the trainer's config."""
-    paths = (root / name for reader in READERS for name in reader.files)
-    return next((path for path in paths if path.is_file()), None)
+    places = ((reader, root / name) for reader in READERS for name in reader.files)
+    return next((path for reader, path in places if path.is_file() and reader.is_own_file(path)), None)
 
 
 def source_in_exports(exports: Iterable[tuple[Path, Metadata]], files: RunFiles) -> TaskSource | None:

@@ -34,6 +34,7 @@ _PLAIN_TERMS: dict[str, tuple[str, Tree]] = {
 }
 _JOINT_TERMS = {name: name for name in ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")}
 _JOINT_TERMS["joint_vel_rel"] = "joint_vel"
+_ON_JOINTS = ("position", "velocity", "effort")  # the kinds of action
 _FALLEN = 1.2  # radians of tilt
 
 Term = Tuple[str, Tree]  # a standard term's name, and its parameters
@@ -95,21 +96,22 @@ class Managers:
         self._draft, self._env, self._read_sensor = draft, env, read_sensor
         self.command = velocity_command(draft, env)
         self._patterns: list[str] = []  # by which the policy's terms pick their joints
+        self._actions: dict[str, str] = {}  # the kind of each joint's
 
     def read_timing(self, physics_step: float) -> None:
         period = round(physics_step * self._env["decimation"], 9)
         self._draft.put(control_period=period, physics_step=physics_step, episode_seconds=self._env["episode_length_s"])
 
-    def read_action(self, name: str, action: Tree, patterns: str | Sequence[str]) -> None:
+    def read_action(self, name: str, action: Tree, patterns: str | Sequence[str], kind: str) -> None:
+        """`kind` is what it sets, as a task's `action` names it, or else words by which it is refused."""
         draft, names = self._draft, self._draft.joints(patterns)
         self._patterns += listed(patterns)
         asset = action.get("asset_name") or action.get("entity_name") or "robot"
-        if asset != "robot":
-            draft.put(action=f"{name}, which moves the asset {asset}")
+        self._put_kind(names, kind if asset == "robot" else f"{name}, which moves the asset {asset}")
         draft.put_for(names, "action_scale", 1.0)
         draft.put_for(names, "action_scale", action.get("scale"))
-        if action.get("use_default_offset", True):
-            ignore("The default pose takes its place.", action, "offset")
+        if action.get("use_default_offset", kind != "effort"):
+            ignore("The joints' default takes its place.", action, "offset")
         else:
             draft.put_for(names, "action_offset", 0.0)
             draft.put_for(names, "action_offset", action["offset"])
@@ -119,6 +121,15 @@ class Managers:
             draft.put_for(
                 names, key, {joint: tighter(clip[side], own.get(joint, clip[side])) for joint, clip in clips.items()}
             )
+
+    def _put_kind(self, names: list[str], kind: str) -> None:
+        for joint in names:
+            earlier = self._actions.get(joint)
+            self._actions[joint] = f"{earlier} and {kind} on one joint" if earlier else kind
+        if not names and kind not in _ON_JOINTS:
+            self._actions[".*"] = kind
+        if others := {joint: each for joint, each in self._actions.items() if each != "position"}:
+            self._draft.put(action=self._actions.get(".*") or others)
 
     def read_commands(self) -> None:
         command = self._env["commands"][self.command]

@@ -1,0 +1,1 @@
+"""The standard motors that MuJoCo's actuators cannot express, and so are computed between the physics steps."""

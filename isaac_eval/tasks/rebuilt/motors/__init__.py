@@ -1,0 +1,1 @@
+"""The kinds of motor, their parameters and their files."""

@@ -1,0 +1,1 @@
+"""The actuators and actions that Isaac Lab and mjlab save."""
