@@ -36,6 +36,7 @@ run_config: ''
 robot: ''
 actuator_network: ''
 task_file: ''
+motion: ''
 trainer: auto
 activation: ''
 trust_code: False

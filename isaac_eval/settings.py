@@ -251,6 +251,12 @@ class Job:
     )
     task: str = setting("", "The name of the env or the preset, for a run that records none.", role="task", form="name")
     task_file: str = setting("", "Describes the task to rebuild, in place of the run's own.", role="task", form="path")
+    motion: str = setting(
+        "",
+        "A tracking task's reference: an .npz, a .csv, or an ONNX export with it inside. Empty finds the run's own.",
+        role="task",
+        form="path",
+    )
     run_config: str = setting("", "The trainer's config, or a task file. Empty finds it.", role="task", form="path")
     activation: str = setting("", "The network's, where its run saved no config. Empty finds it.", role="task")
     simulator: str = setting("auto", "The simulator to play in. auto is the run's own, or else MuJoCo.", role="task")

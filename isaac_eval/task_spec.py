@@ -63,6 +63,9 @@ class TaskSpec:
     idle_quality: str = ""  # the metric that tells what quality a policy that does nothing earns in that episode
     controls: tuple[Control, ...] = ()
     markers: tuple[Marker, ...] = ()
+    # Where every episode plays one clip: the error to show along it, which is a metric that is a mean over the steps.
+    along_clip: str = ""
+    clip_start: float = 0.0  # the second of the clip at which an episode starts
 
     def metric(self, name: str) -> Metric | None:
         return next((metric for metric in self.metrics if metric.name == name), None)
@@ -93,6 +96,8 @@ class TaskSpec:
             idle_quality=stored.get("idle_quality", ""),
             controls=_parts(Control, stored.get("controls", ())),
             markers=_parts(Marker, stored.get("markers", ())),
+            along_clip=stored.get("along_clip", ""),
+            clip_start=stored.get("clip_start", 0.0),
         )
 
 

@@ -63,7 +63,7 @@ def make_job(
     chosen = {key: _as_text(key, value) for key, value in settings.items()}
     for key, value in list(chosen.items()):
         # A text is the env's name, where a dict would change its settings.
-        if key in ("robot", "actuator_network", "task_file", "source", "fresh") or (
+        if key in ("robot", "actuator_network", "task_file", "motion", "source", "fresh") or (
             key == "task" and isinstance(value, str)
         ):
             more[key] = chosen.pop(key)

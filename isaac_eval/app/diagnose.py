@@ -77,7 +77,7 @@ def _diagnose(subject: Subject, terminal: Terminal) -> Diagnosis:
     rebuilt, trials = subject.resolved.rebuilt, subject.trials("diagnose")
     if not rebuilt:
         raise UsageError(
-            "diagnose changes the wiring between a policy and its robot, so it needs a velocity task that is rebuilt "
+            "diagnose changes the wiring between a policy and its robot, so it needs a task that is rebuilt "
             "in MuJoCo. Add robot=FILE. For other tasks, isaac-eval report compares the observations with training's."
         )
 

@@ -194,6 +194,14 @@ class Steerable(Protocol):
 
 
 @runtime_checkable
+class Seekable(Protocol):
+    """An env whose episodes play one clip, and can start anywhere in it."""
+
+    def start_at(self, seconds: float) -> float:
+        """From the next `reset` on, start at the nearest step to this second of the clip. Returns that step's time."""
+
+
+@runtime_checkable
 class Marked(Protocol):
     """An env that has something to draw beside each robot."""
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from isaac_eval.tasks.rebuilt.contract import Contract, Observation, as_tree
+from isaac_eval.tasks.rebuilt.contract import Contract, Observation, Settings, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.robots.stance import standing_pose
-from isaac_eval.trees import Tree
+from isaac_eval.trees import Tree, flatten, lookup
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.model.build import RobotModel
@@ -69,6 +69,7 @@ def repairs(task: ContractTask, saved: Contract, sizes: np.ndarray | None) -> li
     ):
         found.append(Repair({key: value}))
     found += map(Repair, _wheels(built))
+    found += itertools.starmap(Repair, task.command_term.repairs())
     distinct: dict[str, Repair] = {}
     for repair in found:
         distinct.setdefault(repr(repair.changes), repair)
@@ -88,6 +89,8 @@ def _reverted(own: RobotModel, saved: Contract) -> Iterator[Repair]:
     for key in (key for key in there if here[key] != there[key] and not saved.is_test_key(key)):
         if key == "observations" and [term["name"] for term in here[key]] == [term["name"] for term in there[key]]:
             differing.update(_term_differences(own.contract, saved))
+        elif isinstance(getattr(saved, key), Settings):
+            differing.update(_group_differences(key, here[key], there[key], saved))
         elif key == "default_pose" and isinstance(there[key], dict):  # a map changes only the joints that it names
             differing[key] = {**dict.fromkeys(own.joints.names, 0.0), **there[key]}
         elif key == "action" and isinstance(there[key], dict):
@@ -96,6 +99,13 @@ def _reverted(own: RobotModel, saved: Contract) -> Iterator[Repair]:
             differing[key] = there[key]
     for changes in [*({key: value} for key, value in differing.items()), *([differing] * (len(differing) > 1))]:
         yield Repair(changes, "the run itself saved that")
+
+
+def _group_differences(group: str, own: Tree, saved: Tree, contract: Contract) -> Iterator[tuple[str, object]]:
+    idle = dict(contract.idle_keys())
+    for key, value in flatten(saved, f"{group}.").items():
+        if lookup({group: own}, key) != value and not contract.is_test_key(key) and key not in idle:
+            yield key, value
 
 
 def _term_differences(own: Contract, saved: Contract) -> Iterator[tuple[str, object]]:
@@ -224,9 +234,10 @@ def _observations(task: ContractTask) -> Iterator[tuple[str, object]]:
     if any(term.history > 1 for term in contract.observations):
         yield "history_order", "time" if contract.history_order == "term" else "term"
         yield "newest_first", not contract.newest_first
-    for term in contract.observations:
+    for term, size in zip(contract.observations, task.observation_manager.sizes):
         place = f"observations.{term.name}"
-        yield from ((f"{place}.scale", scale) for scale in _USUAL_SCALES.get(term.term, (1.0,)) if scale != term.scale)
+        scales = (scale for scale in _USUAL_SCALES.get(term.term, (1.0,)) if np.size(scale) in (1, size))
+        yield from ((f"{place}.scale", scale) for scale in scales if scale != term.scale)
         if term.term in _WITH_A_FRAME:
             yield f"{place}.scale", np.negative(term.scale).tolist()
             frames = ("base", "inverse" if term.term == "projected_gravity" else "world")

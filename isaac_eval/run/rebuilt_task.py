@@ -148,7 +148,7 @@ class RebuiltTask:
             log.warning("%s", warning)
 
     def assumptions(self) -> list[str]:
-        found = (*self.robot.assumptions(), *self.saved.notes, *self.task.built.notes)
+        found = (*self.robot.assumptions(), *self.saved.notes, *self.task.built.notes, *self.task.command_term.notes)
         return list(filter(None, dict.fromkeys(found)))
 
 
@@ -173,20 +173,22 @@ def _robot_of_folder(name: str, root: Path) -> str:
 def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
     """The run's task, rebuilt. None if the run is to be scored in a simulator that has its task."""
     if job.simulator not in ("auto", "mujoco"):
-        if job.robot or job.task_file:
+        if job.robot or job.task_file or job.motion:
             raise UsageError(f"A task is rebuilt in MuJoCo, and not in simulator={job.simulator}. Leave that out.")
         return None
     earlier_robot, last_preset = last_robot(run.out.task, job.eval.limits)
     source = task_source(job, config, run, job.task or last_preset)
-    is_asked = job.robot or job.task_file or job.simulator == "mujoco" or config.simulator == "mujoco"
+    is_asked = job.robot or job.task_file or job.motion or job.simulator == "mujoco" or config.simulator == "mujoco"
     if not source and job.robot:
         by_hand = "Describe the task in a file, as docs/task-file.md shows, and name it with task_file=FILE."
         raise UsageError(
-            f"robot= rebuilds a velocity task, and {config.task_name or 'this run'} "
+            f"robot= rebuilds a velocity or a tracking task, and {config.task_name or 'this run'} "
             f"{'is none that is known here' if config.task_name else 'does not describe its task'}. For a run of "
             f"legged_gym or unitree_rl_gym, add task= with one of {', '.join(PRESETS)}. Any other needs a task file. "
             + (by_hand if config.task_name else offer_first_task(job, config, run))
         )
+    if job.motion and not (source and source.can_rebuild):
+        raise UsageError("motion= is for tracking tasks, and this run describes none. Name one with task_file=FILE.")
     if not source or not (is_asked or not registry.is_installed(config.simulator)):
         return None
     name = job.robot or _robot_of_folder(source.robot or earlier_robot, run.root)
@@ -200,7 +202,7 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
     registry.choose("mujoco", "", "")
     metadata = source.reader.choose_metadata(export_metadata(job, run))
     network = {"actuator_network": job.actuator_network} if job.actuator_network else {}
-    reading, robot = read_task(source, name, config.env_settings(), metadata, {**network, **job.eval.task})
+    reading, robot = read_task(source, name, config.env_settings(), metadata, {**network, **job.eval.task}, job.motion)
     if job.actuator_network:
         use_network(reading, job.actuator_network)
     other = file_in(run.root) if source.reader.is_run_config else None
@@ -211,7 +213,7 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
 def rebuild_for_training(job: Job, config: RunConfig) -> RebuiltTask | None:
     """The rebuilt task that a new run is to train on. None if its task is of another kind."""
     source = trainable_source(job, config) if config.simulator == "mujoco" else None
-    if job.task_file or (job.robot and not source):
+    if job.task_file or job.motion or (job.robot and not source):
         raise UsageError(f"To train a robot of your own, write task={TASK_NAME} robot=FILE, and set task.KEY=VALUE.")
     if not source:
         return None

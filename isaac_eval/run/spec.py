@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _DIFFERENCES = (
-    *("run_config", "task_file", "actuator_network", "activation", "params", "sigma"),
+    *("run_config", "task_file", "motion", "actuator_network", "activation", "params", "sigma"),
     *("eval.task", "eval.env_state", "eval.max_steps", "eval.deterministic"),
 )
 

@@ -44,7 +44,7 @@ def task_source(job: Job, config: RunConfig, run: RunFolder, preset: str) -> Tas
     """What describes the run's task. None if nothing describes one that can be rebuilt."""
     if job.task_file:
         return source_in_file(Path(job.task_file), job)
-    if source := _source_in_config(job, config, preset, RunFiles(run.root, job.eval.limits)):
+    if source := _source_in_config(job, config, preset, RunFiles(run.root, job.eval.limits, run.only)):
         return source
     if config.task:
         return None
@@ -53,7 +53,7 @@ def task_source(job: Job, config: RunConfig, run: RunFolder, preset: str) -> Tas
     if config.task_name or job.task or run.format.suffix != ".onnx":
         return None
     exports = _with_metadata([run.only] if run.only else _exports_in(run), job)
-    return readers.source_in_exports(exports, RunFiles(run.root, job.eval.limits))
+    return readers.source_in_exports(exports, RunFiles(run.root, job.eval.limits, run.only))
 
 
 def export_metadata(job: Job, run: RunFolder) -> Iterator[Metadata]:

@@ -43,6 +43,10 @@ class Scene:
     shapes: tuple[Shape, ...]
     focus: int = 0  # the body that a camera follows
     ground: Ground | None = None  # where it is not flat
+    ghost_bodies: int = 0  # so many of the last bodies are a ghost, which shows what the robot is asked to do
+
+    def is_ghost(self, shape: Shape) -> bool:
+        return shape.body >= len(self.bodies) - self.ghost_bodies
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ def save_replays(path: Path, replays: Replays) -> None:
         "bodies": replays.scene.bodies,
         "focus": replays.scene.focus,
         "ground": replays.scene.ground and describe(replays.scene.ground),
+        "ghost_bodies": replays.scene.ghost_bodies,
         "shapes": [describe(shape) for shape in replays.scene.shapes],
         "episodes": [describe(episode) for episode in replays.episodes],
     }
@@ -53,6 +54,7 @@ def load_replays(path: Path) -> Replays | None:
             shapes = tuple(Shape(**restore(fields)) for fields in index["shapes"])
             episodes = tuple(Episode(**restore(fields)) for fields in index["episodes"])
             ground = Ground(**restore(index["ground"])) if index.get("ground") else None
-            return Replays(Scene(tuple(index["bodies"]), shapes, index["focus"], ground), episodes)
+            scene = Scene(tuple(index["bodies"]), shapes, index["focus"], ground, index.get("ghost_bodies", 0))
+            return Replays(scene, episodes)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         return None

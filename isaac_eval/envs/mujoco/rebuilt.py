@@ -6,23 +6,28 @@ import dataclasses
 import math
 from typing import Sequence
 
+import numpy as np
 import torch
 from mujoco import MjModel
 from torch import Tensor
 
 from isaac_eval.envs.mujoco.builtin import BuiltinEnv
-from isaac_eval.envs.protocol import Marked, Steerable
+from isaac_eval.envs.protocol import Marked, Seekable, Steerable
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.physics.protocol import Physics
+from isaac_eval.scene.ghost import with_ghost
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Continuous
 from isaac_eval.tasks.rebuilt.contract import parse
+from isaac_eval.tasks.rebuilt.mdp.commands import ClipCommand
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.unknown_terms import refuse_unknown_terms
 from isaac_eval.tasks.rebuilt.model.build import build_model
 from isaac_eval.tasks.rebuilt.registry import has_users_terms
 from isaac_eval.tasks.rebuilt.task import ContractTask
 from isaac_eval.tasks.robots.robot import load_robot
+
+_LEASH = 0.5  # m: the farthest that a ghost is drawn from its robot, which may drift out of view over a long clip
 
 
 def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
@@ -43,7 +48,7 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
 
 
 class RebuiltEnv(BuiltinEnv):
-    """The built-in simulator on a `ContractTask`. It is Instrumented, and Steerable and Marked if its task is."""
+    """The built-in simulator on a `ContractTask`. It is Instrumented, and has the abilities that its task allows."""
 
     task: ContractTask
 
@@ -58,6 +63,9 @@ class RebuiltEnv(BuiltinEnv):
             self.lacks = (*self.lacks, Steerable)
         if not task.task_spec.markers:
             self.lacks = (*self.lacks, Marked)
+        self._clip = task.command_term if isinstance(task.command_term, ClipCommand) else None
+        if not self._clip:
+            self.lacks = (*self.lacks, Seekable)
         actions = Continuous.symmetric(task.actions.shape[1], contract.action_clip or math.inf)
         self.spec = dataclasses.replace(self.spec, action_space=actions, can_fall=bool(self.termination_names))
 
@@ -79,10 +87,29 @@ class RebuiltEnv(BuiltinEnv):
 
     def scene(self) -> Scene:
         built = self.task.built
-        return dataclasses.replace(built.robot.scene, ground=built.terrain.ground if built.terrain else None)
+        scene = dataclasses.replace(built.robot.scene, ground=built.terrain.ground if built.terrain else None)
+        return with_ghost(scene) if self._clip else scene
 
     def configuration(self) -> Tensor:
-        return self.task.configuration()
+        """The robot's `qpos`, and then its ghost's if it has one."""
+        own = self.task.configuration()
+        if not self._clip:
+            return own
+        ghost = self._clip.ghost()
+        gap = ghost[:, :2] - own[:, :2]
+        place = own[:, :2] + gap * (_LEASH / gap.norm(dim=1, keepdim=True).clamp(min=_LEASH))
+        return torch.cat((own, place, ghost[:, 2:]), dim=1)
+
+    def poses_at(self, configurations: np.ndarray) -> np.ndarray:
+        poses = super().poses_at(configurations.reshape(-1, self.task.model.nq))
+        return poses.reshape(len(configurations), -1, 7) if self._clip else poses
+
+    def start_at(self, seconds: float) -> float:
+        assert self._clip
+        spec = self.spec
+        first = self._clip.start_at(round((seconds - spec.task.clip_start) / spec.step_time))
+        self._step_limit.fill_(self.task.built.contract.episode_steps - first)
+        return spec.task.clip_start + first * spec.step_time
 
     def steer(self, command: Sequence[float] | None) -> None:
         self.task.command_term.steer(command)

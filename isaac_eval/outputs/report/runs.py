@@ -24,7 +24,7 @@ from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import BestRecord, Measurement, Result, ScoreLine, is_first_score, trainer_step
 from isaac_eval.task_spec import Metric, TaskSpec
-from isaac_eval.tasks.rebuilt.contract import Contract, compared_keys
+from isaac_eval.tasks.rebuilt.contract import Contract, compared_part
 from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY, family
 from isaac_eval.trainers.protocol import RunConfig, Training
 from isaac_eval.trainers.registry import load_config, run_folder, trainer_of
@@ -193,7 +193,7 @@ class ScoredRun:
         kind: type = Contract
         with contextlib.suppress(UsageError):  # a family whose module is not imported
             kind = family(task.get("family", USUAL_FAMILY))
-        return flatten({key: task[key] for key in compared_keys(kind) if key in task})
+        return flatten(compared_part(task, kind))
 
     @cached_property
     def recipe(self) -> dict[str, object]:

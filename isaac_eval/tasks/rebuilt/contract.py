@@ -9,13 +9,13 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Dict, Iterator, List, Literal, Mapping, Optional, Tuple, Union
+from typing import Any, ClassVar, Dict, Iterable, Iterator, List, Literal, Mapping, Optional, Tuple, Union
 
 import msgspec
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY, family
-from isaac_eval.trees import Tree, fingerprint
+from isaac_eval.trees import Tree, fingerprint, lookup
 
 TASK_NAME = "Velocity"  # as train.py's task= names the usual family
 ANYMAL = "Anymal"  # IsaacGymEnvs' task
@@ -80,7 +80,9 @@ class Patch(Settings, omit_defaults=True):
 class Contract(Settings, kw_only=True):
     """The keys that the tasks of all families have. Each family is a subclass: see families.py."""
 
-    own_test_keys: ClassVar[Tuple[str, ...]] = ()  # of the keys that the family adds. The others are wiring.
+    own_test_keys: ClassVar[Tuple[str, ...]] = ()  # of the keys that the family adds, dotted. The others are wiring.
+    own_compared_keys: ClassVar[Tuple[str, ...]] = ()  # wiring that is also equal in runs that rank together
+    own_path_keys: ClassVar[Tuple[str, ...]] = ()  # where a file lies, which no digest covers
     own_later_keys: ClassVar[Tree] = {}  # likewise, those that belong with `_LATER_KEYS`
 
     family: str = USUAL_FAMILY
@@ -172,11 +174,16 @@ class Contract(Settings, kw_only=True):
     def is_test_key(self, dotted: str) -> bool:
         """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
         group, *inner = dotted.split(".")
-        return group in (*_TEST_KEYS, *self.own_test_keys) or (group == "observations" and inner[1:] == ["noise"])
+        is_listed = any(f"{dotted}.".startswith(f"{key}.") for key in (*_TEST_KEYS, *self.own_test_keys))
+        return is_listed or (group == "observations" and inner[1:] == ["noise"])
 
     def command_term(self, task: Any) -> Any:
         """The family's `CommandTerm` for this `RobotTask`."""
         raise NotImplementedError
+
+    def own_terms(self, kind: Any) -> Mapping[str, Any]:
+        """The observations or the terminations that the family has besides the standard ones, by name."""
+        return {}
 
     def unknown_parts(self) -> Iterator[tuple[str, str, str]]:
         """Each of the family's keys that names code which is not known here, with its value and the standard one."""
@@ -222,7 +229,13 @@ _OUTSIDE_TEST_DIGEST = (
 
 def compared_keys(kind: type[Contract]) -> list[str]:
     """The keys of a family that are equal in runs that rank together."""
-    return [key for key in (*_TEST_KEYS, *kind.own_test_keys) if key not in _OUTSIDE_TEST_DIGEST]
+    own = (*kind.own_test_keys, *kind.own_compared_keys)
+    return [key for key in (*_TEST_KEYS, *own) if key not in _OUTSIDE_TEST_DIGEST]
+
+
+def compared_part(tree: Tree, kind: type[Contract]) -> Tree:
+    """The values of those keys in a task's tree, by their dotted names."""
+    return {key: lookup(tree, key) for key in compared_keys(kind) if key.partition(".")[0] in tree}
 
 
 @dataclass
@@ -285,9 +298,17 @@ def _inner_keys(kind: type) -> list[str]:
     return [key for group in groups for key in getattr(group, "__struct_fields__", ())]
 
 
+def _without(tree: Tree, keys: Iterable[str]) -> Tree:
+    """Takes these dotted keys out of the tree, and returns it."""
+    for dotted in keys:
+        group, _, key = dotted.rpartition(".")
+        (lookup(tree, group, {}) if group else tree).pop(key, None)
+    return tree
+
+
 def _digested(contract: Contract) -> Tree:
     """The stored tree, without a contact's `substeps: 1`, since the first task files played so and did not say it."""
-    tree = stored_tree(contract)
+    tree = _without(stored_tree(contract), contract.own_path_keys)
     tree.pop("actuator_network", None)  # like the robot's, its file counts by what it holds, and not by where it lies
     for term in tree["terminations"]:
         if term["term"] == "contact" and term.get("params", {}).get("substeps") == 1:
@@ -313,7 +334,7 @@ def full_digest(contract: Contract) -> str:
 
 def wiring_digest(contract: Contract) -> str:
     """Identifies how the policy is connected, whatever it is put through."""
-    tree = {key: value for key, value in stored_tree(contract).items() if not contract.is_test_key(key)}
+    tree = _without(stored_tree(contract), (*_TEST_KEYS, *contract.own_test_keys, *contract.own_path_keys))
     tree.pop("actuator_network", None)
     for term in tree["observations"]:
         term.pop("noise", None)
@@ -326,5 +347,4 @@ def test_digest(contract: Contract, robot_digest: str) -> str:
     tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
     if contract.terrain != "saved":
         del tree["saved_terrain"]
-    test = {key: value for key, value in tree.items() if key in compared_keys(type(contract))}
-    return fingerprint({**test, "robot": robot_digest})
+    return fingerprint({**compared_part(tree, type(contract)), "robot": robot_digest})

@@ -13,7 +13,10 @@ from isaac_eval.errors import UsageError, suggest
 USUAL_FAMILY = "velocity"
 
 # Our own are given as "module:class", and imported at first use.
-_families: dict[str, type | str] = {USUAL_FAMILY: "isaac_eval.tasks.rebuilt.velocity.contract:VelocityContract"}
+_families: dict[str, type | str] = {
+    USUAL_FAMILY: "isaac_eval.tasks.rebuilt.velocity.contract:VelocityContract",
+    "tracking": "isaac_eval.tasks.rebuilt.tracking.contract:TrackingContract",
+}
 
 
 def register_family(name: str, contract: type) -> None:

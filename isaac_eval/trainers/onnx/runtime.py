@@ -47,6 +47,7 @@ def _open_batch_axes(model: ModelProto, signature: Signature) -> None:
 def _forward(model: ModelProto, signature: Signature, device: str) -> Forward:
     session = LimitedSession(model)
     outputs = [signature.action.name, *(state.output for state in signature.states)]
+    zeros = {port.name: np.zeros([1 for _ in port.shape], port.dtype) for port in signature.unused}
 
     def forward(observation: Observation, state: Sequence[Tensor], mask: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         parts = observation if isinstance(observation, dict) else {"": observation}
@@ -59,7 +60,7 @@ def _forward(model: ModelProto, signature: Signature, device: str) -> Forward:
                 (signature.mask, torch.ones(len(inputs[0][1]), signature.mask.shape[-1]) if mask is None else mask)
             )
         feed = {port.name: np.ascontiguousarray(values.cpu().numpy(), port.dtype) for port, values in inputs}
-        actions, *after = (torch.from_numpy(values).to(device) for values in session.run(outputs, feed))
+        actions, *after = (torch.from_numpy(values).to(device) for values in session.run(outputs, {**feed, **zeros}))
         return actions, [values.view(before.shape) for values, before in zip(after, state)]
 
     return forward

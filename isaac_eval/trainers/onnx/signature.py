@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto, ValueInfoProto
 
 MASK = "action_mask"
+_CLOCK = "time_step"  # by which a tracking policy's export picks a frame of its motion
 _PART = "observation."  # as our own export names the parts of a dict
 
 
@@ -35,6 +36,7 @@ class Signature(NamedTuple):
     mask: Port | None
     states: list[State]
     action: Port
+    unused: list[Port]  # inputs that the policy does not depend on
 
     @property
     def rows(self) -> int:
@@ -51,6 +53,8 @@ def signature_of(model: ModelProto) -> Signature:
         candidates = (f"next_{name}", f"{name[: -len('_in')] if name.endswith('_in') else name}_out")
         if output := next((candidate for candidate in candidates if outputs.pop(candidate, None)), None):
             states.append(State(inputs.pop(name), output))
+    acting = _needed_for(model, ["action", "actions", *(state.output for state in states)])
+    unused = [inputs.pop(_CLOCK)] if _CLOCK in inputs and len(outputs) > 1 and _CLOCK not in acting else []
     is_dict = all(name.startswith(_PART) for name in inputs)
     if not inputs or not (is_dict or len(inputs) == 1):
         raise InvalidCheckpoint(
@@ -68,7 +72,18 @@ def signature_of(model: ModelProto) -> Signature:
         if len(shape) not in (2, 3) or not all((*shape[:-2], shape[-1])):
             raise InvalidCheckpoint(f"unsupported: its state {state.port.name[:80]} is not (layers, batch, units)")
     observations = {name[len(_PART) :] if is_dict else "": port for name, port in inputs.items()}
-    return Signature(observations, mask, states, _port(actions[0]))
+    return Signature(observations, mask, states, _port(actions[0]), unused)
+
+
+def _needed_for(model: ModelProto, outputs: list[str]) -> set[str]:
+    """The values that these outputs may depend on. The nodes of a graph stand in the order of their use."""
+    needed = set(outputs)
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            if any(attribute.HasField("g") for attribute in node.attribute):  # a branch can read any value
+                return {value.name for value in model.graph.input}
+    return needed
 
 
 def _port(value: ValueInfoProto) -> Port:

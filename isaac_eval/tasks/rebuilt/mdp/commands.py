@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 from torch import Tensor
 
@@ -25,6 +25,7 @@ class CommandTerm(ABC):
     # Terms that a contract's `rewards` may weigh, each as of the last `measure`.
     rewards: Mapping[str, Callable[[], Tensor]] = {}
     terminations: Mapping[str, Callable[[RobotState], Tensor]] = {}  # which hold besides the contract's own
+    notes: Sequence[str] = ()  # whole sentences on what was assumed, or is in doubt
 
     def __init__(self, task: RobotTask) -> None:
         """A subclass makes its constants, random numbers and episode state here, and refuses unsound settings."""
@@ -62,6 +63,10 @@ class CommandTerm(ABC):
         """What an export's metadata says about the command."""
         return {}
 
+    def repairs(self) -> Iterator[tuple[Tree, str]]:
+        """The changes that undo this family's own known mistakes, for `diagnose`, each with any evidence for it."""
+        return iter(())
+
     def steer(self, command: Sequence[float] | None) -> None:
         """Gives every robot this command in place of the planned one. None returns to that."""
         self._steered = None if command is None else self.task.tensor(command)
@@ -69,3 +74,15 @@ class CommandTerm(ABC):
     def now(self, robot: RobotState) -> Tensor:
         """(num_envs, names): the command for the coming step."""
         return self.planned(robot) if self._steered is None else self._steered.expand_as(robot.command)
+
+
+class ClipCommand(CommandTerm):
+    """A command that plays a clip, which can be shown as a ghost and started anywhere."""
+
+    @abstractmethod
+    def ghost(self) -> Tensor:
+        """(num_envs, nq): the configuration that each robot should have now."""
+
+    @abstractmethod
+    def start_at(self, step: int) -> int:
+        """Makes later episodes start so many control steps in, as far as the clip allows. Returns that number."""

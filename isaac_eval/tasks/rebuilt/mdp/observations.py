@@ -48,7 +48,8 @@ class ObservationManager:
     def __init__(self, task: RobotTask, robot: RobotState, command_names: Sequence[str]) -> None:
         contract, joints = task.built.contract, task.built.joints
         self._terms = terms = contract.observations
-        self._functions = [find_term("observation", term.name, term.term, term.params, OBSERVATIONS) for term in terms]
+        standard = {**OBSERVATIONS, **contract.own_terms("observation")}
+        self._functions = [find_term("observation", term.name, term.term, term.params, standard) for term in terms]
         self.sizes = [first_value("observation", *each, robot).shape[1] for each in zip(terms, self._functions)]
         for term, size in zip(terms, self.sizes):
             if np.size(term.scale) not in (1, size):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Sequence
+from typing import Any, Sequence
 
 import mujoco
 import numpy as np
@@ -75,6 +75,11 @@ class RobotState:
     def joint_names_matching(self, patterns: Sequence[str] | None) -> list[str]:
         wanted = [".*"] if patterns is None else [patterns] if isinstance(patterns, str) else patterns
         return [self.joint_names[index] for index in self._task.built.joints.select(wanted, "it")]
+
+    @property
+    def command_term(self) -> Any:
+        """The family's `CommandTerm`, for the terms that read more of it than the command's numbers."""
+        return self._task.command_term
 
     @cached_property
     def time(self) -> Tensor:

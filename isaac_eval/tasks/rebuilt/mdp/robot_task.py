@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Hashable, Sequence, TypeVar, cast
+from typing import Any, Callable, Hashable, Sequence, TypeVar, cast
 
 import numpy as np
 import torch
@@ -22,7 +22,8 @@ Kept = TypeVar("Kept")
 class RobotTask(Task):
     """The robot's side of a rebuilt task. Its settings hold the `robot_model`, and whether it `is_training`."""
 
-    command: Tensor  # (num_envs, n), which the subclass makes
+    command: Tensor  # (num_envs, n), which the subclass makes, as it does the next
+    command_term: Any
 
     def setup(self) -> None:
         self.built: RobotModel = self.settings["robot_model"]

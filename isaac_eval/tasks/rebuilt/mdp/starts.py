@@ -41,10 +41,14 @@ class Starts:
             mujoco.mju_mulQuat(row, np.divide(reset.rotation, np.linalg.norm(reset.rotation)), unit)
         self._turned = task.tensor(turned)
 
+    def _drawn(self) -> tuple[Tensor, ...]:
+        """For each env's episode: the base's pose and velocity, the joints' scales, offsets and speeds, and a place."""
+        return (self._draws * self._half + self._middle).split(self._sizes, dim=1)
+
     def state(self) -> tuple[Tensor, Tensor]:
         """`qpos` and `qvel` for the random numbers of each env's episode."""
         task = self._task
-        base, scale, offset, speed, place = (self._draws * self._half + self._middle).split(self._sizes, dim=1)
+        base, scale, offset, speed, place = self._drawn()
         qpos, qvel = self._rest.expand_as(task.qpos).clone(), torch.zeros_like(task.qvel)
         if not task.built.contract.fixed_base:
             self._place_base(qpos, qvel, base, place[:, 0].long())
@@ -53,18 +57,23 @@ class Starts:
 
     def _place_base(self, qpos: Tensor, qvel: Tensor, drawn: Tensor, place: Tensor) -> None:
         position, angles, linear, angular = drawn.split(3, dim=1)
-        (cos_r, cos_p, cos_y), (sin_r, sin_p, sin_y) = (angles / 2).cos().unbind(1), (angles / 2).sin().unbind(1)
-        parts = (
-            cos_r * cos_p * cos_y + sin_r * sin_p * sin_y,
-            sin_r * cos_p * cos_y - cos_r * sin_p * sin_y,
-            cos_r * sin_p * cos_y + sin_r * cos_p * sin_y,
-            cos_r * cos_p * sin_y - sin_r * sin_p * cos_y,
-        )
-        quaternion = torch.stack(parts, dim=1) @ self._turned
+        quaternion = from_euler(angles) @ self._turned
         position = position + self._places.index_select(0, place)
         qpos[:, :3], qpos[:, 3:7] = position, quaternion
         qpos[:, 2] += self._task.ground_height(position[:, None, :2] + self._footprint).amax(1)
         qvel[:, :3], qvel[:, 3:6] = linear, (angular.unsqueeze(2) * rotation_matrix(quaternion, self._to_matrix)).sum(1)
+
+
+def from_euler(angles: Tensor) -> Tensor:
+    """Rows of roll, pitch and yaw as quaternions, wxyz."""
+    (cos_r, cos_p, cos_y), (sin_r, sin_p, sin_y) = (angles / 2).cos().unbind(1), (angles / 2).sin().unbind(1)
+    parts = (
+        cos_r * cos_p * cos_y + sin_r * sin_p * sin_y,
+        sin_r * cos_p * cos_y - cos_r * sin_p * sin_y,
+        cos_r * sin_p * cos_y + sin_r * cos_p * sin_y,
+        cos_r * cos_p * sin_y - sin_r * sin_p * cos_y,
+    )
+    return torch.stack(parts, dim=1)
 
 
 def _limits(model: mujoco.MjModel, name: str, factor: float) -> np.ndarray:

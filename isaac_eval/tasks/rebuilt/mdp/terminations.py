@@ -22,8 +22,9 @@ class TerminationManager:
 
     def __init__(self, task: RobotTask, robot: RobotState, further: Mapping[str, Ending]) -> None:
         self._endings: list[tuple[str, Ending]] = []
+        standard = {**TERMINATIONS, **task.built.contract.own_terms("termination")}
         for term in task.built.contract.terminations:
-            function = find_term("termination", term.name, term.term, term.params, TERMINATIONS)
+            function = find_term("termination", term.name, term.term, term.params, standard)
             first_value("termination", term, function, robot)
             self._endings.append((term.name, partial(function, **term.params)))
         self._endings += further.items()

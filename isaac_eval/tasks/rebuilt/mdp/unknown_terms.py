@@ -16,12 +16,14 @@ def refuse_unknown_terms(contract: Contract) -> None:
         *(
             f"the observation {each.name}: {each.term}"
             for each in contract.observations
-            if each.term not in OBSERVATIONS and not registered("observation", each.term)
+            if each.term not in {**OBSERVATIONS, **contract.own_terms("observation")}
+            and not registered("observation", each.term)
         ),
         *(
             f"the termination {each.name}: {each.term}"
             for each in contract.terminations
-            if each.term not in TERMINATIONS and not registered("termination", each.term)
+            if each.term not in {**TERMINATIONS, **contract.own_terms("termination")}
+            and not registered("termination", each.term)
         ),
         *(f"the motor {kind}" for kind in motors_of(contract) if not is_known_motor(kind)),
     ]

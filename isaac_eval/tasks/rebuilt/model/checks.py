@@ -85,7 +85,8 @@ def _check_joints(contract: Contract, joints: Joints) -> None:
 
 
 def _check_time(contract: Contract) -> None:
-    for key in ("control_period", "physics_step", "episode_seconds", "friction"):
+    has_own_end = contract.episode_seconds == math.inf and contract.episode_steps > 0  # as a clip has
+    for key in ("control_period", "physics_step", *(() if has_own_end else ("episode_seconds",)), "friction"):
         require(1e-4 <= getattr(contract, key) <= 1e5, key, getattr(contract, key), "a number from 0.0001 to 100000")
     require(
         contract.substeps <= _MOST_SUBSTEPS,

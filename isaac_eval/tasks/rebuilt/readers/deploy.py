@@ -16,6 +16,8 @@ from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
 from isaac_eval.tasks.rebuilt.readers.motor_orders import unitree_motor_order
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved
 from isaac_eval.tasks.rebuilt.readers.saved_terms import at_indices, command_ranges, terms_in
+from isaac_eval.tasks.rebuilt.readers.tracking.controller import read_deployed_motion
+from isaac_eval.tasks.rebuilt.readers.tracking.usual import OBSERVATIONS
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 # Its controller knows a term by the name that the task gave it.
 _TERMS = {name: name for name in ("base_lin_vel", "base_ang_vel", "projected_gravity", "joint_pos_rel", "last_action")}
 _TERMS.update(joint_pos="joint_pos", joint_vel_rel="joint_vel", gait_phase="gait_phase")
-_TERMS.update(velocity_commands="command", keyboard_velocity_commands="command")
+_TERMS.update(velocity_commands="command", keyboard_velocity_commands="command", **OBSERVATIONS)
 _CONVENTIONS = ("isaaclab", "file", "isaacgym")
 _ARMATURE, _FALLEN = 0.01, 0.8  # kg m^2, and radians of tilt
 _SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
@@ -56,6 +58,9 @@ def read(draft: Draft, given: Saved) -> Reading:
         low, high = zip(*action["clip"])
         draft.put(target_low=_one_or_all(list(low)), target_high=_one_or_all(list(high)))
     _read_observations(draft, saved["observations"], names)
+    if OBSERVATIONS.keys() & saved["observations"].keys():
+        read_deployed_motion(draft, given.files, names, driven or names)
+        return draft.finish()
     if ranges := lookup(saved, "commands.base_velocity.ranges"):
         draft.put(commands=command_ranges(ranges))
     else:
@@ -167,6 +172,6 @@ def _one_or_all(values: float | list[float]) -> float | list[float]:
 READER = Reader(
     read,
     recognises=lambda saved: "joint_ids_map" in saved,
-    files=("params/deploy.yaml", "deploy.yaml"),
+    files=("params/deploy.yaml", "param/deploy.yaml", "deploy.yaml"),
     choose_metadata=mjlabs_own,
 )

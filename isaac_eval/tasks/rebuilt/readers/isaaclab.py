@@ -17,7 +17,7 @@ from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_s
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import Draw, put_friction
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
-from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
+from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_known_command
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
 from isaac_eval.tasks.rebuilt.readers.saved_terms import looks_down, names_in, standard_name, terms_in
 from isaac_eval.trees import Tree, lookup
@@ -243,6 +243,6 @@ READER: Reader = Reader(
     recognises=lambda env: "scene" in env and "decimation" in env and lookup(env, "sim.mujoco") is None,
     find=lambda run: TaskSource(READER, run.task, "the run's env.yaml") if run.origin == "isaaclab" else None,
     is_run_config=True,
-    can_rebuild=has_velocity_command,
+    can_rebuild=has_known_command,
     asset=lambda env: lookup(env, "scene.robot.spawn.usd_path") or lookup(env, "scene.robot.spawn.asset_path"),
 )

@@ -167,7 +167,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         f"{draft.origin} only names its observations, so each is taken to be the one of that name in mjlab's velocity "
         f"task{unscaled}. The run's env.yaml, in run_config=FILE, would settle that.",
     )
-    _assume_stock_motors(draft, names)
+    assume_stock_motors(draft, names)
     tilt = {"name": "tilt", "term": "tilt", "params": {"limit": round(_FALLEN, 4)}}
     draft.put("assumed", control_period=_CONTROL_PERIOD, friction_cone="pyramidal", terminations=[tilt])
     draft.notes.append(
@@ -175,21 +175,25 @@ def read(draft: Draft, saved: Saved) -> Reading:
         f"control period is {_CONTROL_PERIOD} s, the commands are the usual ones, the friction is 1, and a tilt of "
         f"{_FALLEN:.2f} rad is a fall."
     )
-    if unread := sorted(metadata.keys() - set(_READ)):
-        draft.notes.append(f"The export's metadata also has {', '.join(unread)}, which the task here leaves out.")
+    report_unread(draft, metadata)
     if len(commands := listed_in(metadata, "command_names")) > 1:
         draft.notes.append(f"Training had the commands {', '.join(commands)}. Only a velocity is commanded here.")
     return draft.finish()
 
 
-def _assume_stock_motors(draft: Draft, names: list[str]) -> None:
+def report_unread(draft: Draft, metadata: Metadata, also_read: Iterable[str] = ()) -> None:
+    if unread := sorted(metadata.keys() - {*_READ, *also_read}):
+        draft.notes.append(f"The export's metadata also has {', '.join(unread)}, which the task here leaves out.")
+
+
+def assume_stock_motors(draft: Draft, names: list[str], rounding: float = _ROUNDING) -> None:
     """Works out each motor's armature and limit from its gains, where those follow the rule of mjlab's own robots."""
     stiffness, damping = draft.get("stiffness") or {}, draft.get("damping") or {}
     stock = [
         name
         for name in names
         if stiffness.get(name)
-        and math.isclose(damping.get(name, 0.0), 4 * stiffness[name] / _NATURAL_FREQUENCY, rel_tol=_ROUNDING)
+        and math.isclose(damping.get(name, 0.0), 4 * stiffness[name] / _NATURAL_FREQUENCY, rel_tol=rounding)
     ]
     scales = draft.get("action_scale")
     for name in stock:
@@ -200,7 +204,7 @@ def _assume_stock_motors(draft: Draft, names: list[str]) -> None:
     model = draft.robot.path.name
     armature = f"follow from the gains of {len(stock)} motors, as for mjlab's own robots" if stock else f"are {model}'s"
     limits = "follow from the action scales" if draft.get("effort_limit") else f"are {model}'s"
-    draft.assume("armature", f"An export has no armatures or effort limits. The first {armature}. The second {limits}.")
+    draft.assume("armature", f"Nothing gives armatures or effort limits. The first {armature}. The second {limits}.")
 
 
 def _is_of_velocity_task(metadata: Metadata) -> bool:

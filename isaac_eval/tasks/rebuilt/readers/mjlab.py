@@ -15,7 +15,7 @@ from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_s
 from isaac_eval.tasks.rebuilt.readers.managers.mjlab_contacts import read_collisions, read_friction_event
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
-from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_velocity_command
+from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_known_command
 from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved, TaskSource
 from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down
@@ -193,7 +193,7 @@ READER: Reader = Reader(
     recognises=lambda env: "scene" in env and "decimation" in env and lookup(env, "sim.mujoco") is not None,
     find=lambda run: TaskSource(READER, run.task, "the run's env.yaml") if run.origin == "mjlab" else None,
     is_run_config=True,
-    can_rebuild=has_velocity_command,
+    can_rebuild=has_known_command,
     asset=_asset,
     choose_metadata=mjlabs_own,
 )

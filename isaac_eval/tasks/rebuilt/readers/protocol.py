@@ -17,10 +17,11 @@ Metadata = Mapping[str, str]  # of an ONNX export
 
 
 class RunFiles(NamedTuple):
-    """A run's folder, for a reader that must know how far training got."""
+    """A run's folder, for a reader that must know how far training got, or find its motion."""
 
     root: Path
     limits: Limits
+    only: Path | None = None  # the one checkpoint that is played, if the job is no more than that
 
 
 class RunDescription(NamedTuple):

@@ -20,6 +20,7 @@ from isaac_eval.tasks.rebuilt.readers import (
     velocity,
 )
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, RunDescription, RunFiles, Saved, TaskSource
+from isaac_eval.tasks.rebuilt.readers.tracking import export
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import Tree
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 # In the order in which they are asked.
 READERS = tuple(
-    module.READER for module in (own_file, deploy, rl_sar, isaaclab, mjlab, velocity, anymal, presets, metadata)
+    module.READER for module in (own_file, deploy, rl_sar, isaaclab, mjlab, velocity, anymal, presets, export, metadata)
 )
 
 
@@ -49,7 +50,7 @@ def source_in(path: Path, limits: Limits) -> TaskSource:
             f"{path} describes no task. Name a task.yaml, an env.yaml, a deploy.yaml or rl_sar's config.yaml."
         )
     document = reader.complete(document, path, limits)
-    files = RunFiles(path.parent.parent if path.parent.name == "params" else path.parent, limits)
+    files = RunFiles(path.parent.parent if path.parent.name in ("params", "param") else path.parent, limits)
     return TaskSource(reader, document, short_path(path), reader.robot_in(document, path), files)
 
 
@@ -89,17 +90,20 @@ def read_task(
     trainer_settings: Tree,
     metadata: Metadata,
     changes: Mapping[str, object] | None = None,
+    motion: str = "",
 ) -> tuple[Reading, Robot]:
     """The task, on the robot of this name.
 
     `metadata` is what the reader's `choose_metadata` gave. `changes` are those of eval.task, which a reader may consult
-    and does not apply.
+    and does not apply. `motion` is the file that the user has named.
     """
     from isaac_eval.tasks.rebuilt.readers.draft import Draft, reading_of
+    from isaac_eval.tasks.rebuilt.readers.tracking.finding import attach_motion
     from isaac_eval.tasks.robots.robot import load_robot
 
     robot, saved = load_robot(name), Saved(source.document, trainer_settings, metadata, source.files)
     with reading_of(source.origin):
         reading = source.reader.read(Draft(robot, source.origin, changes), saved)
     reading.contract.robot, reading.sources["robot"] = name, "set"
+    attach_motion(reading, robot, motion, source.files, is_users=source.reader is own_file.READER)
     return reading, robot

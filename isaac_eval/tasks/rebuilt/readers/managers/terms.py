@@ -20,6 +20,7 @@ from isaac_eval.tasks.rebuilt.readers.saved_terms import (
     standard_name,
     terms_in,
 )
+from isaac_eval.tasks.rebuilt.readers.tracking.managers import MotionTerms, motion_command
 from isaac_eval.tasks.rebuilt.registry import registered
 from isaac_eval.trees import Tree, lookup
 
@@ -42,8 +43,9 @@ Term = Tuple[str, Tree]  # a standard term's name, and its parameters
 SensorReader = Callable[[str, Tree], "Term | None"]
 
 
-def has_velocity_command(env: Tree) -> bool:
-    return "lin_vel_x" in str(env.get("commands"))
+def has_known_command(env: Tree) -> bool:
+    """Whether the task follows a velocity or a motion."""
+    return "lin_vel_x" in str(env.get("commands")) or bool(motion_command(env))
 
 
 def velocity_command(draft: Draft, env: Tree) -> str:
@@ -52,8 +54,8 @@ def velocity_command(draft: Draft, env: Tree) -> str:
     velocities = [name for name, command in commands.items() if lookup(command, "ranges.lin_vel_x")]
     if len(velocities) != 1:
         raise UsageError(
-            f"{draft.origin} describes no velocity task: its commands are {', '.join(commands) or 'none'}. "
-            "Only velocity tasks can be rebuilt, so score this run in its own simulator."
+            f"{draft.origin} describes no velocity task and no tracking task: its commands are "
+            f"{', '.join(commands) or 'none'}. Only those can be rebuilt, so score this run in its own simulator."
         )
     return velocities[0]
 
@@ -90,17 +92,21 @@ def _starts_tilted(reset: Tree) -> bool:
 
 
 class Managers:
-    """Reads the managers of `env` into a draft. Raises UsageError unless it describes a velocity task."""
+    """Reads the managers of `env` into a draft. Raises UsageError unless it follows a velocity or a motion."""
 
     def __init__(self, draft: Draft, env: Tree, read_sensor: SensorReader) -> None:
         self._draft, self._env, self._read_sensor = draft, env, read_sensor
-        self.command = velocity_command(draft, env)
+        motion = motion_command(env)
+        self.command = motion or velocity_command(draft, env)
+        self._motion = MotionTerms(draft, env, motion) if motion else None
         self._patterns: list[str] = []  # by which the policy's terms pick their joints
         self._actions: dict[str, str] = {}  # the kind of each joint's
 
     def read_timing(self, physics_step: float) -> None:
         period = round(physics_step * self._env["decimation"], 9)
-        self._draft.put(control_period=period, physics_step=physics_step, episode_seconds=self._env["episode_length_s"])
+        self._draft.put(control_period=period, physics_step=physics_step)
+        if not self._motion:
+            self._draft.put(episode_seconds=self._env["episode_length_s"])
 
     def read_action(self, name: str, action: Tree, patterns: str | Sequence[str], kind: str) -> None:
         """`kind` is what it sets, as a task's `action` names it, or else words by which it is refused."""
@@ -132,6 +138,9 @@ class Managers:
             self._draft.put(action=self._actions.get(".*") or others)
 
     def read_commands(self) -> None:
+        if self._motion:
+            self._motion.read_command()
+            return
         command = self._env["commands"][self.command]
         kind, ranges = command.get("class_type", ""), command["ranges"]
         commands = {
@@ -224,6 +233,8 @@ class Managers:
         if standard_name(function) == "root_quat_w":
             is_positive = params.get("make_quat_unique", False)
             return "base_quaternion", {"order": quaternion_order(self._env), "positive": is_positive}
+        if self._motion and (found := self._motion.observation(function, params)):
+            return found
         return project_observation(self._draft, function, params, self.command, self._joints_in)
 
     def _delay(self, name: str, saved: Tree) -> int:
@@ -271,15 +282,20 @@ class Managers:
                 continue
             if not is_of_robot(params):
                 term, params = f"{saved['func']}_modified", whole(params)
+            elif self._motion and (found := self._motion.termination(saved["func"], params)):
+                term, params = found
             elif function == "bad_orientation":
                 term, params = "tilt", {"limit": params["limit_angle"]}
             elif function == "root_height_below_minimum":
                 term, params = "low_base", {"height": params["minimum_height"]}
             else:
                 term, params = self._read_sensor(function, params) or (saved["func"], whole(params))
-            if term != "contact" or params["bodies"]:
+            if term not in ("contact", "bodies_off") or params["bodies"]:
                 terminations.append({"name": name, "term": term, "params": params})
-        if not terminations and _starts_tilted(self._draft.get("reset") or {}):
+        if self._motion:
+            terminations = terminations or self._motion.assumed_terminations()
+            self._motion.finish()
+        elif not terminations and _starts_tilted(self._draft.get("reset") or {}):
             self._draft.assume(
                 "terminations",
                 "Nothing ends an episode in training, and robots may start lying down. So only a robot that does not "

@@ -1,0 +1,106 @@
+"""Where a robot's bodies are, for many configurations at once and in a few tensor operations.
+
+MuJoCo's own positions are a physics step old after a step, and are not there as an episode starts.
+"""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.errors import UsageError
+from isaac_eval.scene.transforms import from_wxyz, matrix
+from isaac_eval.tasks.rebuilt.mdp.robot_state import PRODUCTS_TO_MATRIX, crossing
+from isaac_eval.tasks.robots.source import Frame
+
+_WORLD, _BASE = range(2)  # the first nodes of the tree. Each further one is a joint.
+
+
+class Kinematics:
+    """The poses of some frames of a model whose base is free.
+
+    Each round joins every node's transform with that of its farthest known ancestor, so a chain of 16 takes 4 rounds.
+    """
+
+    def __init__(self, model: mujoco.MjModel, frames: Sequence[Frame], device: torch.device | str = "cpu") -> None:
+        self._model = model
+        self._parents = [_WORLD, _WORLD]
+        self._joints: list[int] = []
+        self._terms = [np.zeros((0, 4, 16))]
+        self._places = {1: (_BASE, np.eye(4))}  # of each body: a node, and a transform from there
+        places = [self._place_of(model.body(frame.body).id) for frame in frames]
+        offsets = np.array([offset @ frame.offset for (_, offset), frame in zip(places, frames)])
+
+        def floats(values: np.ndarray) -> Tensor:
+            return torch.tensor(values, dtype=torch.float32, device=device)
+
+        def indices(values: Sequence[int] | np.ndarray) -> Tensor:
+            return torch.tensor(np.asarray(values, np.int64), device=device)
+
+        self._nodes = indices([node for node, _ in places])
+        self._offsets = None if (offsets == np.eye(4)).all() else floats(offsets).unsqueeze(1)
+        columns = model.jnt_qposadr[self._joints]
+        self._columns, self._zeros = indices(columns), floats(model.qpos0[columns]).unsqueeze(1)
+        self._weights = floats(np.concatenate(self._terms))
+        self._to_base, self._identity = floats(_base_weights()), floats(np.eye(4))
+        self._corner = floats(np.diag((0.0, 0.0, 0.0, 1.0)).ravel())
+        self._rounds, ancestors = [], np.array(self._parents)
+        while ancestors.any():
+            self._rounds.append(indices(ancestors))
+            ancestors = ancestors[ancestors]
+
+    def _place_of(self, body: int) -> tuple[int, np.ndarray]:
+        model = self._model
+        if body not in self._places:
+            node, offset = self._place_of(int(model.body_parentid[body]))
+            offset = offset @ matrix(model.body_pos[body], from_wxyz(model.body_quat[body]))
+            for joint in range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body]):
+                self._parents.append(node)
+                self._joints.append(joint)
+                self._terms.append((offset @ _joint_terms(model, joint)).reshape(1, 4, 16))
+                node, offset = len(self._parents) - 1, np.eye(4)
+            self._places[body] = node, offset
+        return self._places[body]
+
+    def __call__(self, qpos: Tensor) -> Tensor:
+        """(rows, nq) to (rows, frames, 4, 4): each frame's transform into the world."""
+        rows = len(qpos)
+        moved = qpos.t().index_select(0, self._columns) - self._zeros
+        factors = torch.stack((torch.ones_like(moved), moved.sin(), moved.cos(), moved), dim=2)
+        products = (qpos[:, 3:7, None] * qpos[:, None, 3:7]).reshape(rows, 16)
+        base = torch.addmm(self._corner, torch.cat((qpos[:, :3], products), dim=1), self._to_base)
+        joints = torch.bmm(factors, self._weights).view(-1, rows, 4, 4)
+        poses = torch.cat((self._identity.expand(1, rows, 4, 4), base.view(1, rows, 4, 4), joints))
+        for ancestors in self._rounds:
+            poses = poses.index_select(0, ancestors) @ poses
+        poses = poses.index_select(0, self._nodes)
+        return (poses if self._offsets is None else poses @ self._offsets).transpose(0, 1)
+
+
+def _joint_terms(model: mujoco.MjModel, joint: int) -> np.ndarray:
+    """(4, 4, 4): a joint's transform is the sum of these, weighted by 1, its angle's sine and cosine, and itself."""
+    terms, axis = np.zeros((4, 4, 4)), model.jnt_axis[joint]
+    terms[0] = np.eye(4)
+    if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE:
+        terms[3, :3, 3] = axis
+        return terms
+    if model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_HINGE:
+        raise UsageError(
+            f"A tracked body lies beyond the ball joint {model.joint(joint).name}, for which a motion has no angle. "
+            "Name other bodies in eval.task.motion.bodies."
+        )
+    cross = crossing(axis)
+    terms[0, :3, :3] += cross @ cross
+    terms[1, :3, :3], terms[2, :3, :3] = cross, -cross @ cross
+    return matrix(model.jnt_pos[joint]) @ terms @ matrix(-model.jnt_pos[joint])
+
+
+def _base_weights() -> np.ndarray:
+    """(19, 16): from a position, and the products of a quaternion's parts, to the top three rows of a transform."""
+    weights = np.zeros((19, 4, 4))
+    weights[:3, :3, 3], weights[3:, :3, :3] = np.eye(3), PRODUCTS_TO_MATRIX.reshape(16, 3, 3)
+    return weights.reshape(19, 16)
