@@ -6,6 +6,8 @@ import dataclasses
 import functools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
+from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
@@ -133,23 +135,24 @@ def load_robot(robot: str) -> Robot:
     """The robot in a file or in MuJoCo Menagerie. It is read again once any of its files has changed."""
     path = robot_file(robot)
     known = _loaded.pop(path, None)
-    _loaded[path] = found = known if known and known.source.is_current() else _load(path)
+    _loaded[path] = found = known if known and known.source.is_current() else build_robot(path, _read)
     for oldest in list(_loaded)[:-_CACHED]:
         _loaded.pop(oldest, None)
     return found
 
 
-def _load(path: Path) -> Robot:
+def build_robot(path: Path, read: Callable[[Path], RobotSource], must_stand: bool = True) -> Robot:
+    """The robot that `read` finds in a file. Raises UsageError for one that cannot be simulated."""
     signature = signature_of(path)
     mujoco.mj_clearCache(mujoco.mj_getCache())  # which misses an edit of a mesh within the same second
     try:
-        source = _read(path)
+        source = read(path)
         source.files[path] = signature
         add_simple_shapes(source, source.spec.compile())
         drawn = source.spec.compile()
         _keep_only_physics(source.spec, drawn)
         model = source.spec.compile()
-        if not model.ngeom:
+        if must_stand and not model.ngeom:
             raise ValueError("it has no collision shape, so it cannot stand")
         check_numbers(model)
         check_units(model)
@@ -168,17 +171,23 @@ def _load(path: Path) -> Robot:
 
 
 def _read(path: Path) -> RobotSource:
+    text, root = parse_robot(path)
+    return read_mjcf(text, root, path) if root.tag == "mujoco" else read_urdf(root, path)
+
+
+def parse_robot(path: Path) -> tuple[str, Element]:
+    """The text and the root element of a URDF or an MJCF. Any other file is refused."""
     if path.suffix.lower().startswith(".usd"):
         raise UsageError(f"robot={path} is USD, which MuJoCo cannot read. Give the URDF that it was made from.")
     text = read_text(path)
     root = parse_xml(text)
     if root.tag == "mujoco":
-        return read_mjcf(text, root, path)
+        return text, root
     if any("xacro" in element.tag for element in root.iter()):
         raise UsageError(f"robot={path} holds xacro macros. Expand them first: xacro {path.name} > robot.urdf")
     if root.tag != "robot":
         raise UsageError(f"robot={path} starts with <{root.tag}>. Give a URDF (<robot>) or an MJCF (<mujoco>).")
-    return read_urdf(root, path)
+    return text, root
 
 
 def _keep_only_physics(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
