@@ -113,7 +113,7 @@ def test_steps_give_the_same_targets_torques_and_ends(both, key, tolerance):
     assert_same(*({key: side[key][1:]} for side in both), key, tolerance)
 
 
-def test_every_stock_velocity_task_is_read_and_every_other_task_is_refused(tmp_path):
+def test_every_stock_velocity_task_is_read_a_tracking_one_asks_for_its_motion_and_every_other_task_is_refused(tmp_path):
     tasks, pairs = list_tasks(), []
     for task in tasks:
         dump_yaml(tmp_path / f"{task}.yaml", dataclasses.asdict(load_env_cfg(task)))
@@ -127,7 +127,8 @@ def test_every_stock_velocity_task_is_read_and_every_other_task_is_refused(tmp_p
         "Rough-Unitree-G1": [99 + 187, 29],
     }
     for task in tasks:
-        assert "Velocity" in task or "describes no velocity task" in answers[task]["refused"], answers[task]
+        refusal = "motion=FILE" if "Tracking" in task else "describes no velocity task"
+        assert "Velocity" in task or refusal in answers[task]["refused"], answers[task]
     go1 = answers["Mjlab-Velocity-Rough-Unitree-Go1"]
     assert go1["friction"] == 0.9
     assert go1["terminations"][0]["params"]["bodies"] == [f"{leg}_thigh" for leg in ("FR", "FL", "RR", "RL")]

@@ -175,7 +175,9 @@ def test_a_run_is_followed_as_it_trains_and_its_export_alone_gives_the_same_task
         assert trainer.wait() == 0, trainer.output
     assert sorted(line["checkpoint"] for line in scores(run)) == ["model_0.pt", "model_2.pt", "model_4.pt"]
     assert len({line["settings_id"] for line in scores(run)}) == 1
-    assert not [each for each in json.loads((run / "eval" / "best.json").read_text())["assumptions"] if "leaves out" in each]
+    assert not [
+        each for each in json.loads((run / "eval" / "best.json").read_text())["assumptions"] if "leaves out" in each
+    ]
 
     alone = tmp_path / "alone"
     alone.mkdir()

@@ -1,6 +1,7 @@
 """Our side of a comparison with Isaac Lab or mjlab. It prints JSON; peer.py runs it.
 
 replay ENV_FILE ROBOT: our values on the states in states.npz, which lies beside the file.
+track ENV_FILE ROBOT: the same for a tracking task.
 read ENV_FILE ROBOT ...: for each pair, the contract that is read or the refusal.
 """
 
@@ -69,6 +70,23 @@ def replay(env_file, robot):
     return {"joint_names": env.joint_names, **{key: [step[key] for step in ours] for key in ours[0]}}
 
 
+def track(env_file, robot):
+    states = dict(np.load(Path(env_file).with_name("states.npz")))
+    names = states.pop("joint_names").tolist()
+    env = env_of(read_file(env_file, robot).contract, num_envs=states["position"].shape[1])
+    env.step_only(torch.ones(env.spec.num_envs, dtype=torch.bool))
+    start = env.reset(0).tolist()
+    ours = {"start": start, "observation": [start]}
+    for index in range(1, len(states["position"])):
+        state = {key: torch.tensor(values[index]).float() for key, values in states.items()}
+        env.apply(state["action"])
+        put_state(env.task, names, state)
+        step = env.observe()
+        for key, value in {"observation": step.observation, "ended": env.terminations(), **step.metrics}.items():
+            ours.setdefault(key, []).append(value.tolist())
+    return ours
+
+
 def read(*pairs):
     answers = []
     for env_file, robot in zip(pairs[::2], pairs[1::2]):
@@ -82,4 +100,4 @@ def read(*pairs):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"replay": replay, "read": read}[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps({"replay": replay, "track": track, "read": read}[sys.argv[1]](*sys.argv[2:])))

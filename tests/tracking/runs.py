@@ -98,7 +98,12 @@ def actor(share=1.0):
     """The offset keeps its ELU where it is linear."""
     weight, bias = map(torch.from_numpy, gains(share))
     hidden = {"mlp.0.weight": weight, "mlp.0.bias": bias + 10}
-    return {**hidden, "mlp.2.weight": torch.eye(12), "mlp.2.bias": torch.full((12,), -10.0), "distribution.std_param": torch.ones(12)}
+    return {
+        **hidden,
+        "mlp.2.weight": torch.eye(12),
+        "mlp.2.bias": torch.full((12,), -10.0),
+        "distribution.std_param": torch.ones(12),
+    }
 
 
 def isaaclab_env(motion_file="/home/someone/project/motions/squat.npz", package=PACKAGE):

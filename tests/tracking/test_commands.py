@@ -74,7 +74,9 @@ def test_a_run_goes_through_every_command_on_the_motion_that_it_remembers(tmp_pa
 
     run, words = runs.write_run(tmp_path, actors={1: runs.actor(0.5), 2: runs.actor()})
     motion = runs.write_npz(tmp_path / "long.npz", runs.tables(2.2))
-    said("play", run, *words, *runs.QUICK, f"motion={motion}", "eval.retest_episodes=32", "eval.scenarios.heavy.mass=1.2")
+    said(
+        "play", run, *words, *runs.QUICK, f"motion={motion}", "eval.retest_episodes=32", "eval.scenarios.heavy.mass=1.2"
+    )
     assert json.loads((run / "eval" / "best.json").read_text())["epoch"] == 2
     assert "survives" in said("margins", run, "axes=[motor]", "eval.episodes=4")
     assert "passes" in said("check", run, "max.body_error=0.03", "min.completion=0.9", "eval.episodes=4")

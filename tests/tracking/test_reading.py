@@ -125,7 +125,10 @@ def taller():
         (lambda: sliced("joint", 10), r"has 10 joints, and the task on quadruped\.urdf has 12"),
         (lambda: sliced("body", 11), r"has 11 bodies, and quadruped\.urdf has 13"),
         (taller, r"of another robot.*12 joints and 13 bodies, and the robot has 12 and 13"),
-        (lambda: {**runs.tables(), "joint_names": np.array([f"arm_{n}" for n in range(12)])}, "12 joints.* has 12.*arm_0"),
+        (
+            lambda: {**runs.tables(), "joint_names": np.array([f"arm_{n}" for n in range(12)])},
+            "12 joints.* has 12.*arm_0",
+        ),
     ],
 )
 def test_the_motion_of_another_robot_is_refused_with_both_counts(tmp_path, arrays, message):

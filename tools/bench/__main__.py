@@ -9,13 +9,14 @@ import warnings
 from pathlib import Path
 
 from tests.support import make_run, save_untrained
-from tools.bench import keeping_up, overhead, processes, robot, speed, trainers
+from tools.bench import keeping_up, overhead, processes, robot, speed, tracking, trainers
 from tools.bench.setup import BenchSetup
 
 PARTS = {
     "physics": speed.against_physics,
     "backlog": speed.backlog_against_physics,
     "robot": robot.scoring,
+    "tracking": tracking.scoring,
     "cpu-graph": speed.cpu_graph,
     "batch": speed.batched_against_single,
     "player": speed.against_player,
@@ -33,6 +34,7 @@ _ON_THE_CPU = (
     "physics",
     "backlog",
     "robot",
+    "tracking",
     "cpu-graph",
     "player",
     "policy",
@@ -44,7 +46,7 @@ _ON_THE_CPU = (
     "whole-runs",
 )
 _ON_A_GPU = ("batch", "first-score", "player", "gpu-memory")
-_NEED_NO_TRAINED_RUN = {"trainers", "robot", "batch", "first-score", "gpu-memory", "whole-runs"}
+_NEED_NO_TRAINED_RUN = {"trainers", "robot", "tracking", "batch", "first-score", "gpu-memory", "whole-runs"}
 
 
 def main() -> None:
