@@ -11,7 +11,8 @@ from isaac_eval.app.baseline import open_baseline
 from isaac_eval.app.export import contract_of
 from isaac_eval.app.renewal import outdate_reports_above, renew_outputs
 from isaac_eval.app.scorer.evaluators import Evaluators
-from isaac_eval.app.subject import Subject, open_subject, score_if_needed, wiring_of_best
+from isaac_eval.app.subject import Subject, open_subject, refuse_several_runs, score_if_needed, wiring_of_best
+from isaac_eval.deploy.files import judge_file, judge_files_in_run
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_standing, show_verdict
 from isaac_eval.outputs.export_metadata import our_metadata
@@ -19,9 +20,10 @@ from isaac_eval.outputs.survival import named_with_differences, show_judgements
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.checks import begin_check, record_check
 from isaac_eval.results.reader import RunResults
-from isaac_eval.results.verdict import verdict_of_check
+from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.robustness.requirements import Requirement, difference, looks
 from isaac_eval.rollout.statistics import Episodes
+from isaac_eval.run.resolve import resolve
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
 from isaac_eval.store.guard import refuse_unsafe
@@ -44,6 +46,7 @@ class Gate(TypedDict):
     limits: Mapping[str, object]  # by min.NAME and max.NAME
     baseline: str  # a file or a run
     tolerance: float  # the share of the baseline's return that may be lost
+    deploy: str  # a file that must be wired as the run is
 
 
 class _Sample:
@@ -80,8 +83,12 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     """Plays the policy until each requirement is decided, then prints and stores the outcome."""
     scenarios = {NOMINAL: Scenario(), **STRESS, **_scored_scenarios(job), **job.eval.scenarios}
     requirements = [Requirement.parse(name, limit, scenarios) for name, limit in gate["limits"].items()]
-    if not requirements and not gate["baseline"]:
-        raise UsageError("Nothing to check. Give a requirement, such as max.fall_rate=0.05, or baseline=FILE.")
+    if not (requirements or gate["baseline"] or gate["deploy"]):
+        raise UsageError(
+            "Nothing to check. Give a requirement, such as max.fall_rate=0.05, or baseline=FILE, or deploy=FILE."
+        )
+    refuse_several_runs(job)
+    named_file = [judge_file(resolve(job), gate["deploy"])] if gate["deploy"] else []  # before anything is played
     against_baseline = [NOMINAL, *job.eval.scenarios] if gate["baseline"] else []
     played = {name: scenarios[name] for name in (*(each.scenario for each in requirements), *against_baseline)}
     counts = looks(job.eval.episodes, job.eval.check_episodes)
@@ -111,6 +118,8 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             )
             other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name], terminal)
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
+        wrong_files = judge_files_in_run(subject.resolved)
+        judged += named_file or wrong_files  # the one that the user names is the one that goes to the robot
         judged += _not_working(subject, samples[NOMINAL].so_far(counts[0]), caveats)
     terminal.end_progress()
     if caveats:
@@ -130,7 +139,7 @@ def _record(
 ) -> CheckRecord:
     resolved, about, best = subject.resolved, subject.about, subject.best
     # Requirements that were all met with other gains or scales show nothing of the wiring that is exported.
-    has_own_wiring = any(not resolved.rewires(scenario.task) for scenario in played.values())
+    has_own_wiring = not played or any(not resolved.rewires(scenario.task) for scenario in played.values())
     wiring = resolved.wiring if has_own_wiring else fingerprint({"scenarios of": resolved.wiring})
     own = {name: each.changes() for name, each in played.items() if each not in (STRESS.get(name), Scenario())}
     return {
@@ -150,7 +159,9 @@ def _show_verdict(subject: Subject, record: CheckRecord, terminal: Terminal) -> 
     elif best:
         terminal.line("This check played other wiring than the best was scored with, so it is no verdict on that.")
     elif record["wiring"] == subject.resolved.wiring:
-        show_verdict(terminal, verdict_of_check(record, False))
+        show_verdict(
+            terminal, verdict_on_export(subject.resolved.run.out, record["weights"], record["wiring"], None, False)
+        )
 
 
 def _scored_scenarios(job: Job) -> dict[str, Scenario]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import logging
 import math
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Iterator, NamedTuple, TypedDict
 
 from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.app.subject import score_if_needed, wiring_of_best
+from isaac_eval.deploy.files import judge_files_in_run
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.formats.onnx_metadata import read_metadata
@@ -42,19 +44,37 @@ log = logging.getLogger(__name__)
 _NEEDS_NO_ENV = ("isaacgym", "omniisaacgym", "isaaclab", "mjlab", "rsl_rl", "")  # the config tells their spaces
 
 
-class ExportSummary(TypedDict):
-    """What `isaac-eval export` wrote, and the verdict on it."""
-
-    file: str
+class _About(TypedDict):
     checkpoint: str
     epoch: int
     weights: str
-    model: Exported
     has_contract: bool
     best: BestRecord | None  # if these are the weights of the run's best
     verdict: Verdict  # on these weights, with the wiring that the file holds
     assumptions: list[str]
     differs: list[str]
+
+
+class ExportSummary(_About):
+    """What `isaac-eval export` wrote, and the verdict on it."""
+
+    file: str
+    model: Exported
+
+
+class Prepared(NamedTuple):
+    """A policy that is ready to be written, with all that an export says of it."""
+
+    run: RunFolder
+    config: RunConfig
+    resolved: RunSpec | None
+    checkpoint: Checkpoint
+    weights: ActorWeights
+    spec: EnvSpec
+    images: list[str]
+    wiring: str
+    described: dict[str, object]  # further metadata
+    about: _About
 
 
 def export(job: Job, terminal: Terminal, out: str = "") -> ExportSummary:
@@ -77,12 +97,24 @@ def export(job: Job, terminal: Terminal, out: str = "") -> ExportSummary:
     if not job.single and (scored := _scored(results)) and scored["simulator"] == "mujoco":
         score_if_needed(job, terminal)
         results.refresh()
+    with refusing(source, target, "FILE"):
+        return write_onnx(prepare(on_cpu(job), results), target)
+
+
+def on_cpu(job: Job) -> Job:
+    """The job on the device that an export is made on."""
+    return dataclasses.replace(job, eval=dataclasses.replace(job.eval, device="cpu"))
+
+
+@contextlib.contextmanager
+def refusing(source: Path, target: Path, form: str) -> Iterator[None]:
+    """Turns a bad checkpoint or a failed write into a UsageError. `form` is what out= names, as in FILE."""
     try:
-        return _export(dataclasses.replace(job, eval=dataclasses.replace(job.eval, device="cpu")), results, target)
+        yield
     except InvalidCheckpoint as error:
         raise UsageError(f"Cannot export {source}: {error}. Name another checkpoint, or run_config=FILE.") from None
     except OSError as error:
-        raise UsageError(f"Cannot export {source} to {target}: {error.strerror}. Try another out=FILE.") from None
+        raise UsageError(f"Cannot export {source} to {target}: {error.strerror}. Try another out={form}.") from None
 
 
 def _target(job: Job, results: RunResults, source: Path, out: str) -> Path:
@@ -104,12 +136,17 @@ def _scored(results: RunResults) -> ScoreSettings | None:
     return line["settings"] if line else None
 
 
-def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
+def prepare(job: Job, results: RunResults) -> Prepared:
+    """Reads the job's policy and works out the verdict on it. It prints what was assumed."""
     run, config, scored = run_folder(job), load_config(job), _scored(results)
     resolved = _resolved(job, config, scored)
     if resolved and job.single:  # a run's best has had its trial
         resolved = with_tried_activation(resolved)
         config = resolved.config
+    if resolved and resolved.rebuilt:
+        judge_files_in_run(resolved)
+        with contextlib.suppress(UsageError):  # one file needs no results
+            results.refresh()
     acts_as_scored = not scored or scored["policy_digest"] == fingerprint(config.policy_settings())
     if results.best and not acts_as_scored and not job.single:
         raise UsageError(
@@ -117,7 +154,7 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
             f"run with these first, or name {run.out.best_checkpoint}, to export it with them all the same."
         )
 
-    from isaac_eval.policy.export import check_installed, copy_with_metadata, export_policy
+    from isaac_eval.policy.export import check_installed
 
     check_installed()
     checkpoint = _checkpoint(job, config, results)
@@ -149,11 +186,29 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
         described.update(contract_of(resolved))
     if best and is_wired_as_best:
         described.update(caveats=best["caveats"], caveat_notes=best["caveat_notes"])
-    described.update(verdict=verdict, assumptions=assumptions, differs=differs)
+    about: _About = {
+        "has_contract": bool(rebuilt),
+        "checkpoint": name,
+        "epoch": epoch,
+        "weights": weights.digest,
+        "best": best,
+        "verdict": verdict,
+        "assumptions": assumptions,
+        "differs": differs,
+    }
+    return Prepared(run, config, resolved, checkpoint, weights, spec, images, wiring, described, about)
+
+
+def write_onnx(prepared: Prepared, target: Path) -> ExportSummary:
+    """Writes the policy with its metadata, once ONNX Runtime has given its actions."""
+    from isaac_eval.policy.export import copy_with_metadata, export_policy
+
+    run, config, _, checkpoint, weights, spec, images, wiring, described, about = prepared
+    described = {**described, **{key: about[key] for key in ("verdict", "assumptions", "differs")}}
     metadata = {
         "task": printable(config.task_name),
-        "checkpoint": name,
-        "epoch": str(epoch),
+        "checkpoint": about["checkpoint"],
+        "epoch": str(about["epoch"]),
         "weights": weights.digest,
         "wiring": wiring,
         **{key: json.dumps(value) for key, value in described.items()},
@@ -166,18 +221,7 @@ def _export(job: Job, results: RunResults, target: Path) -> ExportSummary:
         model = copy_with_metadata(with_clips(checkpoint.content, config.build_policy(spec)), target, metadata)
     else:
         model = export_policy(config.build_policy(spec), spec, weights, target, images, metadata)
-    return {
-        "model": model,
-        "has_contract": bool(rebuilt),
-        "file": str(target.absolute()),
-        "checkpoint": name,
-        "epoch": epoch,
-        "weights": weights.digest,
-        "best": best,
-        "verdict": verdict,
-        "assumptions": assumptions,
-        "differs": differs,
-    }
+    return {"model": model, "file": str(target.absolute()), **about}
 
 
 def contract_of(resolved: RunSpec) -> Tree:

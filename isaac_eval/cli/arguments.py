@@ -20,6 +20,7 @@ from isaac_eval.tasks.registry import config_folder
 from isaac_eval.trees import Tree, flatten, lookup, nest
 
 _PATHS = ("checkpoint", "dir_to_monitor", "wandb_logcode_dir", *(key for key in SCHEMA if SCHEMA[key].form == "path"))
+_OWN_PATHS = ("out", "baseline", "deploy")  # of single commands
 _NAMES = (
     *("experiment", "wandb_name", "wandb_group", "wandb_project", "wandb_entity"),
     *(key for key in SCHEMA if SCHEMA[key].form == "name" and key != "task"),  # to play, that is a group of Hydra's
@@ -95,7 +96,7 @@ def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
             raise UsageError(f"{word} is no path, and isaac-eval {command} has no setting {key}. {suggest(key, known)}")
         elif bare == "source":
             arguments.verbatim[bare] = _paths(_unquoted(text))
-        elif bare in _PATHS or (known and bare in ("out", "baseline")):
+        elif bare in _PATHS or (known and bare in _OWN_PATHS):
             arguments.verbatim[bare] = _path(_unquoted(text))
         elif bare in _NAMES or (known and bare == "task"):
             arguments.verbatim[bare] = _unquoted(text)
@@ -142,7 +143,7 @@ def _word_of_file(key: str, value: object, file: Path) -> str:
     if key == "source" and isinstance(value, list):
         folders = (os.path.join(os.path.abspath(file.parent), os.path.expanduser(str(each))) for each in value)
         return f"{key}={for_hydra(list(folders))}"
-    if key in (*_PATHS, "out", "baseline") and isinstance(value, str) and value:
+    if key in (*_PATHS, *_OWN_PATHS) and isinstance(value, str) and value:
         beside = os.path.join(file.parent, os.path.expanduser(value))
         is_a_name = key == "robot" and re.fullmatch(r"\w+", value) and not os.path.exists(beside)
         return f"{key}={value if is_a_name else os.path.abspath(beside)}"

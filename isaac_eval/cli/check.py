@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import Sequence
 
-from isaac_eval.app.check import check, withdraw_pass
+from isaac_eval.app.check import Gate, check, withdraw_pass
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.jobs import one_job
 from isaac_eval.errors import UsageError
@@ -25,11 +25,13 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     baseline, tolerance = given.pop("baseline", None), given.pop("tolerance", _TOLERANCE)
     if baseline == "":  # as where a script's variable is not set
         raise UsageError("baseline= is empty. Give a checkpoint, or leave it out.")
+    deploy = given.pop("deploy", None)
+    if deploy == "":
+        raise UsageError("deploy= is empty. Give a deploy.yaml or an rl_sar config.yaml, or leave it out.")
     if type(tolerance) not in (int, float) or not 0 <= tolerance < 1:
         raise UsageError(f"tolerance={tolerance} is no share of the baseline's return. For 5%, write 0.05.")
-    record = check(
-        one_job(arguments, "check"), {"limits": limits, "baseline": baseline or "", "tolerance": tolerance}, terminal
-    )
+    gate: Gate = {"limits": limits, "baseline": baseline or "", "tolerance": tolerance, "deploy": deploy or ""}
+    record = check(one_job(arguments, "check"), gate, terminal)
     terminal.answer.update(record)
     return 0 if record["passed"] else NOT_MET
 

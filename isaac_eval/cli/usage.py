@@ -53,10 +53,13 @@ COMMANDS = {
         (Entry("out", "", "The page to write. Empty is report.html in eval/, in the folder of runs, or else here."),),
     ),
     "export": Command(
-        "RUN | CHECKPOINT [out=FILE]",
+        "RUN | CHECKPOINT [out=FILE] [format=unitree]",
         "Writes the best policy, or that checkpoint, as ONNX with its contract and its verdict.",
         "outputs.md",
-        (Entry("out", "", "The file to write. Empty is eval/best.onnx, or is named after the checkpoint."),),
+        (
+            Entry("out", "", "The file to write. Empty is eval/best.onnx, or is named after the checkpoint."),
+            Entry("format", "onnx", "unitree writes the files of Unitree's controller, and out= is then a folder."),
+        ),
     ),
     "margins": Command(
         "RUN | CHECKPOINT [axes=[push,delay]]",
@@ -78,6 +81,7 @@ COMMANDS = {
             Entry("max.FIGURE", "", "An upper limit. Either may name a scenario, as max.pushed.fall_rate does."),
             Entry("baseline", "", "A checkpoint or a run whose return must be kept."),
             Entry("tolerance", "0.05", "The share of that return that may be lost."),
+            Entry("deploy", "", "A deploy.yaml or an rl_sar config.yaml that must be wired as the run is."),
         ),
     ),
 }

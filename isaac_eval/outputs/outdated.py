@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _PAGE = "report.html"
 _SHEETS = ("report.csv", "report-ranking.csv", "report-seeds.csv")
 _EXPORTS_OF_THE_BEST = ("best.onnx", "best_with_contract.onnx")
+_FOR_UNITREE = "unitree/best/exported/policy.onnx"
 
 
 def is_outdated(page: Path, bests: Iterable[BestRecord]) -> bool:
@@ -31,7 +32,8 @@ def is_outdated(page: Path, bests: Iterable[BestRecord]) -> bool:
 
 def our_exports(out: OutFolder) -> list[Path]:
     """The files in the output folder that `isaac-eval export` wrote."""
-    paths = (out.root / name for name in sorted(checkpoint_names(out.root, ".onnx")))
+    paths = [out.root / name for name in sorted(checkpoint_names(out.root, ".onnx"))]
+    paths += sorted(out.unitree.glob("*/exported/policy.onnx"))
     return [
         path for path in paths if path != out.best_checkpoint and path.is_file() and spells_our_keys(path.read_bytes())
     ]
@@ -67,7 +69,7 @@ def outdate_unmarked_exports(out: OutFolder) -> None:
 
 def _why_outdated(path: Path, best: BestRecord) -> str:
     """The start of a sentence, or nothing if this export may stay. The digests are in its metadata."""
-    export, is_named_best = path.read_bytes(), path.name in _EXPORTS_OF_THE_BEST
+    export, is_named_best = path.read_bytes(), path.name in _EXPORTS_OF_THE_BEST or path.match(_FOR_UNITREE)
     if best["weights"].encode() not in export:
         return "The best has changed" if is_named_best else ""
     if not gives_verdict(export):

@@ -71,6 +71,11 @@ def show_judgements(terminal: Terminal, name: str, judgements: Sequence[Judgemen
             each["verdict"], each["name"], number(each["limit"]), number(each["value"]), bounds, each["episodes"] or ""
         )
         line(row, _STYLES[each["verdict"]])
+    for each in judgements:
+        if each.get("differences"):
+            line(f"{each['file']} is not wired as the run is:", "bold")
+            for difference in each["differences"]:
+                line(f"  {difference}")
     if any(each["name"].startswith("baseline") for each in judgements):
         line("A baseline's row gives the return less the baseline's. tolerance= sets its limit.", "dim")
     if any(each["verdict"] == "undecided" for each in judgements):

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, cast
 
 from isaac_eval.results import caveats
-from isaac_eval.results.checks import is_unfinished, last_check
+from isaac_eval.results.checks import is_unfinished, last_check, notes_on_files
 from isaac_eval.results.invocation import diagnose_command, play_command
 from isaac_eval.results.margins import BestMargins, margins_of
 from isaac_eval.results.older.best import current_best, lacks_nominal_figures, was_cut_off
@@ -233,6 +233,7 @@ class RunResults:
             self._by_scenario(leader, conditions),
             self.scores(conditions).values(),
             self.margins(leader).margins,
+            list(notes_on_files(self._out, leader.get("wiring", ""))),
         )
         return {
             **leader,

@@ -6,7 +6,7 @@ import re
 from typing import Collection, Mapping, NamedTuple, Sequence
 
 from isaac_eval.results.axes import AXES
-from isaac_eval.results.checks import is_unfinished, last_check
+from isaac_eval.results.checks import is_of_file_alone, is_unfinished, last_check, notes_on_files
 from isaac_eval.results.margins import in_words, narrowest
 from isaac_eval.results.older.checks import is_blind_check
 from isaac_eval.settings import NOMINAL
@@ -24,6 +24,7 @@ TITLES: dict[VerdictKind, str] = {
 }
 _UNFINISHED = "The latest check has not finished, so the pass before it does not count. Run isaac-eval check again."
 _BLIND = "Its check is from a release that did not ask whether a policy works at all. Run isaac-eval check again."
+_OF_FILE = "It meets {}, which shows nothing of how well it does. Check a limit too, such as max.fall_rate=0.05."
 _NAMES_EPOCH_0 = re.compile(r"(?<![\d.])0+(?!\.?\d)")  # an export has the epoch 0 only because it tells none
 
 
@@ -36,12 +37,13 @@ class Evidence(NamedTuple):
     scenarios: Mapping[str, ScorePoint]  # its scores, by scenario
     run: Collection[ScorePoint]  # the nominal first scores of all checkpoints
     margins: Mapping[str, Margin]
+    files: Sequence[str]  # notes on the deployment files in the run's folder
 
 
 def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
     """Whether to ship a run's best, and why."""
     grave = [note for caveat, note in evidence.caveats.items() if caveat != "incomplete"]
-    doubts = list(filter(None, (_no_margin(evidence), _falls_in_half(evidence), _like_untrained(best, evidence))))
+    doubts = [*evidence.files, _no_margin(evidence), _falls_in_half(evidence), _like_untrained(best, evidence)]
     checked = verdict_of_check(evidence.check, evidence.is_check_unfinished)
     if checked["kind"] == "ship" and evidence.check and is_blind_check(evidence.check, best):
         checked = {**verdict_of_check(None, False), "reasons": [_BLIND]}
@@ -52,7 +54,7 @@ def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
         reasons = [*doubts, *reasons, _figures(evidence)]
         if kind != "ship" and "incomplete" in evidence.caveats:
             kind = "best_so_far"
-    return {**checked, "kind": kind, "title": TITLES[kind], "reasons": list(filter(None, reasons))}
+    return {**checked, "kind": kind, "title": TITLES[kind], "reasons": list(filter(None, dict.fromkeys(reasons)))}
 
 
 def verdict_on_export(
@@ -61,7 +63,8 @@ def verdict_on_export(
     """The verdict on these weights with this wiring. `best` is given if they are its weights."""
     if best and is_wired_as_best:
         return best["verdict"]
-    return verdict_of_check(last_check(out, weights, wiring), is_unfinished(out))
+    verdict = verdict_of_check(last_check(out, weights, wiring), is_unfinished(out))
+    return {**verdict, "reasons": list(dict.fromkeys((*verdict["reasons"], *notes_on_files(out, wiring))))}
 
 
 def verdict_of_check(check: CheckRecord | None, is_superseded: bool) -> Verdict:
@@ -73,7 +76,7 @@ def verdict_of_check(check: CheckRecord | None, is_superseded: bool) -> Verdict:
     unmet = [each for each in requirements if each["passed"] is not True]
     if unmet or check["passed"] is not True:
         notes = [str(each["note"]) for each in unmet if "note" in each]
-        limits = "; ".join(_unmet(each) for each in unmet if "note" not in each) or "it does not work"
+        limits = "; ".join(_unmet(each) for each in unmet if "note" not in each or "file" in each) or "it does not work"
         return {
             "kind": "do_not_ship",
             "title": TITLES["do_not_ship"],
@@ -82,12 +85,17 @@ def verdict_of_check(check: CheckRecord | None, is_superseded: bool) -> Verdict:
         }
     if is_superseded:
         return {**verdict_of_check(None, False), "reasons": [_UNFINISHED]}
-    reason = f"It passed its check{under}: {', '.join(map(_required, requirements))}."
+    required = ", ".join(map(_required, requirements))
+    if is_of_file_alone(check):
+        return {**verdict_of_check(None, False), "reasons": [_OF_FILE.format(required)], "requirements": requirements}
+    reason = f"It passed its check{under}: {required}."
     return {"kind": "ship", "title": TITLES["ship"], "reasons": [reason], "requirements": requirements}
 
 
 def _required(judgement: Judgement) -> str:
     name = judgement["name"]
+    if "file" in judgement:
+        return f"{name}={judgement['file']}"
     return f"{name}={judgement['limit']:g}" if name.startswith(("min.", "max.")) else name
 
 

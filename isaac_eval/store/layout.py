@@ -63,6 +63,8 @@ class OutFolder:
         self.diagnosis = root / "diagnosis.json"
         self.check = root / "check.json"
         self.checks = root / "checks.jsonl"
+        self.deployment = root / "deployment.json"
+        self.unitree = root / "unitree"
         self.remembered = root / "remembered.yaml"
         self.failures = root / "failures"
         self.lock = root / "scorer.lock"

@@ -259,6 +259,8 @@ class MarginsRecord(About):
 
 class _Explained(TypedDict, total=False):
     note: str  # why it is not met, where the figures do not tell
+    file: str  # that the requirement `deploy` is about
+    differences: list[str]  # between that file and the run
 
 
 class Judgement(_Explained):
@@ -280,6 +282,14 @@ class CheckRecord(About):
     wired_as: str  # the settings_id of the best, if that is connected in the same way
     passed: bool
     requirements: list[Judgement]
+
+
+class FileInRun(TypedDict):
+    """A deployment file in a run's folder, as it was when it was last compared with the run."""
+
+    file: str  # from that folder
+    digest: str
+    note: str  # what the verdict says of it; empty if it agrees
 
 
 class Verdict(TypedDict):

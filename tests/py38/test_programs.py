@@ -133,6 +133,7 @@ def test_every_module_that_does_not_need_the_built_in_simulator_imports():
         "export",
         "onnx.runtime",
         "onnx.session",
+        "deploy.",
         "ray",
         "wandb",
     )

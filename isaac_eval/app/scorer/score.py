@@ -14,6 +14,7 @@ from isaac_eval.app.commands import score_words
 from isaac_eval.app.scorer.activation_choice import activation_check, with_trial_of
 from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.scorer.reporters import outputs
+from isaac_eval.deploy.files import judge_files_in_run
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.outdated import outdate_unmarked_exports
 from isaac_eval.outputs.status import StatusFile
@@ -150,6 +151,7 @@ def open_scorer(
         if ledger.owns_folder:
             keep_choice(resolved)
             _keep_task(resolved, settings)
+            judge_files_in_run(resolved)
             if earlier_id != resolved.settings_id:
                 outdate_unmarked_exports(run.out)
         resolved.keep_digests()

@@ -27,12 +27,12 @@ def with_clips(content: bytes, policy: Policy) -> bytes:
     graph, signature, nodes = model.graph, signature_of(model), []
     for port in signature.observations.values():
         if policy.clip < math.inf and port.dtype.startswith("float"):
-            inner = _rename(graph, port.name)
-            nodes += _clip(graph, port, port.name, inner, -policy.clip, policy.clip)
+            inner = rename(graph, port.name)
+            nodes += clip_nodes(graph, port, port.name, inner, -policy.clip, policy.clip)
     after: list[NodeProto] = []
     if bounds := policy.action_bounds:
         port = signature.action
-        after = _clip(graph, port, _rename(graph, port.name), port.name, bounds.low, bounds.high)
+        after = clip_nodes(graph, port, rename(graph, port.name), port.name, bounds.low, bounds.high)
     nodes += [*graph.node, *after]
     graph.ClearField("node")
     graph.node.extend(nodes)
@@ -41,7 +41,7 @@ def with_clips(content: bytes, policy: Policy) -> bytes:
     return clipped
 
 
-def _rename(graph: GraphProto, name: str) -> str:
+def rename(graph: GraphProto, name: str) -> str:
     """Gives a value a new name wherever a node uses it, and returns that name."""
     nodes = [node for inner in graphs_in(graph) for node in inner.node]
     used, new = {each for node in nodes for each in (*node.input, *node.output)}, f"{name}/inner"
@@ -52,7 +52,7 @@ def _rename(graph: GraphProto, name: str) -> str:
     return new
 
 
-def _clip(
+def clip_nodes(
     graph: GraphProto, port: Port, source: str, target: str, low: float | Iterable[float], high: float | Iterable[float]
 ) -> list[NodeProto]:
     """The nodes that clip `source` into `target`. They are Max and Min, since Clip's form varies with the opset."""

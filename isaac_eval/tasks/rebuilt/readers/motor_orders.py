@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Callable, Sequence
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
@@ -37,8 +37,17 @@ def unitree_motor_order(draft: Draft, motors: Sequence[int]) -> list[str]:
 
     A number whose joint the model lacks gets an empty name.
     """
+    return _known_order(draft, lambda order: all(motor < len(order) and order[motor] for motor in motors))
+
+
+def known_motor_order(draft: Draft, joints: Sequence[str]) -> list[str]:
+    """Likewise, if the model is that of a Unitree robot which has a motor for each of these joints."""
+    return _known_order(draft, lambda order: set(joints) <= set(order))
+
+
+def _known_order(draft: Draft, fits: Callable[[list[str]], bool]) -> list[str]:
     orders = [[draft.own_name(name) for name in order] for order in (_QUADRUPED, _G1, _H1, _H1_2)]
-    fitting = [order for order in orders if all(motor < len(order) and order[motor] for motor in motors)]
+    fitting = list(filter(fits, orders))
     most = max((len(set(filter(None, order))) for order in fitting), default=0)
     fitting = [order for order in fitting if len(set(filter(None, order))) == most]
     if len(fitting) > 1:  # the legs of the G1 and the H1-2 have the same names, and Unitree's models list them in order

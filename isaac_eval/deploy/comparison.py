@@ -1,0 +1,65 @@
+"""Compares a deployment file, Unitree's deploy.yaml or rl_sar's config.yaml, with the run that it is for."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from isaac_eval.deploy.differences import clip_differences, differences
+from isaac_eval.deploy.unitree.config import faults_of
+from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
+from isaac_eval.errors import UsageError
+from isaac_eval.tasks.rebuilt.contract import Contract
+from isaac_eval.tasks.rebuilt.readers import deploy
+from isaac_eval.tasks.rebuilt.readers.draft import reading_of
+from isaac_eval.tasks.rebuilt.readers.protocol import TaskSource
+from isaac_eval.tasks.rebuilt.readers.registry import read_task
+
+if TYPE_CHECKING:
+    from isaac_eval.run.rebuilt_task import RebuiltTask
+
+_UNREAD = re.compile("The run has (.*), which the task here leaves out.")  # as a Ledger says it
+
+
+class Comparison(NamedTuple):
+    """How a deployment file differs from a run, in whole sentences."""
+
+    differences: list[str]
+    remarks: list[str]  # what the comparison does not show
+
+
+def require_motor_order(source: TaskSource, rebuilt: RebuiltTask) -> None:
+    """Raises UsageError if nothing tells whether the file sends each action to the right motor."""
+    if source.reader is deploy.READER and not Wiring(rebuilt.contract, rebuilt.robot).motor_order():
+        raise UsageError(f"{source.origin} names motors by number, and their order is not known here. {SET_MOTORS}")
+
+
+def compare(source: TaskSource, rebuilt: RebuiltTask, contract: Contract, trainers_clip: float) -> Comparison:
+    """Compares a file with this contract of the run. `trainers_clip` is that which its trainer puts on actions."""
+    run, is_unitree = Wiring(contract, rebuilt.robot), source.reader is deploy.READER
+    order = Wiring(rebuilt.contract, rebuilt.robot).motor_order()
+    with reading_of(source.origin):
+        if is_unitree and not order:
+            order = _order_as_mapped(source, run)
+        reading, robot = read_task(source, contract.robot, {}, {}, {"motor_order": order} if order else {})
+        file = Wiring(reading.contract, robot)
+        found = differences(file, run, order)
+        clips = clip_differences(file, run, min(contract.action_clip or math.inf, trainers_clip))
+        found += faults_of(source.document, order) if is_unitree else clips
+    unread = map(_UNREAD.fullmatch, reading.notes)
+    remarks = [f"{source.origin} has {keys[1]}, which was not compared." for keys in unread if keys]
+    if source.origin == rebuilt.saved.origin:
+        remarks.append(f"The run's task was read from {source.origin} itself, so that cannot show how it was trained.")
+    if is_unitree and clips:
+        remarks.append(
+            f"{' '.join(clips)} A deploy.yaml cannot hold that, so its ONNX file must, as that of "
+            "isaac-eval export format=unitree does."
+        )
+    return Comparison(found, remarks)
+
+
+def _order_as_mapped(source: TaskSource, run: Wiring) -> list[str]:
+    """The order of motors under which the file's map is right, so that all else in it can be compared."""
+    joints = dict(zip(source.document["joint_ids_map"], run.driven))
+    return [joints.get(motor, "") for motor in range(min(max(joints) + 1, 2 * len(run.robot.joints)))]

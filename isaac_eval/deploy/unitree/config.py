@@ -1,0 +1,137 @@
+"""The params/deploy.yaml that Unitree's controller loads.
+
+`joint_ids_map` leads from each action to its motor. The gains are in the motors' order, and all else in the actions'.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator, Mapping, Sequence
+
+import numpy as np
+import yaml
+
+from isaac_eval.deploy.wiring import Term, Wiring
+from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
+from isaac_eval.trees import Tree, plain
+
+KEYBOARD = "keyboard_velocity_commands"
+AXES = {"x": "lin_vel_x", "y": "lin_vel_y", "yaw": "ang_vel_z"}
+
+_NAMES = {
+    **{name: name for name in ("base_ang_vel", "projected_gravity", "joint_pos", "joint_pos_rel", "last_action")},
+    "joint_vel": "joint_vel_rel",
+    "command": "velocity_commands",
+}
+_COMMAND_NAMES = {"velocity_commands": "base_velocity", KEYBOARD: "base_velocity"}
+# The first controllers take this switch for a term that they lack, and stop. Later ones go on as without it.
+_LATER_SWITCH = "scale_first"
+
+
+def name_in_controller(term: Term) -> str:
+    """What the controller calls this observation. Empty if it has none that computes the same."""
+    observation = term.observation
+    if observation.term == "gait_phase":
+        return "gait_phase" if term.params.keys() == {"period"} else ""
+    if term.params:
+        return ""
+    return (
+        KEYBOARD if (observation.term, observation.name) == ("command", KEYBOARD) else _NAMES.get(observation.term, "")
+    )
+
+
+def config_of(wiring: Wiring, sizes: Sequence[int], ranges: Mapping[str, Sequence[float]]) -> Tree:
+    """The deploy.yaml of a wiring that has no obstacles. `sizes` are its terms', and `ranges` those of its commands."""
+    order = wiring.motor_order()
+    motors = [order.index(name) for name in wiring.driven]
+
+    def by_action(key: str) -> list[float]:
+        values = wiring.values(key)
+        return [values[name] for name in wiring.driven]
+
+    def by_motor(key: str) -> list[float]:
+        values = dict(zip(motors, by_action(key)))
+        return [values.get(motor, 0.0) for motor in range(max(motors) + 1)]
+
+    bounds = [list(pair) for pair in zip(by_action("target_low"), by_action("target_high"))]
+    action = {
+        "clip": bounds if np.isfinite(bounds).any() else None,
+        "joint_names": list(wiring.driven),  # for people; the controller does not read them
+        "scale": by_action("action_scale"),
+        "offset": by_action("action_offset"),
+        "joint_ids": None,
+    }
+    limits = {**{AXES[axis]: list(pair) for axis, pair in ranges.items()}, "heading": None}
+    return {
+        "joint_ids_map": motors,
+        "step_dt": wiring.contract.control_period,
+        "stiffness": by_motor("stiffness"),
+        "damping": by_motor("damping"),
+        "default_joint_pos": by_action("default_pose"),
+        "commands": {"base_velocity": {"ranges": limits}} if ranges else {},
+        "actions": {"JointPositionAction": action},
+        "observations": _observations(wiring, sizes),
+    }
+
+
+def _observations(wiring: Wiring, sizes: Sequence[int]) -> Tree:
+    terms: Tree = {}
+    for term, size in zip(wiring.terms, sizes):
+        observation, name, params = term.observation, name_in_controller(term), {}
+        if name in _COMMAND_NAMES:
+            params = {"command_name": _COMMAND_NAMES[name]}
+        elif name.startswith("gait_phase"):
+            params = {"period": term.params["period"]}
+        elif term.joints and term.joints != wiring.driven:
+            params = {"asset_cfg": {"joint_ids": [wiring.driven.index(joint) for joint in term.joints]}}
+        terms[name] = {
+            "params": params,
+            "clip": observation.clip and list(observation.clip),
+            "scale": np.broadcast_to(observation.scale, size).astype(float).tolist(),
+            "history_length": observation.history,
+        }
+    # The switches come last, since the controller looks at the first entry to tell terms from groups of terms.
+    is_by_time = wiring.contract.history_order == "time" and any(term["history_length"] > 1 for term in terms.values())
+    picks_joints = any("asset_cfg" in term["params"] for term in terms.values())
+    if is_by_time:
+        terms["use_gym_history"] = True
+    if is_by_time or picks_joints or "joint_pos" in terms:
+        terms[_LATER_SWITCH] = False
+    return terms
+
+
+def needs_later_controller(config: Tree) -> bool:
+    """Whether the first controllers of unitree_rl_lab cannot follow this config of ours."""
+    return _LATER_SWITCH in config["observations"]
+
+
+def encode(config: Tree) -> str:
+    """The file's text. It has no tags and no anchors."""
+    return yaml.safe_dump(plain(config), sort_keys=False, default_flow_style=None, width=110)
+
+
+def faults_of(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:
+    """A sentence for each place where the controller would not do what somebody's deploy.yaml seems to say."""
+    motors = config["joint_ids_map"]
+    for key in ("stiffness", "damping"):
+        if beyond := [motor_order[motor] for motor in motors if motor >= len(config[key])]:
+            yield (
+                f"The file's {key} has {len(config[key])} numbers, which the controller gives to the first motors. "
+                f"So it sets none for {', '.join(beyond)}."
+            )
+    lists = {"default_joint_pos": config["default_joint_pos"]}
+    for kind, action in terms_in(config["actions"]):
+        chosen = action.get("joint_ids")
+        if not isinstance(chosen, list) or None in chosen:
+            lists.update({f"{kind}.{key}": action[key] for key in ("scale", "offset", "clip") if action.get(key)})
+        elif len(config["actions"]) == 1 and chosen != list(range(len(motors))):
+            yield f"The file's {kind} has the joint_ids {chosen}, and the controller goes by joint_ids_map alone."
+    for key, values in lists.items():
+        if not isinstance(values, list) or len(values) != len(motors):
+            yield f"The file's {key} is no list of {len(motors)} entries, which the controller needs."
+    terms = dict(terms_in(config["observations"]))
+    lengths = {term.get("history_length") or 1 for term in terms.values()}
+    if config["observations"].get("use_gym_history") and len(lengths) > 1:
+        yield "The file has use_gym_history, with which the controller gives all terms the history of the first."
+    for name, term in terms.items():
+        if term.get("history_length") == 0:
+            yield f"The file's {name} has a history_length of 0, with which the controller leaves it out."

@@ -1,0 +1,73 @@
+"""Puts the controller's files in their folder: all of them or none, and never over a file of somebody else's."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Mapping
+
+from isaac_eval.errors import UsageError
+from isaac_eval.formats.onnx_metadata import spells_our_keys
+from isaac_eval.store.files import replacing, write_bytes
+from isaac_eval.terminal import short_path
+
+CONFIG, NETWORK = "params/deploy.yaml", "exported/policy.onnx"
+
+_HEADING = "# Written by isaac-eval export, version 1, digest {}. Its verdict is in ../exported/policy.onnx.\n"
+_OUR_HEADING = re.compile(r"# Written by isaac-eval export, version \d+, digest (\w+)\..*\n")
+
+
+def signed(text: str) -> bytes:
+    """A deploy.yaml under the heading by which it is known as ours."""
+    return (_HEADING.format(_digest(text)) + text).encode()
+
+
+def _is_as_signed(content: bytes) -> bool:
+    """False once somebody has edited it, since their gains are not ours to replace."""
+    text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    heading = _OUR_HEADING.match(text)
+    return heading is not None and heading[1] == _digest(text[heading.end() :])
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def refuse_foreign(folder: Path) -> None:
+    """Raises UsageError if an export to this folder would replace a file that no export wrote."""
+    for name, is_ours in ((CONFIG, _is_as_signed), (NETWORK, spells_our_keys)):
+        path = folder / name
+        if blocking := [each for each in (folder, path.parent) if os.path.lexists(each) and not each.is_dir()]:
+            raise UsageError(f"{short_path(blocking[0])} is no folder. Give another, as in out=DIR.")
+        if os.path.lexists(path) and (path.is_symlink() or not path.is_file() or not is_ours(path.read_bytes())):
+            raise UsageError(
+                f"Cannot write {short_path(path)}: it is there already, and is not as an export left it. Move it, or "
+                "give another out=DIR."
+            )
+
+
+def put_in_place(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Writes these files, by their names in the folder. After an OSError, it holds the files that it held before."""
+    paths = {folder / name: content for name, content in contents.items()}
+    earlier = {path: path.read_bytes() if path.exists() else None for path in paths}
+    try:
+        with contextlib.ExitStack() as drafts:  # each is whole before the first takes its place
+            for path, content in paths.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                drafts.enter_context(replacing(path)).write_bytes(content)
+    except BaseException:  # one policy's network must never lie beside another's gains
+        for path, content in earlier.items():
+            _restore(path, content)
+        raise
+
+
+def _restore(path: Path, content: bytes | None) -> None:
+    with contextlib.suppress(OSError):
+        if content is None:
+            path.unlink()
+        elif path.read_bytes() != content:
+            path.unlink()  # first, which makes room and leaves no wrong pair
+            write_bytes(path, content)

@@ -1,0 +1,116 @@
+"""What keeps Unitree's controller from playing a policy as it was scored, and what it leaves to its user."""
+
+from __future__ import annotations
+
+from typing import Iterable, Iterator
+
+from isaac_eval.deploy.sensors import unmeasured
+from isaac_eval.deploy.unitree.config import KEYBOARD, name_in_controller, needs_later_controller
+from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
+from isaac_eval.tasks.rebuilt.registry import registered
+from isaac_eval.trees import Tree
+
+
+def obstacles(wiring: Wiring) -> list[str]:
+    """A sentence for each thing that the robot cannot supply, or that the controller cannot do."""
+    return [*_of_observations(wiring), *_of_history(wiring), *_of_actions(wiring), *_of_motor_order(wiring)]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names)
+
+
+def _of_observations(wiring: Wiring) -> Iterator[str]:
+    lacking, taken = unmeasured(wiring.contract), set()
+    for term in wiring.terms:
+        observation, known_as = term.observation, name_in_controller(term)
+        name = observation.name
+        if name in lacking:
+            yield f"{lacking[name]} Train it without that term."
+        elif not known_as:
+            params = _listed(f"{key}={value}" for key, value in term.params.items())
+            computed = f"{observation.term} with {params}" if params else observation.term
+            yield f"The observation {name} is {computed}, which the controller does not compute."
+        elif known_as in taken:
+            yield f"The observation {name} is a second {known_as}, and the controller takes each term once."
+        elif unread := [joint for joint in term.joints if joint not in wiring.driven]:
+            yield f"The observation {name} has {_listed(unread)}, and the controller reads only joints that it drives."
+        if observation.delay:
+            yield (
+                f"The observation {name} was scored with a delay, and the controller adds none. If that stands for "
+                f"the robot's own, score the run with eval.task.observations.{name}.delay=0."
+            )
+        taken.add(known_as)
+
+
+def _of_history(wiring: Wiring) -> Iterator[str]:
+    contract = wiring.contract
+    lengths = {each.history for each in contract.observations}
+    if contract.newest_first and max(lengths) > 1:
+        yield "The history has its newest step first (newest_first), and the controller's starts with the oldest."
+    if contract.history_order == "time" and len(lengths) > 1:
+        yield "The history goes step by step (history_order), and then the controller gives all terms one length."
+
+
+def _of_actions(wiring: Wiring) -> Iterator[str]:
+    for kind in sorted(set(wiring.actions.values()) - {"position"}):
+        joints = _listed(name for name, own in wiring.actions.items() if own == kind)
+        yield f"The policy commands the {kind} of {joints}, and the controller sends only positions."
+    if wiring.held:
+        yield (
+            f"{_listed(wiring.held)} were held at the default pose, and the controller sends targets only to joints "
+            "that the policy drives."
+        )
+    for motor in dict.fromkeys(wiring.motors[name] for name in wiring.driven):
+        if registered("motor", motor):
+            yield (
+                f"The motor {motor} is your own code, and the controller has only PD gains. If it models the real "
+                "motor, score the run with eval.task.motor=ideal and the robot's gains."
+            )
+    stiffness = wiring.values("stiffness")
+    if limp := [name for name in wiring.driven if wiring.actions[name] == "position" and not stiffness[name] > 0]:
+        yield f"The task gives {_listed(limp)} no stiffness, and the controller needs PD gains."
+
+
+def _of_motor_order(wiring: Wiring) -> Iterator[str]:
+    order = wiring.motor_order()
+    if not order:
+        yield f"The order of the motors of {wiring.robot.path.name} is not known here. {SET_MOTORS}"
+    elif lacking := [name for name in wiring.driven if order.count(name) != 1]:
+        yield f"eval.task.motor_order must name each joint once, and does not so name {_listed(lacking)}. {SET_MOTORS}"
+    else:
+        last = max(map(order.index, wiring.driven))
+        if limp := [name for name in order[:last] if name and name not in (*wiring.driven, *wiring.held)]:
+            yield f"{_listed(limp)} were scored as rigid, and the controller would take their gains away."
+
+
+def left_to_user(wiring: Wiring, config: Tree) -> list[str]:
+    """A sentence for each thing that the files cannot settle, and that could make the robot act otherwise."""
+    order, terms, found = wiring.motor_order(), config["observations"], []
+    if rigid := [name for name in order if name and name not in wiring.driven]:
+        found.append(
+            f"{_listed(rigid)} were scored as rigid in the default pose. On the robot they keep the pose and the gains "
+            "of FixStand, in the controller's config.yaml."
+        )
+    if needs_later_controller(config):
+        found.append(
+            "This deploy.yaml needs a controller that knows scale_first, as unitree_rl_mjlab's does. An earlier one "
+            "would misread its observations, and stops at that key."
+        )
+    if KEYBOARD in terms:
+        found.append(
+            f"Only some controllers have {KEYBOARD}. For the joystick, rename it velocity_commands."
+        )
+    if any(name.startswith("gait_phase") for name in terms):
+        found.append("The controller's gait clock starts two control steps further on than the one that was scored.")
+    if "torso_joint" in order:
+        found.append("The IMU of an H1 or an H1-2 is in the torso, and the controller takes it for the base's.")
+    for axis, (low, high) in _command_ranges(config).items():
+        if not low <= 0 <= high:
+            found.append(f"The range of {axis} is {low:g} to {high:g}, so the robot moves with the joystick at rest.")
+    return found
+
+
+def _command_ranges(config: Tree) -> Tree:
+    ranges = config["commands"].get("base_velocity", {}).get("ranges", {})
+    return {axis: bounds for axis, bounds in ranges.items() if bounds}

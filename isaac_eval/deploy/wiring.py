@@ -1,0 +1,66 @@
+"""How a policy is connected, with each value under its joint's name. It needs no simulator to be built."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, Observation
+from isaac_eval.tasks.rebuilt.joints import Joints
+from isaac_eval.tasks.rebuilt.model.action_terms import action_terms
+from isaac_eval.tasks.rebuilt.readers.draft import Draft
+from isaac_eval.tasks.rebuilt.readers.motor_orders import known_motor_order
+from isaac_eval.tasks.robots.robot import Robot
+from isaac_eval.trees import Tree
+
+SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
+_OF_JOINTS = ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")
+_DEFAULT_PARAMS: Tree = {"frame": "base", "rotation": [1, 0, 0, 0]}
+
+
+class Term(NamedTuple):
+    """An observation, with the joints that it is about."""
+
+    observation: Observation
+    joints: list[str]  # one for each of its numbers, or none
+    params: Tree  # without the choice of joints, and without any that has its default
+
+
+class Wiring:
+    """A contract on a robot, as far as a controller has to follow it."""
+
+    def __init__(self, contract: Contract, robot: Robot) -> None:
+        self.contract, self.robot = contract, robot
+        self._joints = joints = Joints(contract, robot)
+        self.driven = [joints.names[index] for index in joints.driven]  # in the order of the actions
+        self.held = [name for name in joints.names if name not in self.driven and joints.motors[name] != PASSIVE]
+        self.motors, self.actions = joints.motors, joints.actions
+        self.terms = [self._term(each) for each in contract.observations]
+
+    def _term(self, observation: Observation) -> Term:
+        params = {
+            key: value
+            for key, value in observation.params.items()
+            if value is not None and (list(value) if isinstance(value, tuple) else value) != _DEFAULT_PARAMS.get(key)
+        }
+        if observation.term not in _OF_JOINTS:
+            return Term(observation, self.driven if observation.term == "last_action" else [], params)
+        patterns = params.pop("joints", [".*"])
+        chosen = self._joints.select([patterns] if isinstance(patterns, str) else patterns, observation.name)
+        return Term(observation, [self._joints.names[index] for index in chosen], params)
+
+    def values(self, key: str) -> dict[str, float]:
+        """A key's value for each joint that has a motor."""
+        joints = self._joints
+        if key == "action_offset":
+            offsets = joints.values("default_pose", 0)
+            for term in action_terms(joints):
+                offsets[term.joints] = term.default_offset(offsets[term.joints])
+            return dict(zip(joints.names, joints.values(key, offsets).tolist()))
+        default = {"target_low": -math.inf, "target_high": math.inf}.get(key, 0.0)
+        return dict(zip(joints.names, joints.values(key, default).tolist()))
+
+    def motor_order(self) -> list[str]:
+        """The joint at each of the robot's motors, or "" where the model has none. Empty if the order is not known."""
+        draft = Draft(self.robot, "")
+        return [draft.own_name(name) for name in self.contract.motor_order] or known_motor_order(draft, self.driven)
