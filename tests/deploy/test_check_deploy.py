@@ -1,0 +1,147 @@
+"""check deploy= names each difference between a deployment file and its run, and vouches for nothing else."""
+
+import copy
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from isaac_eval.deploy.differences import _is_same_gain
+from isaac_eval.deploy.files import judge_file
+from isaac_eval.errors import UsageError
+from isaac_eval.run.request import make_job
+from isaac_eval.run.resolve import resolve
+from tests.deploy.runs import FEW, config_in
+from tests.run.walking import IMPOSSIBLE, LOOSE, says_ship, succeeds
+from tests.support import run_cli
+
+ACTION = "actions.JointPositionAction"
+SWAPPED = [0, 3, 9, 6, 1, 4, 10, 7, 2, 5, 11, 8]
+GONE = object()
+
+
+def edited(config, path, changes):
+    """Writes the config with these values, by dotted key, in which a number is an index."""
+    config = copy.deepcopy(config)
+    for dotted, value in changes.items():
+        *groups, key = (int(part) if part.isdigit() else part for part in dotted.split("."))
+        holder = config
+        for group in groups:
+            holder = holder[group]
+        if value is GONE:
+            del holder[key]
+        else:
+            holder[key] = value
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+    return path
+
+
+@pytest.fixture
+def differences(exported_once, tmp_path):
+    def compare(changes, **task):
+        resolved = resolve(make_job(str(exported_once / "run"), {"eval": {"task": task}}))
+        path = edited(config_in(exported_once / "files"), tmp_path / "deploy.yaml", changes)
+        return judge_file(resolved, str(path))["differences"]
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"stiffness.5": 18.0}, "The stiffness of FL_calf_joint is 18 in the file, and 16 in the run."),
+        ({"damping.0": 0.5}, "The damping of FR_hip_joint is 0.5 in the file, and 0.4 in the run."),
+        ({f"{ACTION}.scale.4": 0.35}, "The action scale of FL_thigh_joint is 0.35 in the file, and 0.7 in the run."),
+        ({f"{ACTION}.offset.0": 0.02}, "The action offset of FL_hip_joint is 0.02 in the file, and 0 in the run."),
+        ({"step_dt": 0.025}, "The control period is 0.025 s in the file, and 0.02 s in the run."),
+        ({"observations.last_action": GONE}, "The observation last_action is in the run, and not in the file."),
+        ({"observations.joint_vel_rel.scale.1": 0.05}, "scale of joint_vel_rel at FR_hip_joint is 0.05 in the file"),
+        ({"observations.base_ang_vel.scale": [0.25] * 3}, "scale of base_ang_vel is 0.25 in the file, and 1 in the"),
+        ({"observations.base_ang_vel.clip": [-1, 1]}, "clip of base_ang_vel is -1 to 1 in the file, and none in the"),
+        ({"observations.last_action.history_length": 3}, "history of last_action, in steps, is 3 in the file, and 1"),
+        ({"observations.last_action.history_length": 0}, "the controller leaves it out"),
+        ({f"{ACTION}.scale": 0.7}, "scale is no list of 12 entries"),
+    ],
+)
+def test_one_mistake_is_one_difference_with_both_values(differences, changes, told):
+    (found,) = differences(changes)
+    assert told in found
+
+
+def test_two_swapped_legs_are_named_joint_by_joint(differences):
+    found = differences({"joint_ids_map": SWAPPED})
+    assert len(found) == 6
+    assert (
+        found[0]
+        == "The joint of action 0 is FR_hip_joint (motor 0) in the file, and FL_hip_joint (motor 3) in the run."
+    )
+
+
+def test_the_orders_of_the_history_and_of_the_terms_are_named(differences, files):
+    longer = {"observations": {"last_action": {"history": 2}}}
+    same = {"observations.last_action.history_length": 2}
+    assert differences(same, **longer) == []
+    assert differences(same, **longer, history_order="time") == [
+        "The order of the history is term by term with the oldest first in the file, and step by step with the oldest "
+        "first in the run."
+    ]
+    (found,) = differences({"observations": dict(reversed(config_in(files)["observations"].items()))})
+    assert found.startswith("The order of the observations is last_action, joint_vel_rel")
+
+
+def test_rounding_and_clips_that_never_act_are_no_differences(differences):
+    rounded = {"damping": [2.6] * 12, f"{ACTION}.scale": [0.07] * 12, f"{ACTION}.clip": [[-100, 100]] * 12}
+    assert differences(rounded, damping=2.558, action_scale=0.0745, default_pose={".*_calf_joint": -1.4316}) == []
+
+
+@given(st.floats(0.1, 2000), st.sampled_from([2, 3, 6]))
+def test_a_gain_may_be_rounded_but_not_be_a_tenth_off(gain, digits):
+    assert _is_same_gain(float(f"{gain:.{max(digits, 3 * (gain >= 99))}g}"), gain) or f"{gain:.3g}".endswith("5")
+    assert not _is_same_gain(gain * 1.1, gain)
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [({"joint_ids_map": GONE}, "is neither"), ({"step_dt": GONE}, "step_dt"), ({"joint_ids_map.0": 0}, "number once")],
+)
+def test_a_file_that_cannot_be_compared_is_refused(differences, changes, told):
+    with pytest.raises(UsageError, match=told):
+        differences(changes)
+
+
+def test_a_file_alone_earns_no_ship_and_keeps_one_that_a_limit_has_earned(run, files):
+    deploy = f"deploy={files / 'params' / 'deploy.yaml'}"
+    output = succeeds("check", run, deploy, *FEW)
+    assert not says_ship(output)
+    assert "shows nothing of how well it does" in output
+    assert run_cli("check", run, IMPOSSIBLE, *FEW)[0] == 3
+    assert "Do not ship" in succeeds("check", run, deploy, *FEW)
+    succeeds("check", run, LOOSE, *FEW)
+    wrong = edited(config_in(files), files / "wrong.yaml", {"joint_ids_map": SWAPPED})
+    status, output = run_cli("check", run, f"deploy={wrong}", *FEW)
+    assert status == 3
+    assert output.count("The joint of action") == 6 + 2, "all in the table, and two in the verdict"
+    assert "Do not ship" in output
+    assert f"Ship. It passed its check: {LOOSE}, deploy=" in succeeds("check", run, f"deploy={files}", *FEW)
+
+
+def test_a_file_in_the_run_that_disagrees_with_training_is_in_the_verdict_unasked(run, files):
+    path = edited(config_in(files), run / "params" / "deploy.yaml", {"stiffness.5": 30.0})
+    told = "params/deploy.yaml is not wired as the run is. The stiffness of FL_calf_joint is 30 in the file"
+    assert told in succeeds("play", run, "headless=True", *FEW)
+    status, output = run_cli("check", run, LOOSE, *FEW)
+    assert status == 3
+    assert output.count(told) == 1
+    output = succeeds("check", run, LOOSE, f"deploy={files}", *FEW)
+    assert f"Ship. {told}" in output
+    edited(config_in(files), path, {})
+    succeeds("report", run)
+    assert "params/deploy.yaml has changed since" in (run / "eval" / "report.html").read_text()
+    assert "params/deploy.yaml" not in succeeds("check", run, LOOSE, *FEW)
+
+
+def test_a_file_that_only_the_users_own_change_outdates_is_named_and_fails_no_check(run, files):
+    edited(config_in(files), run / "params" / "deploy.yaml", {})
+    succeeds("play", run, "headless=True", *FEW, "eval.task.stiffness=15")
+    assert "is 16 in the file, and 15 in the run" in succeeds("check", run, LOOSE, *FEW)
