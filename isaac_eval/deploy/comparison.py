@@ -6,7 +6,8 @@ import math
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from isaac_eval.deploy.differences import clip_differences, differences
+from isaac_eval.deploy.differences import clip_differences, differences, motor_differences
+from isaac_eval.deploy.sensors import unmeasured
 from isaac_eval.deploy.unitree.config import faults_of
 from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
 from isaac_eval.errors import UsageError
@@ -44,11 +45,12 @@ def compare(source: TaskSource, rebuilt: RebuiltTask, contract: Contract, traine
             order = _order_as_mapped(source, run)
         reading, robot = read_task(source, contract.robot, {}, {}, {"motor_order": order} if order else {})
         file = Wiring(reading.contract, robot)
-        found = differences(file, run, order)
+        found = differences(file, run, order if is_unitree else file.motor_order())
         clips = clip_differences(file, run, min(contract.action_clip or math.inf, trainers_clip))
-        found += faults_of(source.document, order) if is_unitree else clips
+        found += faults_of(source.document, order) if is_unitree else [*clips, *motor_differences(file, run)]
     unread = map(_UNREAD.fullmatch, reading.notes)
     remarks = [f"{source.origin} has {keys[1]}, which was not compared." for keys in unread if keys]
+    remarks += unmeasured(file.contract).values()
     if source.origin == rebuilt.saved.origin:
         remarks.append(f"The run's task was read from {source.origin} itself, so that cannot show how it was trained.")
     if is_unitree and clips:

@@ -43,6 +43,13 @@ def clip_differences(file: Wiring, run: Wiring, run_action_clip: float) -> list[
     ]
 
 
+def motor_differences(file: Wiring, run: Wiring) -> list[str]:
+    """For a file that names its motors: each joint that it numbers otherwise than the run's own `motor_order` does."""
+    ours, theirs = file.motor_order(), run.motor_order() if run.contract.motor_order else []
+    numbers = {name: (ours.index(name), theirs.index(name)) for name in run.driven if name in ours and name in theirs}
+    return [_both(f"The motor of {name}", *pair) for name, pair in numbers.items() if pair[0] != pair[1]]
+
+
 def _both(what: str, in_file: object, in_run: object) -> str:
     return f"{what} is {in_file} in the file, and {in_run} in the run."
 

@@ -15,7 +15,7 @@ from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.checks import DEPLOY, digest_of, record_files
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import FileInRun, Judgement
-from isaac_eval.tasks.rebuilt.readers import deploy
+from isaac_eval.tasks.rebuilt.readers import deploy, rl_sar
 from isaac_eval.tasks.rebuilt.readers.protocol import TaskSource
 from isaac_eval.tasks.rebuilt.readers.registry import reader_of, source_in
 from isaac_eval.terminal import short_path
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_READERS = (deploy.READER,)
+_READERS = (deploy.READER, rl_sar.READER)
 _MOST_NAMED = 2  # differences in a verdict
 
 
@@ -112,7 +112,8 @@ def _name(path: Path, resolved: RunSpec) -> str:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    return filter(Path.is_file, (folder / name for reader in _READERS for name in reader.files))
+    places = ((reader, folder / name) for reader in _READERS for name in reader.files)
+    return (path for reader, path in places if path.is_file() and reader.is_own_file(path))
 
 
 def _source_in(path: Path, resolved: RunSpec) -> TaskSource | None:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Sequence
 
 from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, Observation
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.action_terms import action_terms
 from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.readers.motor_orders import known_motor_order
+from isaac_eval.tasks.rebuilt.readers.saved_terms import listed
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import Tree
 
 SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
 _OF_JOINTS = ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")
-_DEFAULT_PARAMS: Tree = {"frame": "base", "rotation": [1, 0, 0, 0]}
+_DEFAULT_PARAMS: Tree = {
+    **{"frame": "base", "rotation": [1, 0, 0, 0], "zeroed": []},
+    **{"offsets": [0], "waves": "sin_cos", "standstill": 0, "at_standstill": "zero"},
+}
 
 
 class Term(NamedTuple):
@@ -32,22 +36,26 @@ class Wiring:
     def __init__(self, contract: Contract, robot: Robot) -> None:
         self.contract, self.robot = contract, robot
         self._joints = joints = Joints(contract, robot)
+        self.names = joints.names
         self.driven = [joints.names[index] for index in joints.driven]  # in the order of the actions
         self.held = [name for name in joints.names if name not in self.driven and joints.motors[name] != PASSIVE]
         self.motors, self.actions = joints.motors, joints.actions
         self.terms = [self._term(each) for each in contract.observations]
 
     def _term(self, observation: Observation) -> Term:
-        params = {
+        params: Tree = {
             key: value
             for key, value in observation.params.items()
             if value is not None and (list(value) if isinstance(value, tuple) else value) != _DEFAULT_PARAMS.get(key)
         }
         if observation.term not in _OF_JOINTS:
             return Term(observation, self.driven if observation.term == "last_action" else [], params)
-        patterns = params.pop("joints", [".*"])
-        chosen = self._joints.select([patterns] if isinstance(patterns, str) else patterns, observation.name)
-        return Term(observation, [self._joints.names[index] for index in chosen], params)
+        if "zeroed" in params:
+            params["zeroed"] = sorted(self._matching(params["zeroed"], observation.name))
+        return Term(observation, self._matching(params.pop("joints", ".*"), observation.name), params)
+
+    def _matching(self, patterns: str | Sequence[str], key: str) -> list[str]:
+        return [self.names[index] for index in self._joints.select(listed(patterns), key)]
 
     def values(self, key: str) -> dict[str, float]:
         """A key's value for each joint that has a motor."""

@@ -15,6 +15,7 @@ from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
 from isaac_eval.trees import Tree, plain
 
 KEYBOARD = "keyboard_velocity_commands"
+RESTING_CLOCK, STANDSTILL = "gait_phase_my", 0.1
 AXES = {"x": "lin_vel_x", "y": "lin_vel_y", "yaw": "ang_vel_z"}
 
 _NAMES = {
@@ -31,7 +32,8 @@ def name_in_controller(term: Term) -> str:
     """What the controller calls this observation. Empty if it has none that computes the same."""
     observation = term.observation
     if observation.term == "gait_phase":
-        return "gait_phase" if term.params.keys() == {"period"} else ""
+        beyond = {key: value for key, value in term.params.items() if key != "period"}
+        return RESTING_CLOCK if beyond == {"standstill": STANDSTILL} else "" if beyond else "gait_phase"
     if term.params:
         return ""
     return (

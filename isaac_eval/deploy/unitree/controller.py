@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isaac_eval.deploy.unitree.config import KEYBOARD
+from isaac_eval.deploy.unitree.config import KEYBOARD, RESTING_CLOCK, STANDSTILL
 from isaac_eval.deploy.unitree.folder import CONFIG, NETWORK
 from isaac_eval.deploy.unitree.network import INPUT, OUTPUT
 from isaac_eval.formats.yaml_data import read_yaml
@@ -75,7 +75,9 @@ class Controller:
     def _computed(self, name: str, params: Tree, state: LowState) -> np.ndarray:
         if name in ("velocity_commands", KEYBOARD):
             return self._command(state)
-        if name == "gait_phase":
+        if name == RESTING_CLOCK and np.linalg.norm(self._command(state)) < STANDSTILL:
+            return np.zeros(2)
+        if name in ("gait_phase", RESTING_CLOCK):
             # The real clock is two steps further on from the start, which no file can change. The export says so.
             angle = 2 * math.pi * self._steps * self.config["step_dt"] / params["period"]
             return np.array([math.sin(angle), math.cos(angle)])

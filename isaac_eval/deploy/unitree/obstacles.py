@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterable, Iterator
 
 from isaac_eval.deploy.sensors import unmeasured
-from isaac_eval.deploy.unitree.config import KEYBOARD, name_in_controller, needs_later_controller
+from isaac_eval.deploy.unitree.config import KEYBOARD, RESTING_CLOCK, name_in_controller, needs_later_controller
 from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
 from isaac_eval.tasks.rebuilt.registry import registered
 from isaac_eval.trees import Tree
@@ -101,6 +101,8 @@ def left_to_user(wiring: Wiring, config: Tree) -> list[str]:
         found.append(
             f"Only some controllers have {KEYBOARD}. For the joystick, rename it velocity_commands."
         )
+    if RESTING_CLOCK in terms:
+        found.append(f"Only unitree_rl_mjlab's controller for the G1 has {RESTING_CLOCK}, the clock that rests.")
     if any(name.startswith("gait_phase") for name in terms):
         found.append("The controller's gait clock starts two control steps further on than the one that was scored.")
     if "torso_joint" in order:
