@@ -7,6 +7,7 @@ from typing import Iterable, Iterator
 from isaac_eval.deploy.sensors import unmeasured
 from isaac_eval.deploy.unitree.config import KEYBOARD, RESTING_CLOCK, name_in_controller, needs_later_controller
 from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
+from isaac_eval.tasks.rebuilt.motors.kinds import NETWORK, computed_kind
 from isaac_eval.tasks.rebuilt.registry import registered
 from isaac_eval.trees import Tree
 
@@ -62,9 +63,10 @@ def _of_actions(wiring: Wiring) -> Iterator[str]:
             "that the policy drives."
         )
     for motor in dict.fromkeys(wiring.motors[name] for name in wiring.driven):
-        if registered("motor", motor):
+        if registered("motor", motor) or computed_kind(motor) == NETWORK:
+            kind = "your own code" if registered("motor", motor) else "an actuator network"
             yield (
-                f"The motor {motor} is your own code, and the controller has only PD gains. If it models the real "
+                f"The motor {motor} is {kind}, and the controller has only PD gains. If it models the real "
                 "motor, score the run with eval.task.motor=ideal and the robot's gains."
             )
     stiffness = wiring.values("stiffness")
