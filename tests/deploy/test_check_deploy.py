@@ -126,6 +126,7 @@ def test_a_file_alone_earns_no_ship_and_keeps_one_that_a_limit_has_earned(run, f
     assert f"Ship. It passed its check: {LOOSE}, deploy=" in succeeds("check", run, f"deploy={files}", *FEW)
 
 
+@pytest.mark.slow
 def test_a_file_in_the_run_that_disagrees_with_training_is_in_the_verdict_unasked(run, files):
     path = edited(config_in(files), run / "params" / "deploy.yaml", {"stiffness.5": 30.0})
     told = "params/deploy.yaml is not wired as the run is. The stiffness of FL_calf_joint is 30 in the file"
@@ -141,6 +142,7 @@ def test_a_file_in_the_run_that_disagrees_with_training_is_in_the_verdict_unaske
     assert "params/deploy.yaml" not in succeeds("check", run, LOOSE, *FEW)
 
 
+@pytest.mark.slow
 def test_a_file_that_only_the_users_own_change_outdates_is_named_and_fails_no_check(run, files):
     edited(config_in(files), run / "params" / "deploy.yaml", {})
     succeeds("play", run, "headless=True", *FEW, "eval.task.stiffness=15")

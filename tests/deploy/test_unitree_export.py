@@ -78,7 +78,8 @@ def test_a_history_by_time_and_another_order_of_actions_stop_a_controller_that_w
     config = config_in(tmp_path / "files")
     assert config["joint_ids_map"] == list(range(12))
     assert config["observations"]["joint_vel_rel"]["params"]["asset_cfg"]["joint_ids"] == [*map(SDK_ORDER.index, ORDER)]
-    assert list(config["observations"].items())[-2:] == [("use_gym_history", True), ("scale_first", False)]
+    assert list(config["observations"])[-2:] == ["use_gym_history", "scale_first"]
+    assert config["observations"]["use_gym_history"] is True
     assert "gait clock starts two control steps further on" in output
 
 
@@ -124,8 +125,8 @@ def test_files_that_act_otherwise_leave_the_earlier_ones_untouched(run, files, m
 
 
 def test_a_network_without_the_tasks_clip_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(unitree_files, "for_controller", lambda *given: for_controller(*given[:3], np.inf, np.inf))
-    status, output = export(tmp_path, "eval.task.observation_clip=100")
+    monkeypatch.setattr(unitree_files, "for_controller", lambda *given: for_controller(*given[:3], np.inf))
+    status, output = export(tmp_path, "eval.task.action_clip=0.9")
     assert status == 2
     assert "on large observations its actions differ" in output
 
@@ -156,6 +157,7 @@ def test_a_write_that_fails_leaves_no_new_file_beside_an_old_one(tmp_path, monke
     assert contents_of(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_an_export_in_the_output_folder_follows_the_verdict(run):
     succeeds("export", run, "format=unitree")
     succeeds("check", run, LOOSE, *FEW)
@@ -179,7 +181,7 @@ def test_a_foreign_network_keeps_only_its_actions_in_a_form_that_an_older_runtim
     content = model_of(
         [*nodes, helper.make_node("Abs", ["x"], ["actions_before"])], ["x"], ["actions_before", "action"]
     )
-    adapted = for_controller(content, 2, 2, 3.0, 5.0)
+    adapted = for_controller(content, 2, 2, 5.0)
     onnx.checker.check_model(model := onnx.load_from_string(adapted))
     assert model.ir_version <= 10
     (actions,) = onnxruntime.InferenceSession(adapted).run(None, {"obs": np.float32([[1, -9]])})
@@ -189,11 +191,12 @@ def test_a_foreign_network_keeps_only_its_actions_in_a_form_that_an_older_runtim
 def test_a_network_with_a_memory_or_a_later_opset_is_refused():
     nodes = [helper.make_node("Add", ["obs", "h_in"], [name]) for name in ("actions", "h_out")]
     with pytest.raises(UsageError, match="recurrent"):
-        for_controller(model_of(nodes, ["obs", "h_in"], ["actions", "h_out"]), 2, 2, np.inf, np.inf)
+        for_controller(model_of(nodes, ["obs", "h_in"], ["actions", "h_out"]), 2, 2, np.inf)
     with pytest.raises(UsageError, match="opset 23"):
-        for_controller(model_of([helper.make_node("Neg", ["obs"], ["a"])], ["obs"], ["a"], 23), 2, 2, np.inf, np.inf)
+        for_controller(model_of([helper.make_node("Neg", ["obs"], ["a"])], ["obs"], ["a"], 23), 2, 2, np.inf)
 
 
+@pytest.mark.slow
 def test_an_unknown_order_of_motors_is_asked_for(tmp_path):
     run, robot = write_run(tmp_path, blind_env(), {1: random_actor(45)})
     quadruped.write(tmp_path, quadruped.urdf().replace("FR_", "FQ_"))

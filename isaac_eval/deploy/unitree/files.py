@@ -45,9 +45,10 @@ class ControllerFiles:
 
     def contents(self, export: bytes) -> dict[str, bytes]:
         """Each file by its name in the folder, given the policy's ordinary export."""
-        contract = self._wiring.contract
-        clips = contract.observation_clip or math.inf, contract.action_clip or math.inf
-        return {CONFIG: signed(encode(self._config)), NETWORK: for_controller(export, *self._sizes, *clips)}
+        return {
+            CONFIG: signed(encode(self._config)),
+            NETWORK: for_controller(export, *self._sizes, self._wiring.contract.action_clip or math.inf),
+        }
 
     def rehearse(self, folder: Path, policy: Policy) -> float:
         """Plays the files in a folder beside the policy. Returns the largest difference of a target, in rad.

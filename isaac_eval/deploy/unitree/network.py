@@ -18,10 +18,11 @@ INPUT, OUTPUT = "obs", "actions"
 _LAST_OPSET, _LAST_IR_VERSION = 22, 10
 
 
-def for_controller(content: bytes, inputs: int, outputs: int, observation_clip: float, action_clip: float) -> bytes:
+def for_controller(content: bytes, inputs: int, outputs: int, action_clip: float) -> bytes:
     """An ordinary export of ours, with the controller's names and fixed shapes.
 
-    It gains both clips, since a deploy.yaml has no place for them. Raises UsageError for a network with a memory.
+    It has the observation's clip already, and gains the task's clip of actions: a deploy.yaml has no place for either.
+    Raises UsageError for a network that the controller cannot run.
     """
     from onnx import TensorProto, helper
 
@@ -38,7 +39,7 @@ def for_controller(content: bytes, inputs: int, outputs: int, observation_clip: 
     (observation,), action = signature.observations.values(), signature.action
     _keep_only(graph, action.name)
     inner = {name: rename(graph, name) for name in dict.fromkeys((observation.name, action.name, INPUT, OUTPUT))}
-    before = _passed_on(graph, INPUT, inner[observation.name], observation, observation_clip)
+    before = _passed_on(graph, INPUT, inner[observation.name], observation, math.inf)
     after = _passed_on(graph, inner[action.name], OUTPUT, action, action_clip)
     nodes = [*before, *graph.node, *after]
     for field in ("node", "input", "output", "value_info"):

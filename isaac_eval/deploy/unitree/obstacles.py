@@ -100,9 +100,7 @@ def left_to_user(wiring: Wiring, config: Tree) -> list[str]:
             "would misread its observations, and stops at that key."
         )
     if KEYBOARD in terms:
-        found.append(
-            f"Only some controllers have {KEYBOARD}. For the joystick, rename it velocity_commands."
-        )
+        found.append(f"Only some controllers have {KEYBOARD}. For the joystick, rename it velocity_commands.")
     if RESTING_CLOCK in terms:
         found.append(f"Only unitree_rl_mjlab's controller for the G1 has {RESTING_CLOCK}, the clock that rests.")
     if any(name.startswith("gait_phase") for name in terms):

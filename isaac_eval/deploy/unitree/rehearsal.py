@@ -47,7 +47,7 @@ class Rehearsal:
             seen = torch.from_numpy(observation).clamp(-observation_clip, observation_clip)
             scored = self._policy.act(seen[None])[0].numpy()
             gap = np.abs(self._controller.infer(observation) - scored.clip(-action_clip, action_clip)).max()
-            if not gap <= _TOLERANCE * max(1.0, np.abs(scored).max(), spread):
+            if not gap <= _TOLERANCE * max(1.0, np.abs(scored).max(), spread / 10):
                 raise _refusal(f"on large observations its actions differ by {gap:.2g}")
 
     def play(self, ranges: Mapping[str, Sequence[float]]) -> float:
