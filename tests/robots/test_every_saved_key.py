@@ -13,7 +13,7 @@ from isaac_eval.tasks.rebuilt.readers.ledger import dotted, leaves
 from isaac_eval.tasks.rebuilt.readers.protocol import Saved
 from isaac_eval.tasks.rebuilt.readers.registry import reader_of, source_in
 from isaac_eval.tasks.robots.robot import load_robot
-from tests.robots import files, quadruped, runs
+from tests.robots import files, quadruped, runs, wheeled
 from tests.support import SHARED_RUNS, needs_shared_runs
 
 SAVED = Path(__file__).parent / "saved"
@@ -71,6 +71,11 @@ def test_no_key_of_a_small_file_is_dropped_in_silence(tmp_path, saved):
     (tmp_path / "saved.yaml").write_text(yaml.dump(saved(), sort_keys=False))
     document = source_in(tmp_path / "saved.yaml", Limits()).document
     assert silent_keys(document, load_robot(str(files.write_mjcf(tmp_path)))) == []
+
+
+def test_no_key_of_rl_sar_is_dropped_in_silence(tmp_path):
+    document = source_in(wheeled.write_rl_sar(tmp_path), Limits()).document
+    assert silent_keys(document, load_robot(str(wheeled.write(tmp_path)))) == []
 
 
 @pytest.mark.parametrize("name", ["isaaclab_go2", "mjlab_go1"])

@@ -36,6 +36,8 @@ def read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: bool
     put("motor", _MOTORS.get(kind, saved["class_type"]))
     for key in ("stiffness", "damping", "armature", "saturation_effort"):
         put(key, saved.get(key))
+    if kind in _MOTORS:
+        _read_models_gains(draft, saved, names)
     put("effort_limit", _effort_limits(draft, saved, names, kind))
     for key in ("velocity_limit_sim", "joint_velocity_limit", "velocity_limit", "actuator_velocity_limit"):
         put("velocity_limit", saved.get(key))
@@ -60,6 +62,20 @@ def read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: bool
     elif kind in _COMPUTED:
         params = {"history": saved["input_idx"], **mlp_inputs(saved)} if kind == "ActuatorNetMLP" else {}
         put_motor(draft, names, NETWORK, params, saved["network_file"])
+
+
+def _read_models_gains(draft: Draft, saved: Tree, names: list[str]) -> None:
+    """A gain that the run leaves to its USD file, as Digit's tasks do, is that of the model's own servo."""
+    servos = draft.robot.source.servos
+    for key in ("stiffness", "damping"):
+        gains = {name: getattr(servos[name], key) for name in names if name in servos}
+        if gains and saved.get(key) is None:
+            draft.put_for(names, key, gains)
+            draft.assume(
+                key,
+                f"The run leaves the {key} to its USD file, so it is taken from the actuators of "
+                f"{draft.robot.path.name}. eval.task.{key}= sets another.",
+            )
 
 
 def _read_unitrees_curve(draft: Draft, saved: Tree, names: list[str]) -> None:
