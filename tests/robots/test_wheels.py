@@ -153,4 +153,4 @@ def test_the_report_draws_wheels_apart_from_legs():
     assert survival.joint_groups(traces) == [[0, 2, 1]]  # as earlier releases stored them
     traces["actions"] = ["velocity", "position", "position"]
     assert survival.joint_groups(traces) == [[2, 1], [0]]
-    assert "velocities" in survival.joint_charts(traces, [0])[0].title
+    assert "velocities" in survival.joint_charts(traces, [0])[0].__html__()
