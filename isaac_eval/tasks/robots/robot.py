@@ -155,7 +155,8 @@ def build_robot(path: Path, read: Callable[[Path], RobotSource], must_stand: boo
         if must_stand and not model.ngeom:
             raise ValueError("it has no collision shape, so it cannot stand")
         check_numbers(model)
-        check_units(model)
+        if model.ngeom:  # a mere marker has no size
+            check_units(model)
         digests = short_digest(source, model), full_digest(source, model)
     except UnicodeDecodeError:  # from MuJoCo, which reads included files itself
         raise UsageError(

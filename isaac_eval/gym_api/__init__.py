@@ -1,0 +1,1 @@
+"""Isaac Gym's tensor API over MuJoCo, on which a project's own task runs unchanged."""

@@ -1,0 +1,1 @@
+"""Assets: what Isaac Gym makes of a URDF, an MJCF or a solid."""

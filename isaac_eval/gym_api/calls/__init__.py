@@ -1,0 +1,1 @@
+"""The methods of `gymapi.Gym`, by topic."""

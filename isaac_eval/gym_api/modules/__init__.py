@@ -1,0 +1,1 @@
+"""The modules that a project imports from `isaacgym`."""

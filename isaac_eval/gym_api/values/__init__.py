@@ -1,0 +1,1 @@
+"""The values that the API's calls take and give."""
