@@ -14,7 +14,7 @@ from isaac_eval.formats.motion import MotionFile
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.rebuilt.tracking.contract import Motion
 from isaac_eval.tasks.rebuilt.tracking.kinematics import Kinematics
-from isaac_eval.tasks.rebuilt.tracking.layout import OTHER_ROBOT, Layout, other_layouts, tracked_bodies
+from isaac_eval.tasks.rebuilt.tracking.layout import OTHER_ROBOT, Layout, frame_of, other_layouts, tracked_bodies
 
 _FRAMES = 16  # that are compared
 _NEAR = 0.02  # m, as a mean over the bodies. Revisions of one robot differ by less.
@@ -38,24 +38,23 @@ def _typed(value: object) -> str:
     return f"[{','.join(value)}]" if isinstance(value, list) else str(value)
 
 
-def misfit_of(
-    settings: Motion, motion: MotionFile, layout: Layout, built: RobotModel, kinematics: Kinematics
-) -> Misfit | None:
-    """None if the bodies agree, or the file has none. Raises UsageError for the motion of another robot.
-
-    `kinematics` gives the tracked bodies, on the CPU.
-    """
+def misfit_of(settings: Motion, motion: MotionFile, layout: Layout, built: RobotModel) -> Misfit | None:
+    """None if the bodies agree, or the file has none. Raises UsageError for the motion of another robot."""
     if motion.body_position is None:
         return None
     _check_count(settings, motion, built)
     frames = slice(None, None, math.ceil(len(motion.position) / _FRAMES))
-    saved = motion.body_position[frames]
+    saved, model = motion.body_position[frames], built.model
+    names = [built.robot.base, *(model.body(model.joint(name).bodyid[0]).name for name in built.joints.names)]
+    has_all = not _is_export(settings)
+    names = list(dict.fromkeys(names if has_all else (*names, *settings.bodies)))
+    kinematics = Kinematics(model, [frame_of(name, "bodies", built) for name in names])
 
     def gaps(candidate: Layout) -> np.ndarray:
-        """For each frame. A file need not name its bodies, so each of the fewer goes by the nearest of the others."""
+        """For each frame. A file need not name its bodies, so each goes by the nearest on the other side."""
         ours = kinematics(torch.tensor(candidate.configurations(motion, built, frames)).float())[..., :3, 3].numpy()
         distances = np.linalg.norm(ours[:, :, None] - saved[:, None], axis=3)
-        return distances.min(2 if ours.shape[1] <= saved.shape[1] else 1).mean(1)
+        return distances.min(2 if has_all else 1).mean(1)
 
     own = gaps(layout)
     if own.mean() <= _NEAR:
@@ -72,6 +71,10 @@ def misfit_of(
     return Misfit(float(own.mean()), next((keys for keys, each in others if each.mean() <= _NEAR), {}))
 
 
+def _is_export(settings: Motion) -> bool:
+    return Path(settings.file).suffix.lower() == ".onnx"
+
+
 def _check_count(settings: Motion, motion: MotionFile, built: RobotModel) -> None:
     """An export holds the tracked bodies. An .npz holds all, and a simulator may keep or merge the fixed ones."""
     assert motion.body_position is not None
@@ -79,7 +82,7 @@ def _check_count(settings: Motion, motion: MotionFile, built: RobotModel) -> Non
     bodies, moving = robot.scene.bodies, len(set(robot.model.body_weldid[1:]))
     tracked = tracked_bodies(settings, built)
     is_named = set(tracked) <= set(motion.body_names) <= {*bodies, *robot.source.fused_links} and count >= moving
-    if path.suffix.lower() == ".onnx" or is_named:
+    if _is_export(settings) or is_named:
         return
     if count not in (len(bodies), moving, len(bodies) + len(robot.source.fused_links)):
         raise UsageError(

@@ -41,7 +41,7 @@ class Reference:
             frame_of(self.anchor, "anchor", built),
         ]
         kinematics = Kinematics(built.model, self.frames)
-        self.misfit = misfit_of(settings, self.file, self.layout, built, kinematics)
+        self.misfit = misfit_of(settings, self.file, self.layout, built)
         self._contract, self._built = contract, built
         self.qpos, self.qvel = self._played()  # as MuJoCo has them
         poses = (kinematics(chunk)[:, :, :3] for chunk in torch.tensor(self.qpos).float().split(_CHUNK))
