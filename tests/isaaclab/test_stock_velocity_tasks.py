@@ -5,24 +5,19 @@ import pytest
 from isaaclab.utils.io import dump_yaml
 from isaaclab_tasks.utils import parse_env_cfg
 
-from tests.robots import quadruped
+from tests.robots import actuator_nets, quadruped
 from tests.robots.peer import ask
 
 pytestmark = pytest.mark.slow
 
 TASKS = sorted(name for name in gymnasium.registry if name.startswith("Isaac") and "-Velocity-" in name)
 GO2 = "Isaac-Velocity-Flat-UnitreeGo2"
-REFUSALS = {  # by a word in the task's name: what the message must name
-    "Direct": "direct task",
-    "Anymal": "ActuatorNetLSTM",
-    "Go1": "ActuatorNetMLP",
-    "Spot": "RemotizedPDActuator",
-}
-BODIES = ("base", "trunk", "body", "pelvis", "torso_link", "torso_base")
+MOTORS = {"Anymal": "network", "Go1": "network", "Spot": "remotized"}  # by a word in the task's name
+BODIES = ("base", "trunk", "body", "pelvis", "torso_link", "torso_base", "lleg")
 
 
 def stand_in(cfg, path):
-    """A robot with a joint for each pattern in the task, and the bodies that tasks name."""
+    """A robot with a joint for each pattern in the task, a servo on each, and the bodies that tasks name."""
     patterns = []
     if robot := getattr(cfg.scene, "robot", None):
         for actuator in robot.actuators.values():
@@ -32,15 +27,21 @@ def stand_in(cfg, path):
     ball = '<geom size="0.05"/>'
     parts = [f'<body name="{name}" pos="0 0 0.2">{ball}</body>' for name in BODIES[1:]]
     parts += [f'<body pos="{index} 0 -0.5"><joint name="{name}"/>{ball}</body>' for index, name in enumerate(names)]
-    path.write_text(f'<mujoco><worldbody><body name="base">{ball}{"".join(parts)}</body></worldbody></mujoco>')
+    servos = "".join(f'<position joint="{name}" kp="50" kv="1"/>' for name in names)
+    world = f'<worldbody><body name="base">{ball}{"".join(parts)}</body></worldbody>'
+    path.write_text(f"<mujoco>{world}<actuator>{servos}</actuator></mujoco>")
     return path
 
 
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
     folder, cases = tmp_path_factory.mktemp("stock"), {}
+    networks = {name: actuator_nets.save(getattr(actuator_nets, name)(), folder / name) for name in ("lstm", "mlp")}
     for task, preset in [*((task, "") for task in TASKS), (GO2, "isaacsim_physx")]:
         cfg, path = parse_env_cfg(task, overrides=[f"presets={preset}"] * bool(preset)), folder / f"{task}{preset}.yaml"
+        for actuator in cfg.scene.robot.actuators.values() if hasattr(cfg.scene, "robot") else ():
+            if hasattr(actuator, "network_file"):  # which is online too
+                actuator.network_file = str(networks["mlp" if hasattr(actuator, "input_idx") else "lstm"])
         dump_yaml(str(path), cfg)
         is_like_ours = "Go2" in task or "A1" in task
         cases[task, preset] = path, quadruped.write(folder) if is_like_ours else stand_in(cfg, path.with_suffix(".xml"))
@@ -51,18 +52,21 @@ def answers(tmp_path_factory):
 def test_a_task_is_read_or_refused_by_name(answers, task):
     answer = answers[task, ""]
     print(task, answer.get("refused") or (answer["sizes"], answer["notes"]))
-    if cause := next((cause for word, cause in REFUSALS.items() if word in task), None):
-        assert cause in answer["refused"]
-        assert "register_term" in answer["refused"] or "run_config=" in answer["refused"]
+    if "Direct" in task:
+        assert "direct task" in answer["refused"]
         return
-    if "Digit" in task:  # its gains are in its USD file
-        assert "eval.task.stiffness=" in answer["refused"]
-        return
+    assert "refused" not in answer, answer["refused"]
+    if motor := next((motor for word, motor in MOTORS.items() if word in task), None):
+        assert motor in answer["motor_params"]
     observations, actions = answer["sizes"]
     assert observations == 12 + 3 * actions + 187 * ("Rough" in task)
     assert answer["reset"]["rotation"] == [1, 0, 0, 0]
     assert answer["terminations"][0]["term"] == "contact"
-    assert {patch["kind"] for patch in answer["saved_terrain"]} <= {"stairs", "boxes", "rough", "slope"}
+    assert {patch["kind"] for patch in answer["saved_terrain"]} <= {"stairs", "boxes", "rough", "slope", "flat"}
+
+
+def test_all_but_the_two_direct_tasks_are_read(answers):
+    assert (len(TASKS), sum("refused" not in answers[task, ""] for task in TASKS)) == (23, 21)
 
 
 def test_the_physics_decides_the_order_of_joints_and_the_friction(answers):

@@ -14,7 +14,7 @@ class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
         self.register_buffer("in_scale", torch.tensor([[[2.0, 0.25]]]))
-        self.register_buffer("out_scale", torch.tensor([40.0]))
+        self.register_buffer("out_scale", torch.tensor([10.0]))
         self.lstm, self.linear = nn.LSTM(2, 5, 2, batch_first=True), nn.Linear(5, 1)
 
     def forward(self, x: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:

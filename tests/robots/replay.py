@@ -2,6 +2,7 @@
 
 replay ENV_FILE ROBOT: our values on the states in states.npz, which lies beside the file.
 track ENV_FILE ROBOT: the same for a tracking task.
+drive ROBOT ENV_FILE ...: for each file, our motors' torques on the joints' states beside it, a physics step each.
 read ENV_FILE ROBOT ...: for each pair, the contract that is read or the refusal.
 """
 
@@ -32,7 +33,7 @@ def put_state(task, names, state):
 def torques(task, names):
     """What MuJoCo makes of our actuators in each env's state."""
     data, rows = mujoco.MjData(task.model), []
-    for row in zip(task.qpos, task.qvel, task.control()):
+    for row in zip(task.qpos, task.qvel, task.actuators.controls(task.control())):
         data.qpos[:], data.qvel[:], data.ctrl[:] = row
         mujoco.mj_forward(task.model, data)
         rows.append([data.joint(name).qfrc_actuator[0] for name in names])
@@ -87,6 +88,23 @@ def track(env_file, robot):
     return ours
 
 
+def drive(robot, *env_files):
+    answers = []
+    for env_file in env_files:
+        states = dict(np.load(Path(env_file).with_name("states.npz")))
+        names = states.pop("joint_names").tolist()
+        env = env_of(read_file(env_file, robot).contract, num_envs=states["action"].shape[1])
+        assert env.joint_names == names
+        task, steps = env.task, []
+        for action, position, velocity in zip(*(states[key] for key in ("action", "joint_pos", "joint_vel"))):
+            env.apply(torch.tensor(action))
+            task.qpos[:, task.position_columns] = torch.tensor(position)
+            task.qvel[:, task.velocity_columns] = torch.tensor(velocity)
+            steps.append(torques(task, names).tolist())
+        answers.append(steps)
+    return answers
+
+
 def read(*pairs):
     answers = []
     for env_file, robot in zip(pairs[::2], pairs[1::2]):
@@ -100,4 +118,4 @@ def read(*pairs):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"replay": replay, "track": track, "read": read}[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps({"replay": replay, "track": track, "drive": drive, "read": read}[sys.argv[1]](*sys.argv[2:])))

@@ -57,7 +57,8 @@ def test_the_wheels_of_a_run_of_mjlab_turn_at_half_their_scale():
 
 @pytest.mark.parametrize("warp", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_wheels_roll_the_robot_at_their_rims_speed(tmp_path, warp):
-    env, _ = after(read(tmp_path, changes={"reset.pose.yaw": [0, 0], "stiffness": {wheeled.LEGS: 40}}), 50, warp=warp)
+    stiff = {"reset.pose.yaw": [0, 0], "stiffness": {wheeled.LEGS: 100}, "damping": {wheeled.LEGS: 4}}
+    env, _ = after(read(tmp_path, changes=stiff), 50, warp=warp)
     assert env.task.qvel[0, 0].item() == pytest.approx(5 * wheeled.RADIUS, rel=0.1)
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MODES = ("prestartup", "startup", "reset", "interval", "step")  # the env itself starts no other
 _ONLY_DRAWN = re.compile(r"randomize_visual_|(cam|light|mat)_|geom_(rgba|matid)")
+_SPOTS_START = re.compile(r"(isaaclab|omni\.isaac\.lab)_tasks\..*\.spot\.mdp\.events:reset_joints_around_default")
 _JOINT_STARTS = ("joint_scale", "joint_offset", "joint_velocity")
 
 # Takes a standard function's name and its saved parameters. Returns whether that event was one of friction.
@@ -41,6 +42,8 @@ def read_events(draft: Draft, env: Tree, start: Tree, read_friction: FrictionRea
                 reset[key] = dict((params.get(f"{key}_range") or {}).items())
         elif function in ("reset_joints_by_scale", "reset_joints_by_offset") and mode == "reset":
             _read_joint_starts(draft, name, function, params, reset)
+        elif _SPOTS_START.fullmatch(event["func"]) and mode == "reset":
+            _read_joint_starts(draft, name, "reset_joints_by_offset", params, reset)
         elif mode in _MODES and read_friction(function, params):
             ignore("Its middle is played throughout.", event, "min_step_count_between_reset")
         elif mode in _MODES and function in OPERATIONS:
