@@ -46,8 +46,7 @@ def export_unitree(job: Job, terminal: Terminal, out: str = "") -> UnitreeSummar
         raise UsageError(f"out={out} holds the file that is exported. Give another folder.")
     refuse_unsafe(run.out)
     with refusing(source, folder, "DIR"):
-        refuse_foreign(folder)
-        _files_for(resolve(on_cpu(job)))  # so that a refusal comes before any scoring
+        refuse_foreign(folder, _files_for(resolve(on_cpu(job))).names)  # so that a refusal comes before any scoring
         score_if_needed(job, terminal)
         return _export(on_cpu(job), folder)
 
@@ -74,7 +73,7 @@ def _export(job: Job, folder: Path) -> UnitreeSummary:
         contents = files.contents((trial / NETWORK).read_bytes())
         put_in_place(trial, contents)
         difference = files.rehearse(trial, policy)
-    refuse_foreign(folder)  # again, since scoring takes a while
+    refuse_foreign(folder, contents)  # again, since scoring takes a while
     put_in_place(folder, contents)
     for assumption in files.assumptions:
         log.warning("%s", assumption)

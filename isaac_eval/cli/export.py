@@ -39,7 +39,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 def _export_unitree(job: Job, terminal: Terminal, out: str) -> None:
     summary = export_unitree(job, terminal, out)
     lines = [
-        f"It holds {' and '.join(summary['files'])}. Name it as policy_dir in the controller's config.yaml.",
+        f"It holds {', '.join(summary['files'])}. Name the folder as policy_dir in the controller's config.yaml.",
         f"Read back and played as the controller would, they give the scored policy's "
         f"targets to within {summary['target_difference']:.1e} rad. That is no test on a robot.",
     ]

@@ -8,7 +8,6 @@ from typing import Callable, Iterator, Sequence
 import numpy as np
 
 from isaac_eval.deploy.wiring import Term, Wiring
-from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY
 from isaac_eval.tasks.rebuilt.registry import last_word
 
 WIDE_CLIP = 100.0  # trainers set this to mean none: no working policy gets near it
@@ -25,6 +24,8 @@ IsSame = Callable[[float, float], bool]
 def differences(file: Wiring, run: Wiring, motor_order: Sequence[str]) -> list[str]:
     """All that differs by more than rounding. `motor_order` gives the motors their numbers, where it is not empty."""
     found = [*_of_joints(file, run, motor_order), *_of_values(file, run), *_of_observations(file, run)]
+    if file.contract.family != run.contract.family:
+        found.insert(0, _both("The task", file.contract.family, run.contract.family))
     if not _is_close(file.contract.control_period, run.contract.control_period):
         found.append(_both("The control period", *(f"{each.contract.control_period:g} s" for each in (file, run))))
     return found
@@ -95,7 +96,7 @@ def _of_joints(file: Wiring, run: Wiring, motor_order: Sequence[str]) -> Iterato
 
 
 def _of_values(file: Wiring, run: Wiring) -> Iterator[str]:
-    radians = _ANGLE + (0.0 if run.contract.family == USUAL_FAMILY else _CALIBRATION)
+    radians = _ANGLE + (_CALIBRATION if run.is_tracking else 0.0)
 
     def is_same_angle(one: float, other: float) -> bool:
         return abs(one - other) <= radians + 1e-9

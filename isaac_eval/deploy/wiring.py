@@ -11,6 +11,7 @@ from isaac_eval.tasks.rebuilt.model.action_terms import action_terms
 from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.readers.motor_orders import known_motor_order
 from isaac_eval.tasks.rebuilt.readers.saved_terms import listed
+from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import Tree
 
@@ -40,6 +41,7 @@ class Wiring:
         self.driven = [joints.names[index] for index in joints.driven]  # in the order of the actions
         self.held = [name for name in joints.names if name not in self.driven and joints.motors[name] != PASSIVE]
         self.motors, self.actions = joints.motors, joints.actions
+        self.is_tracking = isinstance(contract, TrackingContract)
         self.terms = [self._term(each) for each in contract.observations]
 
     def _term(self, observation: Observation) -> Term:

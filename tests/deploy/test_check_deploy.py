@@ -13,6 +13,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.run.request import make_job
 from isaac_eval.run.resolve import resolve
 from tests.deploy.runs import FEW, config_in
+from tests.robots.files import SDK_ORDER
 from tests.run.walking import IMPOSSIBLE, LOOSE, says_ship, succeeds
 from tests.support import run_cli
 
@@ -147,3 +148,34 @@ def test_a_file_that_only_the_users_own_change_outdates_is_named_and_fails_no_ch
     edited(config_in(files), run / "params" / "deploy.yaml", {})
     succeeds("play", run, "headless=True", *FEW, "eval.task.stiffness=15")
     assert "is 16 in the file, and 15 in the run" in succeeds("check", run, LOOSE, *FEW)
+
+
+def test_a_config_of_rl_sar_is_compared_by_its_own_names_of_joints(exported_once, tmp_path):
+    base = {"dt": 0.005, "decimation": 4, "num_of_dofs": 12, "joint_names": SDK_ORDER, "torque_limits": [15] * 12}
+    (tmp_path / "base.yaml").write_text(yaml.safe_dump({"dog": base}))
+    (tmp_path / "mine").mkdir()
+    ours, resolved = config_in(exported_once / "files"), resolve(make_job(str(exported_once / "run"), {}))
+    config = {
+        "observations": ["ang_vel", "gravity_vec", "commands", "dof_pos", "dof_vel", "actions"],
+        **dict.fromkeys(("ang_vel_scale", "dof_pos_scale", "dof_vel_scale"), 1.0),
+        **{
+            "commands_scale": [1, 1, 1],
+            "clip_obs": 100,
+            "clip_actions_lower": [-1] * 12,
+            "clip_actions_upper": [1] * 12,
+        },
+        **{"rl_kp": ours["stiffness"], "rl_kd": ours["damping"], "action_scale": [0.7] * 12},
+        **{"default_dof_pos": ours["default_joint_pos"], "joint_mapping": ours["joint_ids_map"]},
+    }
+
+    def compare(**changes):
+        path = edited({"dog/mine": {**config, **changes}}, tmp_path / "mine" / "config.yaml", {})
+        return judge_file(resolved, str(path))["differences"]
+
+    assert compare() == []
+    assert len(compare(joint_mapping=SWAPPED)) == 6
+    assert compare(rl_kp=[16, 20, *[16] * 10]) == [
+        "The stiffness of FR_hip_joint is 20 in the file, and 16 in the run."
+    ]
+    assert compare(decimation=2) == ["The control period is 0.01 s in the file, and 0.02 s in the run."]
+    assert compare(clip_actions_lower=[]) == ["The clip of the actions is none in the file, and 1 in the run."]

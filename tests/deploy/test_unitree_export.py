@@ -42,7 +42,7 @@ def test_the_config_has_each_key_that_the_controller_reads(files):
     assert (config["stiffness"], config["damping"]) == ([STIFFNESS] * 12, [DAMPING] * 12)
     assert config["default_joint_pos"] == list(map(pose_of, ORDER))
     action = {"clip": None, "scale": [ACTION_SCALE] * 12, "offset": config["default_joint_pos"], "joint_ids": None}
-    assert config["actions"] == {"JointPositionAction": {**action, "joint_names": ORDER}}
+    assert config["actions"] == {"JointPositionAction": {**action, "joint_names": [".*"]}}
     assert config["commands"]["base_velocity"]["ranges"]["lin_vel_y"] == [-0.4, 0.4]
     names = ["base_ang_vel", "projected_gravity", "velocity_commands", "joint_pos_rel", "joint_vel_rel", "last_action"]
     assert list(config["observations"]) == names
@@ -71,7 +71,7 @@ def test_gains_go_by_motor_and_all_else_by_action(tmp_path):
 def test_a_history_by_time_and_another_order_of_actions_stop_a_controller_that_would_misread_them(tmp_path):
     env = blind_env()
     env["observations"]["policy"]["history_length"] = 2
-    clock = "eval.task.observations.clock={term:gait_phase,params:{period:0.6},history:2}"
+    clock = "eval.task.observations.clock={term:gait_phase,params:{period:0.6,standstill:0.1},history:2}"
     words = ("eval.task.history_order=time", f"eval.task.action_joints=[{','.join(SDK_ORDER)}]", clock)
     status, output = export(tmp_path, *words, "eval.task.observation_clip=0.9", inputs=94, env=env)
     assert status == 0, output
@@ -80,6 +80,7 @@ def test_a_history_by_time_and_another_order_of_actions_stop_a_controller_that_w
     assert config["observations"]["joint_vel_rel"]["params"]["asset_cfg"]["joint_ids"] == [*map(SDK_ORDER.index, ORDER)]
     assert list(config["observations"])[-2:] == ["use_gym_history", "scale_first"]
     assert config["observations"]["use_gym_history"] is True
+    assert config["observations"]["gait_phase_my"]["params"] == {"period": 0.6}
     assert "gait clock starts two control steps further on" in output
 
 
@@ -117,7 +118,9 @@ def test_what_the_controller_cannot_do_is_refused_by_name(tmp_path, words, named
 )
 def test_files_that_act_otherwise_leave_the_earlier_ones_untouched(run, files, monkeypatch, key, spoil, named):
     encode, before = unitree_files.encode, contents_of(files)
-    monkeypatch.setattr(unitree_files, "encode", lambda config: encode({**config, key: spoil(config[key])}))
+    monkeypatch.setattr(
+        unitree_files, "encode", lambda config, names: encode({**config, key: spoil(config[key])}, names)
+    )
     status, output = run_cli("export", run, "format=unitree", f"out={files}")
     assert status == 2
     assert named in output

@@ -5,17 +5,21 @@
 
 from __future__ import annotations
 
+import json
+import textwrap
 from typing import Iterator, Mapping, Sequence
 
 import numpy as np
 import yaml
 
 from isaac_eval.deploy.wiring import Term, Wiring
+from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK, STANDSTILL
 from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
 from isaac_eval.trees import Tree, plain
 
 KEYBOARD = "keyboard_velocity_commands"
-RESTING_CLOCK, STANDSTILL = "gait_phase_my", 0.1
+ANCHOR = "motion_anchor_ori_b"
+WAIST = slice(12, 15)  # the motors that turn the anchor on the base, about z, x and y
 AXES = {"x": "lin_vel_x", "y": "lin_vel_y", "yaw": "ang_vel_z"}
 
 _NAMES = {
@@ -23,12 +27,14 @@ _NAMES = {
     "joint_vel": "joint_vel_rel",
     "command": "velocity_commands",
 }
+_OF_MOTION = {"command": "motion_command", ANCHOR: ANCHOR}
 _COMMAND_NAMES = {"velocity_commands": "base_velocity", KEYBOARD: "base_velocity"}
+_COMMAND_NAMES.update(dict.fromkeys(_OF_MOTION.values(), "motion"))
 # The first controllers take this switch for a term that they lack, and stop. Later ones go on as without it.
 _LATER_SWITCH = "scale_first"
 
 
-def name_in_controller(term: Term) -> str:
+def name_in_controller(term: Term, wiring: Wiring) -> str:
     """What the controller calls this observation. Empty if it has none that computes the same."""
     observation = term.observation
     if observation.term == "gait_phase":
@@ -36,6 +42,8 @@ def name_in_controller(term: Term) -> str:
         return RESTING_CLOCK if beyond == {"standstill": STANDSTILL} else "" if beyond else "gait_phase"
     if term.params:
         return ""
+    if wiring.is_tracking and observation.term in _OF_MOTION:
+        return _OF_MOTION[observation.term]
     return (
         KEYBOARD if (observation.term, observation.name) == ("command", KEYBOARD) else _NAMES.get(observation.term, "")
     )
@@ -57,7 +65,7 @@ def config_of(wiring: Wiring, sizes: Sequence[int], ranges: Mapping[str, Sequenc
     bounds = [list(pair) for pair in zip(by_action("target_low"), by_action("target_high"))]
     action = {
         "clip": bounds if np.isfinite(bounds).any() else None,
-        "joint_names": list(wiring.driven),  # for people; the controller does not read them
+        "joint_names": [".*"],
         "scale": by_action("action_scale"),
         "offset": by_action("action_offset"),
         "joint_ids": None,
@@ -78,7 +86,7 @@ def config_of(wiring: Wiring, sizes: Sequence[int], ranges: Mapping[str, Sequenc
 def _observations(wiring: Wiring, sizes: Sequence[int]) -> Tree:
     terms: Tree = {}
     for term, size in zip(wiring.terms, sizes):
-        observation, name, params = term.observation, name_in_controller(term), {}
+        observation, name, params = term.observation, name_in_controller(term, wiring), {}
         if name in _COMMAND_NAMES:
             params = {"command_name": _COMMAND_NAMES[name]}
         elif name.startswith("gait_phase"):
@@ -106,9 +114,12 @@ def needs_later_controller(config: Tree) -> bool:
     return _LATER_SWITCH in config["observations"]
 
 
-def encode(config: Tree) -> str:
-    """The file's text. It has no tags and no anchors."""
-    return yaml.safe_dump(plain(config), sort_keys=False, default_flow_style=None, width=110)
+def encode(config: Tree, joints: Sequence[str]) -> str:
+    """The file's text. It has no tags and no anchors, and a comment names the joint of each action."""
+    names = textwrap.wrap(f"The actions drive {json.dumps(joints)}.", 108)
+    return "".join(f"# {line}\n" for line in names) + yaml.safe_dump(
+        plain(config), sort_keys=False, default_flow_style=None, width=110
+    )
 
 
 def faults_of(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:

@@ -11,13 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from isaac_eval.deploy.unitree.config import KEYBOARD, RESTING_CLOCK, STANDSTILL
+from isaac_eval.deploy.unitree.config import ANCHOR, KEYBOARD, WAIST
 from isaac_eval.deploy.unitree.folder import CONFIG, NETWORK
+from isaac_eval.deploy.unitree.motion import Clip
 from isaac_eval.deploy.unitree.network import INPUT, OUTPUT
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.scene.transforms import from_wxyz
 from isaac_eval.settings import Limits
+from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK, STANDSTILL
 from isaac_eval.trainers.onnx.checkpoints import read_model
 from isaac_eval.trainers.onnx.session import LimitedSession
 from isaac_eval.trees import Tree, lookup
@@ -36,7 +39,8 @@ class LowState(NamedTuple):
 class Controller:
     """Plays the policy in a folder, step by step."""
 
-    def __init__(self, folder: Path, limits: Limits) -> None:
+    def __init__(self, folder: Path, limits: Limits, clip: Clip | None) -> None:
+        self._clip = clip
         self.config: Tree = read_yaml(folder / CONFIG, limits)
         self.motors: list[int] = self.config["joint_ids_map"]
         self._session = LimitedSession(read_model((folder / NETWORK).read_bytes()))
@@ -81,6 +85,13 @@ class Controller:
             # The real clock is two steps further on from the start, which no file can change. The export says so.
             angle = 2 * math.pi * self._steps * self.config["step_dt"] / params["period"]
             return np.array([math.sin(angle), math.cos(angle)])
+        if self._clip and name in ("motion_command", ANCHOR):
+            quaternion, positions, velocities = (rows[min(self._steps, len(rows) - 1)] for rows in self._clip)
+            if name == "motion_command":
+                return np.concatenate((positions[self.motors], velocities[self.motors]))
+            # The real one first turns the clip to the robot's heading. This robot starts in the clip's own world.
+            turn = _torso(state.quaternion, state.positions).inv() * _torso(quaternion, positions)
+            return turn.as_matrix()[:, :2].ravel()
         if name == "projected_gravity":
             return from_wxyz(state.quaternion).inv().apply([0.0, 0.0, -1.0])
         return {
@@ -94,3 +105,7 @@ class Controller:
     def _command(self, state: LowState) -> np.ndarray:
         ranges = self.config["commands"]["base_velocity"]["ranges"]
         return state.joystick.clip(*np.transpose([ranges[axis] for axis in ("lin_vel_x", "lin_vel_y", "ang_vel_z")]))
+
+
+def _torso(quaternion: np.ndarray, positions: np.ndarray) -> Rotation:
+    return from_wxyz(quaternion) * Rotation.from_euler("ZXY", positions[WAIST])

@@ -12,6 +12,7 @@ import torch
 from isaac_eval.deploy.unitree.config import AXES, config_of, encode
 from isaac_eval.deploy.unitree.controller import Controller
 from isaac_eval.deploy.unitree.folder import CONFIG, NETWORK, signed
+from isaac_eval.deploy.unitree.motion import MotionFile
 from isaac_eval.deploy.unitree.network import INPUT, OUTPUT, for_controller
 from isaac_eval.deploy.unitree.obstacles import left_to_user, obstacles
 from isaac_eval.deploy.unitree.rehearsal import Rehearsal
@@ -41,14 +42,17 @@ class ControllerFiles:
         self._sizes = len(rebuilt.task.observation_names), len(self._wiring.driven)
         self.inputs = {INPUT: f"float (1, {self._sizes[0]})"}
         self.outputs = {OUTPUT: f"float (1, {self._sizes[1]})"}
-        self.assumptions = left_to_user(self._wiring, self._config)
+        self.names, self.assumptions = [CONFIG, NETWORK], left_to_user(self._wiring, self._config)
+        self._motion = MotionFile(rebuilt.task, self._config["joint_ids_map"]) if self._wiring.is_tracking else None
+        if self._motion:
+            self.names.append(self._motion.name)
+            self.assumptions += self._motion.assumptions()
 
     def contents(self, export: bytes) -> dict[str, bytes]:
         """Each file by its name in the folder, given the policy's ordinary export."""
-        return {
-            CONFIG: signed(encode(self._config)),
-            NETWORK: for_controller(export, *self._sizes, self._wiring.contract.action_clip or math.inf),
-        }
+        motions = {self._motion.name: self._motion.encode()} if self._motion else {}
+        network = for_controller(export, *self._sizes, self._wiring.contract.action_clip or math.inf)
+        return {CONFIG: signed(encode(self._config, self._wiring.driven), motions), NETWORK: network, **motions}
 
     def rehearse(self, folder: Path, policy: Policy) -> float:
         """Plays the files in a folder beside the policy. Returns the largest difference of a target, in rad.
@@ -59,7 +63,7 @@ class ControllerFiles:
         noiseless = {**resolved.task(), "observation_noise": {}}
         env = cast("RebuiltEnv", resolved.make_env(task=noiseless, num_envs=1, threads=1))
         with contextlib.closing(env), torch.no_grad():
-            controller = Controller(folder, resolved.job.eval.limits)
+            controller = Controller(folder, resolved.job.eval.limits, self._motion and self._motion.read_back(folder))
             rehearsal = Rehearsal(controller, policy, env, self._wiring.motor_order())
             rehearsal.check_settings()
             rehearsal.check_clips()

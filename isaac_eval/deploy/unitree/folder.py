@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Mapping
+from typing import Iterable, Mapping
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.onnx_metadata import spells_our_keys
@@ -15,34 +15,49 @@ from isaac_eval.store.files import replacing, write_bytes
 from isaac_eval.terminal import short_path
 
 CONFIG, NETWORK = "params/deploy.yaml", "exported/policy.onnx"
+NPZ, CSV = "params/motion.npz", "params/motion.csv"  # a tracking policy has one of these
 
 _HEADING = "# Written by isaac-eval export, version 1, digest {}. Its verdict is in ../exported/policy.onnx.\n"
 _OUR_HEADING = re.compile(r"# Written by isaac-eval export, version \d+, digest (\w+)\..*\n")
 
 
-def signed(text: str) -> bytes:
-    """A deploy.yaml under the heading by which it is known as ours."""
-    return (_HEADING.format(_digest(text)) + text).encode()
+def signed(text: str, motions: Mapping[str, bytes]) -> bytes:
+    """A deploy.yaml under the heading by which it is known as ours, as are these files beside it."""
+    body = b"".join(_line_on(name, content) for name, content in motions.items()) + text.encode()
+    return _HEADING.format(_digest(body)).encode() + body
+
+
+def _line_on(name: str, content: bytes) -> bytes:
+    return f"# Its motion is {name}, digest {_digest(content)}.\n".encode()
 
 
 def _is_as_signed(content: bytes) -> bool:
     """False once somebody has edited it, since their gains are not ours to replace."""
     text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     heading = _OUR_HEADING.match(text)
-    return heading is not None and heading[1] == _digest(text[heading.end() :])
+    return heading is not None and heading[1] == _digest(text[heading.end() :].encode())
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
-def refuse_foreign(folder: Path) -> None:
-    """Raises UsageError if an export to this folder would replace a file that no export wrote."""
-    for name, is_ours in ((CONFIG, _is_as_signed), (NETWORK, spells_our_keys)):
+def _is_ours(folder: Path, name: str) -> bool:
+    path = folder / name
+    if path.is_symlink() or not path.is_file():
+        return False
+    if name in (NPZ, CSV):
+        return _is_ours(folder, CONFIG) and _line_on(name, path.read_bytes()).strip() in (folder / CONFIG).read_bytes()
+    return _is_as_signed(path.read_bytes()) if name == CONFIG else spells_our_keys(path.read_bytes())
+
+
+def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
+    """Raises UsageError if these files would replace one that no export wrote."""
+    for name in names:
         path = folder / name
         if blocking := [each for each in (folder, path.parent) if os.path.lexists(each) and not each.is_dir()]:
             raise UsageError(f"{short_path(blocking[0])} is no folder. Give another, as in out=DIR.")
-        if os.path.lexists(path) and (path.is_symlink() or not path.is_file() or not is_ours(path.read_bytes())):
+        if os.path.lexists(path) and not _is_ours(folder, name):
             raise UsageError(
                 f"Cannot write {short_path(path)}: it is there already, and is not as an export left it. Move it, or "
                 "give another out=DIR."
@@ -52,6 +67,7 @@ def refuse_foreign(folder: Path) -> None:
 def put_in_place(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Writes these files, by their names in the folder. After an OSError, it holds the files that it held before."""
     paths = {folder / name: content for name, content in contents.items()}
+    outdated = [folder / name for name in (NPZ, CSV) if name not in contents and _is_ours(folder, name)]
     earlier = {path: path.read_bytes() if path.exists() else None for path in paths}
     try:
         with contextlib.ExitStack() as drafts:  # each is whole before the first takes its place
@@ -62,6 +78,8 @@ def put_in_place(folder: Path, contents: Mapping[str, bytes]) -> None:
         for path, content in earlier.items():
             _restore(path, content)
         raise
+    for path in outdated:
+        path.unlink()
 
 
 def _restore(path: Path, content: bytes | None) -> None:

@@ -5,26 +5,45 @@ from __future__ import annotations
 from typing import Iterable, Iterator
 
 from isaac_eval.deploy.sensors import unmeasured
-from isaac_eval.deploy.unitree.config import KEYBOARD, RESTING_CLOCK, name_in_controller, needs_later_controller
+from isaac_eval.deploy.unitree.config import ANCHOR, KEYBOARD, WAIST, name_in_controller, needs_later_controller
 from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
+from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY
 from isaac_eval.tasks.rebuilt.motors.kinds import NETWORK, computed_kind
+from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK
 from isaac_eval.tasks.rebuilt.registry import registered
+from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.trees import Tree
 
 
 def obstacles(wiring: Wiring) -> list[str]:
     """A sentence for each thing that the robot cannot supply, or that the controller cannot do."""
-    return [*_of_observations(wiring), *_of_history(wiring), *_of_actions(wiring), *_of_motor_order(wiring)]
+    kinds = _of_family, _of_observations, _of_history, _of_actions, _of_motor_order
+    return [sentence for kind in kinds for sentence in kind(wiring)]
 
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(names)
 
 
+def _of_family(wiring: Wiring) -> Iterator[str]:
+    contract, order, robot = wiring.contract, wiring.motor_order(), wiring.robot
+    if not isinstance(contract, TrackingContract):
+        if contract.family != USUAL_FAMILY:
+            yield f"The task's family is {contract.family}, and the controller has only velocities and motions."
+        return
+    if wiring.names != wiring.driven:
+        yield "The motion's joints are not those of the actions, in their order, as the controller takes them."
+    if order and any(each.term == ANCHOR for each in contract.observations):
+        waist, anchor = order[WAIST], contract.motion.anchor or robot.base
+        torso = robot.model.body(robot.model.joint(waist[2]).bodyid[0]).name if len(waist) == 3 and all(waist) else ""
+        if [frame.body for frame in robot.frames(anchor)] != [torso]:
+            yield f"The motion's anchor is {anchor}, and the controller's is a G1's torso, on the motors 12, 13 and 14."
+
+
 def _of_observations(wiring: Wiring) -> Iterator[str]:
     lacking, taken = unmeasured(wiring.contract), set()
     for term in wiring.terms:
-        observation, known_as = term.observation, name_in_controller(term)
+        observation, known_as = term.observation, name_in_controller(term, wiring)
         name = observation.name
         if name in lacking:
             yield f"{lacking[name]} Train it without that term."
@@ -105,6 +124,8 @@ def left_to_user(wiring: Wiring, config: Tree) -> list[str]:
         found.append(f"Only unitree_rl_mjlab's controller for the G1 has {RESTING_CLOCK}, the clock that rests.")
     if any(name.startswith("gait_phase") for name in terms):
         found.append("The controller's gait clock starts two control steps further on than the one that was scored.")
+    if ANCHOR in terms:
+        found.append("The controller turns the clip to the heading at which the robot starts, which was not played.")
     if "torso_joint" in order:
         found.append("The IMU of an H1 or an H1-2 is in the torso, and the controller takes it for the base's.")
     for axis, (low, high) in _command_ranges(config).items():

@@ -23,10 +23,13 @@ from isaac_eval.trees import Tree, lookup
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
+RESTING_CLOCK, STANDSTILL = "gait_phase_my", 0.1  # a clock that reads 0 while the command's norm is below this
+
 # Its controller knows a term by the name that the task gave it.
 _TERMS = {name: name for name in ("base_lin_vel", "base_ang_vel", "projected_gravity", "joint_pos_rel", "last_action")}
 _TERMS.update(joint_pos="joint_pos", joint_vel_rel="joint_vel", gait_phase="gait_phase")
 _TERMS.update(velocity_commands="command", keyboard_velocity_commands="command", **OBSERVATIONS)
+_TERMS[RESTING_CLOCK] = "gait_phase"
 _CONVENTIONS = ("isaaclab", "file", "isaacgym")
 _ARMATURE, _FALLEN = 0.01, 0.8  # kg m^2, and radians of tilt
 _SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
@@ -152,7 +155,7 @@ def _observation(name: str, saved: Tree, names: list[str], scales_first: bool) -
     if name not in _TERMS:
         params = whole(params)
     elif term == "gait_phase":
-        params = {"period": params["period"]}
+        params = {"period": params["period"], **({"standstill": STANDSTILL} if name == RESTING_CLOCK else {})}
     else:
         joints = at_indices(names, lookup(params, "asset_cfg.joint_ids"))
         params = {"joints": joints} if joints else {}
