@@ -94,7 +94,7 @@ def _diagnose(subject: Subject, terminal: Terminal) -> Diagnosis:
     sizes, far = _against_normaliser(subject)
     candidates = repairs(rebuilt.task, _as_saved(subject.resolved, rebuilt), sizes)
     if before.is_flawless:
-        candidates = [repair for repair in candidates if repair.evidence]
+        candidates = [repair for repair in candidates if repair.evidence or repair.is_of_family]
     causes: list[Cause] = []
     if candidates:
         before, found = find_causes(trials, candidates, seconds, terminal.progress)

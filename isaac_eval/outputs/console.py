@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
+from isaac_eval.outputs.along_clip import early_ends
 from isaac_eval.outputs.survival import interval_in_words
 from isaac_eval.results.margins import in_words
 from isaac_eval.results.reader import RunResults
@@ -187,6 +188,8 @@ class ScoreTable(Reporter):
         if headlines:
             figures = (f"{metric.label} {metric.text(metrics[metric.name])}" for metric in headlines)
             line(f"  falls {falls_in_words(metrics)}, {', '.join(figures)}")
+        if shown and (ends := early_ends(shown)):
+            line(f"  {ends}", "yellow")
         if "success_rate" in metrics:
             line(f"  success rate: {metrics['success_rate']:.0%}")
         for kind, warning in shown["warnings"].items() if shown else ():

@@ -21,6 +21,7 @@ from isaac_eval.trees import Tree, nest
 _STAGES = ((2.0, 6, 14), (6.0, 16, 3))
 _CONFIRMING = 48  # episodes
 _CHANCE = 0.001  # at most, that luck made a repair look better
+_GOOD = 0.85  # a quality
 _CHUNK = 12  # repairs between two signs of progress
 
 
@@ -61,14 +62,15 @@ class Outcome(NamedTuple):
         """Whether it does so well that no search could find anything."""
         return self.fall_rate <= 0.05 and self.quality >= 0.9
 
-    def repairs(self, before: Outcome, has_evidence: bool) -> bool:
+    def repairs(self, before: Outcome, has_evidence: bool, is_of_family: bool = False) -> bool:
         """Whether this outcome shows that its changes repair `before`, which is from the same starts.
 
         Some change always suits a half-trained policy a little, and is no cause.
         """
         gain, shortfall = self.quality - before.quality, 1 - before.quality
-        is_much_better = gain >= max(0.02, 0.2 * shortfall) if has_evidence else gain >= max(0.05, 0.5 * shortfall)
-        is_good = self.works and (self.quality >= 0.85 or before.fall_rate > 0.1 or has_evidence)
+        least = 0.02 if has_evidence or is_of_family else 0.05
+        is_much_better = gain >= max(least, (0.2 if has_evidence else 0.5) * shortfall)
+        is_good = self.works and (self.quality >= _GOOD or before.fall_rate > 0.1 or has_evidence)
         if not (is_good and is_much_better):
             return False
         return stats.wilcoxon(self.qualities, before.qualities, alternative="greater").pvalue < _CHANCE
@@ -92,6 +94,17 @@ def find_causes(
     trials: Trials, repairs: Sequence[Repair], seconds: float, progress: Callable[[str], None]
 ) -> tuple[Outcome, list[tuple[Repair, Outcome]]]:
     """The policy as it is, and each repair that is confirmed, the likeliest first. `seconds` is a whole episode."""
+    likely = [repair for repair in repairs if repair.evidence or repair.is_of_family]
+    if any(repair.is_of_family for repair in likely) and len(likely) < len(repairs):
+        before, causes = _search(trials, likely, seconds, progress)
+        if causes and causes[0][1].quality >= _GOOD:  # which spares the many others
+            return before, causes
+    return _search(trials, repairs, seconds, progress)
+
+
+def _search(
+    trials: Trials, repairs: Sequence[Repair], seconds: float, progress: Callable[[str], None]
+) -> tuple[Outcome, list[tuple[Repair, Outcome]]]:
     for stage_seconds, episodes, kept in _STAGES:
         qualities: list[float] = []
         for start in range(0, len(repairs), _CHUNK):
@@ -114,7 +127,7 @@ def find_causes(
     causes = [
         (repair, outcome)
         for repair, outcome in zip(repairs, after)
-        if outcome and outcome.repairs(before, bool(repair.evidence))
+        if outcome and outcome.repairs(before, bool(repair.evidence), repair.is_of_family)
     ]
     top = max((outcome.quality for _, outcome in causes), default=0.0)
 

@@ -54,6 +54,7 @@ class Repair(NamedTuple):
 
     changes: Tree  # by dotted key under eval.task; the first is the one that names it
     evidence: str = ""  # what speaks for it, besides its episodes
+    is_of_family: bool = False  # such a mistake can cost little, and leave a policy that looks flawless
 
 
 def repairs(task: ContractTask, saved: Contract, sizes: np.ndarray | None) -> list[Repair]:
@@ -69,7 +70,7 @@ def repairs(task: ContractTask, saved: Contract, sizes: np.ndarray | None) -> li
     ):
         found.append(Repair({key: value}))
     found += map(Repair, _wheels(built))
-    found += itertools.starmap(Repair, task.command_term.repairs())
+    found += (Repair(changes, evidence, True) for changes, evidence in task.command_term.repairs())
     distinct: dict[str, Repair] = {}
     for repair in found:
         distinct.setdefault(repr(repair.changes), repair)

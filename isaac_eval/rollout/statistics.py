@@ -5,17 +5,25 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Mapping, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 import numpy as np
 from scipy import special
 
-from isaac_eval.store.records import BAD_ACTION_RATE, Spread, Statistics
+from isaac_eval.store.records import BAD_ACTION_RATE, AlongClip, EarlyEnd, Spread, Statistics
 from isaac_eval.task_spec import TaskSpec
 
 ENDINGS = ("terminated", "timed out", "capped", "diverged")
 RATES = ("fall_rate", "timeout_rate", "capped_rate", "diverged_rate")
 DEFAULT_CAP = 27_000  # steps, for a task that has no limit of its own: half an hour of Atari
+
+
+class Stretches(NamedTuple):
+    """The task's `along_clip` metric, over equal stretches of each episode."""
+
+    means: np.ndarray  # (episodes, stretches), and NaN where an episode had ended
+    steps: int  # in each
+    step_time: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +37,15 @@ class Episodes:
     can_fall: bool = True  # False only where the task says that nothing but time ends an episode
     limit: int | None = None  # the task's own, in steps
     task: TaskSpec = field(default_factory=TaskSpec)
+    stretches: Stretches | None = None
 
     @classmethod
     def joined(cls, parts: Sequence[Episodes]) -> Episodes:
         names = dict.fromkeys(name for part in parts for name in part.metrics)
+        stretches = [part.stretches for part in parts if part.stretches]
         return replace(
             parts[0],
+            stretches=stretches[0]._replace(means=np.vstack([each.means for each in stretches])) if stretches else None,
             returns=np.concatenate([part.returns for part in parts]),
             lengths=np.concatenate([part.lengths for part in parts]),
             endings=np.concatenate([part.endings for part in parts]),
@@ -135,7 +146,7 @@ def figures(episodes: Episodes, cap: int | None = None) -> Statistics:
     """The measured part of a line of results.jsonl. `cap` is eval.max_steps."""
     metrics = episodes.rates()
     metrics.update({name: values for name, values in episodes.metrics.items() if np.isfinite(values).all()})
-    return {
+    measured: Statistics = {
         "episodes": len(episodes.returns),
         "return": describe(episodes.returns, episodes.ended_early()),
         "length": describe_lengths(episodes, cap),
@@ -145,6 +156,35 @@ def figures(episodes: Episodes, cap: int | None = None) -> Statistics:
         "diverged": episodes.count("diverged"),
         "return_quantiles": [float(f"{q:.6g}") for q in np.quantile(episodes.returns, np.linspace(0, 1, 21))],
         "warnings": cautions(episodes),
+    }
+    if episodes.stretches:
+        measured["along_clip"] = _along_clip(episodes, episodes.stretches)
+    return measured
+
+
+def _along_clip(episodes: Episodes, stretches: Stretches) -> AlongClip:
+    def rounded(values: np.ndarray) -> list[float]:
+        return [float(f"{value:.3g}") for value in values]
+
+    def seconds(steps: np.ndarray) -> list[float]:
+        return (episodes.task.clip_start + steps * stretches.step_time).round(3).tolist()
+
+    longest, size = episodes.lengths.max(), stretches.steps
+    starts = np.arange(0, longest, size)
+    means = stretches.means[:, : len(starts)]
+    low, high = np.nanquantile(means, (0.1, 0.9), axis=0)
+    lost = episodes.lengths[episodes.lost()]
+    groups = [lost[(lost - 1) // size == stretch] for stretch in np.unique((lost - 1) // size)]
+    middles = seconds(np.array([np.median(group) for group in groups]))
+    ends: list[EarlyEnd] = [{"second": second, "episodes": len(group)} for second, group in zip(middles, groups)]
+    return {
+        "metric": episodes.task.along_clip,
+        "span": seconds(np.array((0, episodes.limit or longest))),
+        "seconds": seconds((starts + 1 + np.minimum(starts + size, longest)) / 2),
+        "mean": rounded(np.nanmean(means, axis=0)),
+        "low": rounded(low),
+        "high": rounded(high),
+        "ends": ends,
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Mapping
 
 import numpy as np
@@ -9,9 +10,11 @@ import torch
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Step
-from isaac_eval.rollout.statistics import ENDINGS, Episodes
+from isaac_eval.rollout.statistics import ENDINGS, Episodes, Stretches
 from isaac_eval.spaces import Continuous, EnvSpec
 from isaac_eval.store.records import BAD_ACTION_RATE
+
+_STRETCHES = 100  # of a clip, at most
 
 
 class Tally:
@@ -32,13 +35,17 @@ class Tally:
         # A sum over the episode is not finite if any action was not, even where the env carries on regardless.
         space = spec.action_space
         self._action_sums = self._zeros(torch.float32, len(space.low) if isinstance(space, Continuous) else 0)
+        # The task's `along_clip` metric as it stood at the start, and at the end of each stretch of so many steps.
+        clip_steps = (spec.episode_length or 0) if spec.task.along_clip else 0
+        self._stretch = math.ceil(clip_steps / _STRETCHES)
+        self._so_far = self._zeros(torch.float32, 1 + math.ceil(clip_steps / self._stretch) if clip_steps else 0)
 
     def _zeros(self, dtype: torch.dtype, *leading: int) -> Tensor:
         return torch.zeros(*leading, self._spec.rows, dtype=dtype, device=self._spec.device)
 
     def start(self, envs: int, block: slice = slice(None)) -> None:
         """Begin an episode in the first so many envs of this block. The rest of the block counts for nothing."""
-        counts = self.alive, self._terminated, self._lengths, self._action_sums
+        counts = self.alive, self._terminated, self._lengths, self._action_sums, self._so_far
         for tensor in (*counts, *self._sums.values(), *self._outcomes.values()):
             tensor.unflatten(-1, (self._spec.num_envs, self._spec.num_agents))[..., block, :] = 0
         self.active[block] = False
@@ -61,6 +68,9 @@ class Tally:
         self._sums[names] += values.masked_fill_(~self.alive, 0.0)
         self._lengths += self.alive
         self._keep(step.metrics, self.alive)
+        if self._stretch:
+            stretch = (self._lengths + (self._stretch - 1)) // self._stretch
+            self._so_far.scatter_(0, stretch.unsqueeze(0), self._outcomes[self._spec.task.along_clip].unsqueeze(0))
         ended = done.logical_and_(self.alive)
         self._terminated |= ended & step.terminated
         self._keep(outcomes, ended)
@@ -111,4 +121,13 @@ class Tally:
             metrics["success_rate"] = (outcomes.pop("success") > 0).mean(axis=1)
         metrics.update({name: values.mean(axis=1) for name, values in outcomes.items()})
         lengths, spec = by_env(self._lengths).max(axis=1).astype(int), self._spec
-        return Episodes(returns, lengths, endings, metrics, spec.can_fall, spec.episode_length, spec.task)
+        stretches = self._stretches(lengths, block) if self._stretch else None
+        return Episodes(returns, lengths, endings, metrics, spec.can_fall, spec.episode_length, spec.task, stretches)
+
+    def _stretches(self, lengths: np.ndarray, block: slice) -> Stretches:
+        """The metric is a mean over the steps so far, so its sum rises in each stretch by what that adds."""
+        so_far = self._so_far.cpu().numpy().T[block][: len(lengths)].astype(np.float64)
+        steps = np.minimum(np.arange(so_far.shape[1]) * self._stretch, lengths[:, None])
+        counts = np.diff(steps)
+        means = np.diff(so_far * steps).clip(min=0) / np.where(counts, counts, np.nan)
+        return Stretches(means, self._stretch, self._spec.step_time)

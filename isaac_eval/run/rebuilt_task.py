@@ -141,7 +141,7 @@ class RebuiltTask:
         log.info("The task is rebuilt from %s, on %s (%.1f kg).", self.saved.origin, self.robot.path.name, mass)
         log.info("%s", built.joints.summary())
         if not self.contract.is_training_reward:
-            log.info("Training's reward is not known here. The return measures how well the commands are followed.")
+            log.info("Training's reward is not known here. The return measures how well the task is done.")
         if self.contract.saved_terrain and self.contract.terrain == "flat" and self.contract.terrain_height is None:
             log.info("The ground is flat. eval.task.terrain=saved takes the kinds of ground that training had.")
         for warning in dict.fromkeys((*self.robot.warnings(), *self.assumptions())):

@@ -44,7 +44,30 @@ class Means(_HasReturn):
     metrics: dict[str, float]
 
 
-class Statistics(Means):
+class EarlyEnd(TypedDict):
+    """The episodes that ended early at about one second of a clip."""
+
+    second: float
+    episodes: int
+
+
+class AlongClip(TypedDict):
+    """One metric along a clip, over the episodes that were still going. It stops where the last of them did."""
+
+    metric: str
+    span: list[float]  # the seconds at which a whole episode starts and ends
+    seconds: list[float]  # each of the next three lists has an entry for each
+    mean: list[float]
+    low: list[float]  # the 10th percentile, and the next is the 90th
+    high: list[float]
+    ends: list[EarlyEnd]
+
+
+class _OfClip(TypedDict, total=False):
+    along_clip: AlongClip
+
+
+class Statistics(Means, _OfClip):
     """All that is computed from the episodes."""
 
     metrics_std: dict[str, float]

@@ -190,6 +190,12 @@ class Session:
         elif self.failure:
             self.try_again()
 
+    def start_at(self, seconds: float) -> None:
+        """Play the clip from this second."""
+        if self.simulation and self.simulation.clip_span and math.isfinite(seconds):
+            self.simulation.start_at(seconds)
+            self.end_replay()
+
     def try_again(self) -> None:
         self.failure, self.waiting = "", _STARTING
 

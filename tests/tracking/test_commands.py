@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 
 from isaac_eval.store.replays import load_replays
 from isaac_eval.viewer.page.header import header
@@ -25,7 +26,7 @@ def said(*words, status=0):
 
 
 @pytest.mark.parametrize("form", runs.FORMS)
-def test_each_form_of_run_is_scored_over_its_whole_clip(tmp_path, form, caplog):
+def test_each_form_of_run_is_scored_over_its_whole_clip(tmp_path, form):
     run, words = runs.write_run(tmp_path, form)
     output = said("play", run, *words, *runs.QUICK)
     (score,) = scores(run)
@@ -91,10 +92,16 @@ def test_a_run_goes_through_every_command_on_the_motion_that_it_remembers(tmp_pa
     assert "Name its new place in motion=" in said("export", run, status=2)
 
 
+def public_run(folder, name):
+    run = shutil.copytree(SHARED_RUNS / f"tracking_{name}", folder / "run", copy_function=shutil.copyfile)
+    run.chmod(0o755)
+    return run
+
+
 def first_cause(run, *words):
     said("diagnose", run, *words)
     causes = json.loads((run / "eval" / "diagnosis.json").read_text())["causes"]
-    return causes and causes[0]["paste"]
+    return causes[0]["paste"] if causes else None
 
 
 @pytest.mark.slow
@@ -110,9 +117,39 @@ def test_diagnose_names_the_order_of_a_motions_joints(tmp_path):
     [("spinkick", (), "body_error", 0.07), ("unitree", ("eval.task.motion.fps=30",), "joint_error", 0.07)],
 )
 def test_public_policies_play_their_clips_to_the_end(tmp_path, name, words, error, limit):
-    run = shutil.copytree(SHARED_RUNS / f"tracking_{name}", tmp_path / "run", copy_function=shutil.copyfile)
-    run.chmod(0o755)
+    run = public_run(tmp_path, name)
     said("play", run, f"robot={G1}", *words, *runs.QUICK, "eval.episodes=64")
     (score,) = scores(run)
     assert score["metrics"]["fall_rate"] < 0.05
     assert score["metrics"][error] < limit
+
+
+@pytest.mark.slow
+@needs_shared_runs
+@pytest.mark.parametrize(
+    ("mistake", "repair"),
+    [("", None), ("quaternion", "quaternion=wxyz"), ("order", "joint_order=isaaclab"), ("rate", "fps=30.0")],
+)
+def test_diagnose_names_each_mistake_in_a_public_csv(tmp_path, mistake, repair):
+    run = public_run(tmp_path, "unitree")
+    (path,) = run.glob("param/*.csv")
+    rows, motors = np.loadtxt(path, delimiter=","), yaml.safe_load(path.with_name("deploy.yaml").read_text())
+    if mistake == "quaternion":
+        rows[:, 3:7] = np.roll(rows[:, 3:7], 1, axis=1)
+    if mistake == "order":
+        rows[:, 7:] = rows[:, 7:][:, motors["joint_ids_map"]]
+    runs.write_csv(path, rows)
+    cause = first_cause(run, f"robot={G1}", f"eval.task.motion.fps={50 if mistake == 'rate' else 30}")
+    assert cause == (repair and f"eval.task.motion.{repair}")
+
+
+@pytest.mark.slow
+@needs_shared_runs
+def test_diagnose_names_the_anchor_of_a_public_export(tmp_path):
+    import onnx
+
+    (path,) = public_run(tmp_path, "spinkick").glob("*.onnx")
+    model = onnx.load(path)
+    next(entry for entry in model.metadata_props if entry.key == "anchor_body_name").value = "pelvis"
+    onnx.save(model, path)
+    assert first_cause(path.parent, f"robot={G1}") == "eval.task.motion.anchor=torso_link"

@@ -171,3 +171,13 @@ def test_a_velocity_task_refuses_a_motion(tmp_path):
     run, _ = runs.runs.write_run(tmp_path)
     with pytest.raises(UsageError, match="motion= is for tracking tasks"):
         resolved(run, motion=str(runs.write_npz(tmp_path / "a.npz")))
+
+
+def test_diagnose_tries_only_the_rates_that_a_file_speaks_for(tmp_path):
+    def rates(arrays):
+        repairs = runs.read_env(tmp_path, arrays=arrays).task.command_term.repairs()
+        return [changes["motion.fps"] for changes, _ in repairs if "motion.fps" in changes]
+
+    assert rates(runs.tables()) == []
+    assert rates(runs.tables(fps=30)) == [30]
+    assert rates({**runs.tables(fps=100), "fps": np.array([50])}) == [100]

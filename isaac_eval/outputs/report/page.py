@@ -15,6 +15,7 @@ import jinja2
 import markupsafe
 
 from isaac_eval.envs.registry import title
+from isaac_eval.outputs.along_clip import clip_chart, early_ends
 from isaac_eval.outputs.chart import Axis, series_style
 from isaac_eval.outputs.console import margin
 from isaac_eval.outputs.differences import assignments
@@ -131,6 +132,8 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         Axis=Axis,
         series_style=series_style,
         charts=charts,
+        clip_chart=clip_chart,
+        early_ends=early_ends,
         findings=findings,
         conditions=conditions,
         with_interval=with_interval,

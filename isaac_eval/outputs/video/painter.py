@@ -61,7 +61,7 @@ def _model_text(scene: Scene, size: tuple[int, int], tile: float, view: View, fi
             form = f'size="{_words(np.maximum(shape.size[: _NUMBERS_IN_SIZE.get(shape.kind, 3)], 1e-6))}"'
         geoms[shape.body] += (
             f'<geom type="{shape.kind}" {form} pos="{_words(shape.position)}" quat="{_words(shape.quaternion)}" '
-            f'rgba="{_words(shape.rgba)}" material="paint"/>'
+            f'rgba="{_words(shape.rgba)}" material="paint" group="{int(scene.is_ghost(shape))}"/>'
         )
     bodies = "".join(f'<body mocap="true">{text}</body>' for text in geoms.values())
     azimuth, distance = math.radians(view[0]), view[2]
@@ -129,7 +129,9 @@ class Painter:
         self._option, self._perturb = mujoco.MjvOption(), mujoco.MjvPerturb()
         self._option.geomgroup[:] = 0
         self._option.geomgroup[0] = 1
-        self._model.geom_group[self._model.geom_bodyid == 0] = 1  # the ground and the sky, which cast no shadow
+        self._model.geom_group[self._model.geom_bodyid == 0] = (
+            1  # the ground and the sky, which like a ghost cast no shadow
+        )
         self._ground_only = mujoco.MjvOption()
         self._ground_only.geomgroup[:] = 1 - self._option.geomgroup
         flags = self._renderer.scene.flags

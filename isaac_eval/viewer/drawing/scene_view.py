@@ -30,6 +30,8 @@ class _Instances:
         self.placer = ShapePlacer(scene)
         forms: dict[tuple[str, object, float], list[int]] = {}
         for index, shape in enumerate(scene.shapes):
+            if ghostly and scene.is_ghost(shape):  # a rival has the same reference
+                continue
             form = id(shape.vertices) if shape.kind == "mesh" else tuple(np.round(shape.size, 5))
             forms.setdefault((shape.kind, form, shape.rgba[3]), []).append(index)
         self.positions = np.zeros((count, 0, 3))  # of each shape, as last drawn
@@ -48,7 +50,7 @@ class _Instances:
                 batched_scales=np.tile(scales, count),
                 opacity=opacity if opacity < 1 else None,
                 flat_shading=kind not in _SMOOTH,
-                cast_shadow=not ghostly,
+                cast_shadow=not (ghostly or scene.is_ghost(scene.shapes[indices[0]])),
                 receive_shadow=False,
                 lod="off",
             )

@@ -10,7 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.protocol import Marked, Pixels, Preallocated, Pushable, Stateful, Steerable, Step, Visible, ability
+from isaac_eval.envs.protocol import (
+    Marked,
+    Pixels,
+    Preallocated,
+    Pushable,
+    Seekable,
+    Stateful,
+    Steerable,
+    Step,
+    Visible,
+    ability,
+)
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.rollout.environment_loop import EnvironmentLoop
@@ -41,6 +52,7 @@ class Simulation:
         self.last_heat: tuple[float, float] | None = None  # the chosen pair's returns
         self.twin: Twin | None = None
         self.steering: Steering | None = None  # for an env that follows commands
+        self.start_second = 0.0  # of the clip, for an env that plays one
         self.terms: deque[dict[str, float]] = deque(maxlen=HISTORY_STEPS)  # of the chosen env, as is the next
         self.gaps: deque[dict[str, float]] = deque(maxlen=HISTORY_STEPS)
         self._config = config
@@ -99,6 +111,21 @@ class Simulation:
         marked = ability(env, Marked)
         self._markers = MarkerReader(marked, env.spec) if marked and env.spec.task.markers else None
         self._command(command)
+        self.start_at(self.start_second)
+
+    @property
+    def clip_span(self) -> tuple[float, float] | None:
+        """The seconds at which the env's clip starts and ends. None unless it plays one."""
+        spec = self.env.spec
+        if not (ability(self.env, Seekable) and spec.episode_length):
+            return None
+        return spec.task.clip_start, spec.task.clip_start + spec.episode_length * spec.step_time
+
+    def start_at(self, seconds: float) -> None:
+        """Starts all robots over. Those that play a clip start at this second of it, now and later."""
+        for env in (self.twin.env if self.twin else None, self.env):
+            if seekable := ability(env, Seekable):
+                self.start_second = seekable.start_at(seconds)
         self.last_heat = None
         self.reset()
 

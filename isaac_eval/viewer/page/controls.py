@@ -15,6 +15,7 @@ from isaac_eval.viewer.session import MAX_PUSH, ON_SHOW, Session
 
 _SPEEDS = {f"{speed:g}x": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)}
 _MEAN, _SAMPLED = "Mean", "Sampled"
+_SEEK_SECONDS = 0.01
 
 Value = TypeVar("Value")
 
@@ -31,6 +32,8 @@ class Controls:
         self._playback = self._buttons(
             "Playback", {**pause, "Step": session.step_once, "Reset": session.reset, "Push": session.push}
         )
+        self._clip_span: tuple[float, float] | None = None
+        self._start: viser.GuiSliderHandle[float] | None = None  # for a task that plays a clip
         tabs = gui.add_tab_group()
         with tabs.add_tab("Policy"):
             self._checkpoint = self._dropdown("Checkpoint", partial(session.choose, MAIN))
@@ -124,6 +127,9 @@ class Controls:
         self._drive.label = "Hand back" if session.driving or (simulation and simulation.is_steered) else "Take over"
         self._resynchronise.visible = bool(simulation and simulation.active_twin)
         self._beside.visible = bool(simulation and simulation.active_twin and not simulation.on_terrain)
+        self._use_clip(simulation.clip_span if simulation else None)
+        if simulation and self._start:
+            _slide(self._start, simulation.start_second)
         steering = simulation.steering if simulation else None
         self._wait.visible = not steering
         self._use_controls(steering.controls if steering else ())
@@ -135,6 +141,18 @@ class Controls:
             self._bind_task_keys(
                 {key: keys.in_words(each, simulation.env.spec) for key, each in simulation.keys.items()}
             )
+
+    def _use_clip(self, span: tuple[float, float] | None) -> None:
+        if span == self._clip_span:
+            return
+        if self._start:
+            self._start.remove()
+        self._clip_span, self._start = span, None
+        if span:
+            first, last = (round(second, 3) for second in span)
+            step, order = min(_SEEK_SECONDS, last - first), self._playback.order + 0.5
+            self._start = self._gui.add_slider("Start at, s", first, last, step, first, marks=(), order=order)
+            self._on_change(self._start, self._session.start_at)
 
     def _use_controls(self, controls: tuple[Control, ...]) -> None:
         if controls == self._controls:

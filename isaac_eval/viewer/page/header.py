@@ -90,7 +90,11 @@ def _live(session: Session, simulation: Simulation) -> str:
     if playing:
         figures["epoch"], figures["age"] = playing.file.epoch, age(time.time() - playing.file.written)
         figures["score"] = _score_of(session.status, session.scenario, playing.weights.digest)
-    figures["step"], figures["reward"] = episodes.lengths[env], f"{episodes.rewards[env]:.2f}"
+    if simulation.clip_span:
+        figures["second"] = f"{simulation.start_second + episodes.lengths[env] * simulation.step_time:.2f}"
+    else:
+        figures["step"] = episodes.lengths[env]
+    figures["reward"] = f"{episodes.rewards[env]:.2f}"
     figures["return"] = f"{_return_of(simulation, env):.1f}"
     if simulation.racing:
         figures["ghost"] = f"{_return_of(simulation, env + simulation.shown):.1f}"
@@ -116,10 +120,12 @@ def _commands(simulation: Simulation) -> str:
 
 
 def _marker_legend(simulation: Simulation) -> str:
-    """The markers that the table does not name."""
+    """The markers that the table does not name, and a clip's ghost."""
     markers = [marker for marker in simulation.env.spec.task.markers if marker.label not in _COMMAND_ROWS]
     names = "".join(f'<span style="color: rgb{colour_of(marker)}">{escaped(marker.label)}</span>' for marker in markers)
-    return f'<div class="markers">{names}</div>' if markers else ""
+    if simulation.clip_span:
+        names += f'<span style="color: rgb{COMMANDED}">reference</span>'
+    return f'<div class="markers">{names}</div>' if names else ""
 
 
 def _score_of(status: RunStatus, scenario: str, weights: str) -> str:
