@@ -7,12 +7,13 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Mapping, Sequence, cast
 
-from isaac_eval.api.jobs import Config, Weights, absolute, as_checkpoint, check_plain, make_job
+from isaac_eval.api.jobs import Config, PathLike, Weights, absolute, as_checkpoint, check_plain, make_job
 from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import with_own_code
+from isaac_eval.run.project_task import project_simulator
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.files import FORMAT_VERSION
@@ -98,6 +99,8 @@ def load_policy(
     trainer: str = "auto",
     activation: str = "",
     trust_code: bool = False,
+    source: PathLike | Sequence[PathLike] = (),
+    task: str = "",
     fresh: bool = False,
     observation_space: object = None,
     action_space: object = None,
@@ -108,9 +111,14 @@ def load_policy(
     weights do not tell, one env is built to ask, unless both gym spaces are given.
     """
     flags = {"trainer": trainer, "activation": activation, "trust_code": trust_code}
-    job = _job(checkpoint, run_config, "auto", imports, {"device": device, "fresh": fresh}, flags)
+    settings: dict[str, object] = {"device": device, "fresh": fresh, "source": source, "task": task}
+    job = _job(checkpoint, run_config, "auto", imports, settings, flags)
     config = _config(checkpoint, job)
-    import_modules(job.imports)
+    resolved = resolve(job, config) if project_simulator(job, config) else None
+    if resolved:
+        config = resolved.config
+    else:
+        import_modules(job.imports)
 
     from isaac_eval.api.actor import Actor
     from isaac_eval.rollout.isolation import isolated
@@ -119,11 +127,15 @@ def load_policy(
 
     config.check_buildable()
     owner = trainer_of(job)
-    source = as_checkpoint(checkpoint, job.eval.limits, owner)
-    for doubt in filter(None, (*config.assumptions(), source.warning)):
+    read = as_checkpoint(checkpoint, job.eval.limits, owner)
+    for doubt in filter(None, (*config.assumptions(), read.warning)):
         log.warning("%s", doubt)
-    weights = config.actor_weights(source)
+    weights = config.actor_weights(read)
     shape, actions = config.spaces(weights)
+    if resolved and resolved.project:
+        resolved.check_fit(read)
+        fitting = resolved.project.spec_for(config)
+        shape, actions = fitting.observation_shape, fitting.action_space
     shape = shape if observation_space is None else observation_shape_of(observation_space)
     actions = actions if action_space is None else action_space_of(action_space)
     value_size = None

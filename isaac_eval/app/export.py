@@ -122,7 +122,7 @@ def _target(job: Job, results: RunResults, source: Path, out: str) -> Path:
     if target.suffix != ".onnx":
         raise UsageError(f"out={target} does not end in .onnx. Give a file's name, such as out=policy.onnx.")
     if source.suffix == ".onnx":
-        if not (job.robot or job.task_file or "rebuilt" in (_scored(results) or {})):
+        if not (job.robot or job.task_file or job.source or "rebuilt" in (_scored(results) or {})):
             raise UsageError(f"{source} is ONNX already. Use that file as it is.")
         target = target if out else target.with_name(f"{source.stem}_with_contract.onnx")
         if target.resolve() == source.resolve():
@@ -140,6 +140,8 @@ def prepare(job: Job, results: RunResults) -> Prepared:
     """Reads the job's policy and works out the verdict on it. It prints what was assumed."""
     run, config, scored = run_folder(job), load_config(job), _scored(results)
     resolved = _resolved(job, config, scored)
+    if resolved and resolved.project:  # which has told the rest of the network
+        config = resolved.config
     if resolved and job.single:  # a run's best has had its trial
         resolved = with_tried_activation(resolved)
         config = resolved.config
@@ -177,7 +179,7 @@ def prepare(job: Job, results: RunResults) -> Prepared:
     for assumption in assumptions:
         log.warning("%s", assumption)
 
-    spec, images = _spec(job, config, rebuilt, weights)
+    spec, images = _spec(job, config, resolved, weights)
     name = printable(best["checkpoint"] if best and not job.single else checkpoint.name)
     # The best's copy has lost the name that may have told its epoch.
     epoch = best["epoch"] if best and not (job.single and checkpoint.epoch) else checkpoint.epoch
@@ -225,7 +227,11 @@ def write_onnx(prepared: Prepared, target: Path) -> ExportSummary:
 
 
 def contract_of(resolved: RunSpec) -> Tree:
-    """What an export tells its controller. Empty unless the task is rebuilt."""
+    """What an export tells its controller. Empty unless the task is rebuilt, or a project's own."""
+    if resolved.project:
+        from isaac_eval.envs.project.contract import known_contract
+
+        return known_contract(resolved.project.sample)
     if not resolved.rebuilt:
         return {}
     from isaac_eval.tasks.rebuilt.deployment import deployment
@@ -237,7 +243,7 @@ def contract_of(resolved: RunSpec) -> Tree:
 
 def _resolved(job: Job, config: RunConfig, scored: ScoreSettings | None) -> RunSpec | None:
     """The job's RunSpec. None for a run that exports without its simulator, and names no robot."""
-    is_in_mujoco = job.robot or job.task_file or (scored and scored["simulator"] == "mujoco")
+    is_in_mujoco = job.robot or job.task_file or job.source or (scored and scored["simulator"] == "mujoco")
     if not is_in_mujoco and config.simulator in _NEEDS_NO_ENV:
         import_simulator(job, config)
         import_modules(job.imports)
@@ -265,9 +271,13 @@ def _earlier_metadata(run: RunFolder, checkpoint: Checkpoint, target: Path) -> d
     return read_metadata(target.read_bytes()) if is_in_run else {}
 
 
-def _spec(job: Job, config: RunConfig, rebuilt: RebuiltTask | None, weights: ActorWeights) -> tuple[EnvSpec, list[str]]:
+def _spec(job: Job, config: RunConfig, resolved: RunSpec | None, weights: ActorWeights) -> tuple[EnvSpec, list[str]]:
     """The spaces of the policy, and the keys of its observation's uint8 parts."""
-    spec = _spec_of_contract(rebuilt) if rebuilt else _spec_on_paper(config, weights)
+    rebuilt, project = (resolved.rebuilt, resolved.project) if resolved else (None, None)
+    if project:
+        spec: EnvSpec | None = project.spec_for(config)
+    else:
+        spec = _spec_of_contract(rebuilt) if rebuilt else _spec_on_paper(config, weights)
     images: list[str] = []
     if spec is None:
         spec, images = _spec_of_env(resolve(job, config))

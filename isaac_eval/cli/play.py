@@ -10,7 +10,8 @@ from isaac_eval.app.play import play
 from isaac_eval.cli.arguments import Arguments, sort_arguments
 from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, settings_from
 from isaac_eval.cli.jobs import targets
-from isaac_eval.cli.simulators import compose_for, own_simulator, simulator_of
+from isaac_eval.cli.simulators import compose_for, is_in_task_map, own_simulator, simulator_of
+from isaac_eval.envs.project.recognition import has_own_task, suggesting_source
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.own_session import move_to_own_session
 from isaac_eval.run.request import make_job
@@ -40,7 +41,8 @@ def configure(arguments: Arguments) -> tuple[Job, Tree]:
     names_task, simulator = arguments.given("task") is not None, simulator_of(arguments)
     if names_task and simulator == "mujoco":
         import_modules(arguments.imports())
-    config = compose_for(simulator, arguments, {})
+    with suggesting_source(next(iter(arguments.paths), os.sep), arguments.verbatim.get("source", ())):
+        config = compose_for(simulator, arguments, {})
     fallback = {}
     if names_task:
         fallback = {"simulator": own_simulator(simulator, config), "task": config["task"], "train": config["train"]}
@@ -74,6 +76,8 @@ def _take_env_name(arguments: Arguments) -> str:
     task, simulator = arguments.given("task") or "", arguments.given("simulator")
     has_yaml = task in choices_in([CONFIG_FOLDER, *arguments.config_folders], "task")
     is_named = task.startswith(("Isaac-", "Mjlab-")) or simulator in ("isaaclab", "rsl_rl")
+    source = arguments.verbatim.get("source", ())
+    is_named |= has_own_task(source, task) and not is_in_task_map(arguments)
     is_named |= task in PRESETS and not has_yaml and not _is_users_task(task, arguments)
     if not (is_named or (simulator == "gymnasium" and not has_yaml)):
         return ""

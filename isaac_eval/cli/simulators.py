@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 from pathlib import Path
 from typing import Mapping
 
@@ -12,6 +13,7 @@ from isaac_eval.cli.arguments import Arguments, default_flags
 from isaac_eval.cli.config import CONFIG_FOLDER, choices_in, compose_config, compose_from
 from isaac_eval.envs import registry
 from isaac_eval.envs.isaacgym import imports as isaacgym_imports
+from isaac_eval.envs.project.recognition import task_map_configs
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.registry import task_names
@@ -30,6 +32,8 @@ def simulator_of(arguments: Arguments) -> str:
     """
     requested, task = arguments.given("simulator") or "auto", arguments.given("task")
     registry.check_name(requested)
+    if is_in_task_map(arguments):
+        return "isaacgym"
     if requested != "auto":
         return requested
     if task == GYMNASIUM_TASK:
@@ -40,6 +44,12 @@ def simulator_of(arguments: Arguments) -> str:
     if is_built_in or not registry.is_installed("isaacgym"):
         return "mujoco"
     return "isaacgym" if (task or "Ant") in choices_in(_isaacgym_folders(arguments), "task") else "mujoco"
+
+
+def is_in_task_map(arguments: Arguments) -> bool:
+    """Whether `task=` names a YAML of the IsaacGymEnvs in `source=`."""
+    folder = task_map_configs(arguments.verbatim.get("source", ()))
+    return bool(folder and arguments.given("task") in choices_in([folder], "task"))
 
 
 def compose_for(simulator: str, arguments: Arguments, fixed: Mapping[str, object]) -> Tree:
@@ -70,7 +80,8 @@ def own_simulator(simulator: str, config: Tree) -> str:
 
 def _isaacgym_folders(arguments: Arguments) -> list[Path]:
     """IsaacGymEnvs' cfg/ first, then --config-dir and the cfg/ beside each module in imports=. None is imported."""
-    stock = isaacgym_imports.config_folder()
+    stock = task_map_configs([*map(os.path.abspath, arguments.verbatim.get("source", ()))])
+    stock = stock or isaacgym_imports.config_folder()
     if stock is None:
         return []
     folders = [stock, *arguments.config_folders]

@@ -165,18 +165,23 @@ class Levelled(Protocol):
 
 
 @runtime_checkable
-class Batchable(Protocol):
+class Burdened(Protocol):
+    """An env whose robots can also be loaded, and get their controls late."""
+
+    def tune_block(
+        self, envs: slice, friction: float, mass: float, motor: float, payload: float = 0.0, delay_ms: float = 0.0
+    ) -> None:
+        """`scale_physics` for these envs, with kilograms on the base and a delay of the controls."""
+
+
+@runtime_checkable
+class Batchable(Burdened, Protocol):
     """A Staged simulator of which there can be several, and whose envs are alike and do not affect each other."""
 
     steps_in_bulk: bool  # many envs cost about the same as few, as on a GPU
 
     def reset_block(self, seed: int, envs: slice) -> Tensor:
         """Start these envs as `reset` starts a simulator of that many. Returns their observations."""
-
-    def tune_block(
-        self, envs: slice, friction: float, mass: float, motor: float, payload: float = 0.0, delay_ms: float = 0.0
-    ) -> None:
-        """`scale_physics` for these envs, with kilograms on the base and a delay of the controls."""
 
     def use_threads(self, count: int, lock: threading.Lock | None) -> None:
         """For physics on the CPU, which lets go of the caller's `lock` while it works. No result depends on either."""

@@ -20,6 +20,7 @@ class EnvRequest:
     origin: str = "isaac_eval"  # who wrote `task`: isaac_eval, isaacgym, omniisaacgym, isaaclab or rl_games
     trainer_settings: Tree = field(default_factory=dict)  # as `RunConfig.env_settings` gives them
     imports: tuple[str, ...] = ()  # the modules that the user has named, and so trusts
+    source: tuple[str, ...] = ()  # the checkouts that the user has named, likewise
     seed: int = 0  # for what a simulator draws while it is built
     threads: int = 0  # for CPU physics; 0 is one for each core
     slots: int = 1  # a Batchable simulator builds this many blocks of `num_envs`

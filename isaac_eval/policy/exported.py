@@ -29,6 +29,7 @@ class Export(NamedTuple):
     widened: Forward | None  # may take any batch size; it is used only if it gives the actions of `forward`
     state_shapes: Sequence[tuple[int, int]]  # (layers, units)
     module: torch.nn.Module | None = None  # if that is all there is to it, so that it can be traced
+    vectorised: Forward | None = None  # a second way to take any batch size, for where `widened` fails
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,12 +127,15 @@ class ExportedPolicy(Policy):
                 "unsupported: it gives other actions when it is given the same observations again, so it draws random "
                 "numbers or hides a state. Export its mean actions, with any state as an input"
             )
+        wide = (export._replace(widened=forward) for forward in (export.widened, export.vectorised) if forward)
+        return next((each for each in wide if self._gives(each, expected)), narrow)
+
+    def _gives(self, export: Export, expected: Sequence[Tensor]) -> bool:
         try:
             pairs = list(zip(self._probe(export), expected))
         except Exception:  # such as a reshape to the batch size of the export
-            return narrow
-        is_same = all(a.shape == b.shape and torch.allclose(a, b, _TOLERANCE, _TOLERANCE) for a, b in pairs)
-        return export if is_same else narrow
+            return False
+        return all(a.shape == b.shape and torch.allclose(a, b, _TOLERANCE, _TOLERANCE) for a, b in pairs)
 
     def _probe(self, export: Export) -> list[Tensor]:
         random, shapes = torch.Generator().manual_seed(0), self._spec.observation_shape
@@ -186,6 +190,8 @@ def _any_batch(export: Export) -> Forward:
                 export.forward(own, [part[:, block] for part in state], None if mask is None else mask[block])
             )
         actions, states = zip(*outputs)
+        if export.rows == 1 and actions[0].dim() == 1 and actions[0].is_floating_point():  # it has no batch axis
+            actions = tuple(action[None] for action in actions)
         return torch.cat(actions)[:rows], [torch.cat(parts, dim=1)[:, :rows] for parts in zip(*states)]
 
     return export.widened or in_blocks

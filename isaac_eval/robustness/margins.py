@@ -62,7 +62,9 @@ def obstacle(axis: Axis, evaluator: Evaluator, base: Scenario = _NOMINAL) -> str
 def _terrain_obstacle(env: Env, base: Scenario) -> str:
     visible = ability(env, Visible)
     if not visible or not ability(env, Instrumented):
-        return "only a task that is rebuilt with robot= has terrain"
+        return (
+            "only a task that is rebuilt with robot=, or one of legged_gym's kind with PD motors, can be given terrain"
+        )
     if not ability(env, Pushable):
         return "the robot's base is fixed"
     if visible.scene().ground or base.task.keys() & {"terrain", "terrain_height"}:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.protocol import Instrumented, Jointed, Visible, ability
+from isaac_eval.envs.protocol import Instrumented, Jointed, Skippable, Visible, ability
 from isaac_eval.results.failures import Traces
 from isaac_eval.rollout.last_terminations import LastTerminations
 from isaac_eval.rollout.statistics import ENDINGS, Episodes
@@ -66,7 +66,7 @@ class WorstEpisode:
         self._rank, length, ending = ranks[env], int(episodes.lengths[env]), ENDINGS[episodes.endings[env]]
         jointed, instrumented = ability(self._env, Jointed), ability(self._env, Instrumented)
         # After its last step, another simulator shows the next episode, and one that diverged shows nothing.
-        last = length if jointed and ending != "diverged" else length - 1
+        last = length if ability(self._env, Skippable) and ending != "diverged" else length - 1
         steps = np.arange(max(0, length - self._kept + 1), last + 1)
         states, *readings = (np.nan_to_num(each[:, env].cpu().numpy()[steps % self._kept]) for each in self._recent)
         stride = max(1, round(_FRAME_TIME / self._step_time))

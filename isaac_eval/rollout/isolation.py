@@ -3,24 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import random
 from typing import Iterator
 
-import numpy as np
 import torch
 
-
-@contextlib.contextmanager
-def generators_restored(device: str) -> Iterator[None]:
-    """Puts the random generators of Python, NumPy and torch back as they were before the block."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    in_use = torch.cuda.is_initialized() or device != "cpu"
-    try:
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if in_use else []):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+from isaac_eval.envs.common.conversion import generators_restored
 
 
 @contextlib.contextmanager

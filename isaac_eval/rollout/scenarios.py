@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.envs.common.conversion import seed_globals
-from isaac_eval.envs.protocol import Batchable, Env, Levelled, Masked, Pushable, Staged, Step, Tunable, ability
+from isaac_eval.envs.protocol import Burdened, Env, Levelled, Masked, Pushable, Staged, Step, Tunable, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.policy.policy import Policy
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
@@ -23,7 +23,7 @@ _ROUNDING = 1e-3  # of half the interval: a GPU does not repeat to the last digi
 
 _NEEDS: tuple[tuple[tuple[str, ...], type], ...] = (
     (("friction", "mass", "motor"), Tunable),
-    (("payload", "delay_ms"), Batchable),
+    (("payload", "delay_ms"), Burdened),
     (("push",), Pushable),
 )
 
@@ -162,8 +162,8 @@ class _UnderScenario:
 
     def reset(self, seed: int) -> Observation:
         scenario, tunable = self._scenario, ability(self.inner, Tunable)
-        if batchable := ability(self.inner, Batchable):
-            batchable.tune_block(slice(None), *scenario.physics)
+        if burdened := ability(self.inner, Burdened):
+            burdened.tune_block(slice(None), *scenario.physics)
         elif tunable:
             tunable.scale_physics(scenario.friction, scenario.mass, scenario.motor)
         self._disturbances = Disturbances(scenario, self.spec, self.spec.num_envs, seed)

@@ -15,6 +15,7 @@ from typing import Collection, Mapping
 import yaml
 
 from isaac_eval.envs.common.named_code import may_name_code
+from isaac_eval.envs.project.recognition import plays_own_task
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.older.settings import settings_of_best
@@ -197,6 +198,12 @@ def _superseded(job: Job, remembered: Tree) -> Collection[str]:
     """The remembered settings that belong to another description of the task than the job names."""
     if job.simulator not in ("auto", "mujoco") and (remembered.get("robot") or remembered.get("task_file")):
         return [key for key, each in SCHEMA.items() if each.role == "task" and key not in ("activation", "run_config")]
+    if (
+        plays_own_task(job)
+        and (remembered.get("robot") or remembered.get("task_file"))
+        and "source" not in _stored(job)
+    ):
+        return "robot", "task_file", "motion", "actuator_network", "eval.task", *(["task"] if job.task else [])
     if job.task_file and job.task_file != remembered.get("task_file"):
         return "robot", "eval.task"
     if job.task or job.fallback_config:

@@ -8,11 +8,13 @@ import sys
 
 from isaac_eval.checkouts import source_digest
 from isaac_eval.envs import registry
+from isaac_eval.envs.project.recognition import suggesting_source
 from isaac_eval.errors import UsageError
 from isaac_eval.results.kept_device import kept_device
 from isaac_eval.results.older.assumed_code import NO_CODE, is_assumed, is_first
 from isaac_eval.run.code_digest import code_digest
 from isaac_eval.run.devices import simulator_device, starting_device
+from isaac_eval.run.project_task import ProjectTask, import_beside, import_its_simulator, project_simulator
 from isaac_eval.run.rebuilt_task import rebuild
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
@@ -31,22 +33,32 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
     config = config or load_config(job)
     registry.check_name(job.simulator)
     import_simulator(job, config, native_viewer)
-    import_modules(job.imports)
+    own_simulator = project_simulator(job, config)
+    if own_simulator:
+        import_beside(job)
+    else:
+        import_modules(job.imports)
 
     config.check_buildable()
     run = run_folder(job)
-    rebuilt = rebuild(job, config, run)
+    with suggesting_source(job.target, job.source):
+        rebuilt = None if own_simulator else rebuild(job, config, run)
+        simulator = own_simulator or ("mujoco" if rebuilt else "")
+        simulator = simulator or registry.choose(job.simulator, config.simulator, config.task_name)
     if job.actuator_network and not rebuilt:
         raise UsageError("actuator_network= is for a task that is rebuilt in MuJoCo. Add robot=FILE, or leave it out.")
-    simulator = "mujoco" if rebuilt else registry.choose(job.simulator, config.simulator, config.task_name)
     kept = _kept_device(job)
     device, reason = starting_device(job, kept)
     usable = simulator_device(simulator, job.eval.device, "eval.device", device)  # if it differs, that says why
-    code = _users_code(job, simulator, "" if rebuilt else config.task_name)
+    project = ProjectTask(job, run, simulator, config.task_name, config.task, usable) if own_simulator else None
+    if project:
+        config, code = project.settled(config), code_digest(project.modules_beside(), None)
+    else:
+        code = _users_code(job, simulator, "" if rebuilt else config.task_name)
     if job.source:
         code = fingerprint({"imports": code, "source": source_digest(job.source)})
     reason = reason if usable == device else None
-    resolved = RunSpec(job, run, config, simulator, usable, kept, reason, code, rebuilt=rebuilt)
+    resolved = RunSpec(job, run, config, simulator, usable, kept, reason, code, rebuilt=rebuilt, project=project)
     if job.usd and simulator != "isaaclab":  # Isaac Sim's own pxr appears only once it has started
         check_usd()
     _check_task(resolved)
@@ -64,11 +76,15 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
 def with_config(resolved: RunSpec, config: RunConfig) -> RunSpec:
     """The same run, with a config that was read again."""
     rebuilt = resolved.rebuilt and rebuild(resolved.job, config, resolved.run)
+    config = resolved.project.settled(config) if resolved.project else config
     return dataclasses.replace(resolved, config=config, rebuilt=rebuilt)
 
 
 def import_simulator(job: Job, config: RunConfig, native_viewer: bool = False) -> None:
     """Imports the run's simulator. Call it before torch or the user's modules are imported."""
+    if own := project_simulator(job, config):
+        import_its_simulator(own)
+        return
     requested = "mujoco" if job.robot or job.task_file else job.simulator
     registry.import_early(
         requested, config.simulator, native_viewer, lambda: starting_device(job, _kept_device(job))[0]

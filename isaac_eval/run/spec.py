@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Mapping
 
 from isaac_eval.cores import physics_threads
 from isaac_eval.envs import registry
+from isaac_eval.envs.project.recognition import source_hint
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.older.assumed_code import keep_assumption, keep_first
 from isaac_eval.run.devices import Reason
 from isaac_eval.run.played_task import PlayedTask
+from isaac_eval.run.project_task import ProjectTask
 from isaac_eval.run.rebuilt_task import RebuiltTask
 from isaac_eval.run.saved_task import SavedTask
 from isaac_eval.run.task_sources import network_sizes
@@ -52,12 +54,13 @@ class RunSpec:
     code_digest: str = ""  # of the user's code and robot model, as they were when this was made
     is_code_assumed: bool = True  # then the settings leave it out, as the first release's did
     rebuilt: RebuiltTask | None = None
+    project: ProjectTask | None = None
     is_first_robot: bool = True  # then the settings leave out its full digest, as those of version 0.1 did
     is_first_task: bool = True  # likewise
 
     @property
     def played(self) -> PlayedTask:
-        return self.rebuilt or SavedTask(self.config, self.simulator, self.job.eval.task)
+        return self.rebuilt or self.project or SavedTask(self.config, self.simulator, self.job.eval.task)
 
     @property
     def task_name(self) -> str:
@@ -85,7 +88,9 @@ class RunSpec:
         return self.played.tree(more)
 
     def check_fit(self, checkpoint: Checkpoint | None = None) -> None:
-        """Refuses a rebuilt task that lacks the sizes of this checkpoint's network, or of the run's newest ones."""
+        """Refuses a rebuilt task or a project's that does not fit this checkpoint's network, or the newest ones."""
+        if self.project:
+            self.project.check_fit(self.config, checkpoint)
         if self.rebuilt:
             self.rebuilt.check_fit(network_sizes(self.job, self.config, self.run, checkpoint))
 
@@ -100,11 +105,13 @@ class RunSpec:
             "origin": self.config.origin,
             "trainer_settings": self.config.env_settings(),
             "imports": tuple(self.job.imports),
+            "source": tuple(self.job.source),
             "seed": settings.seed,
             "threads": threads or physics_threads(confined=self.job.gives_way),
             "pixels": self.job.capture_video,
         }
-        return registry.load(self.simulator, rebuilt=bool(self.rebuilt)).make_env(EnvRequest(**{**fields, **request}))
+        builder = self.project or registry.load(self.simulator, rebuilt=bool(self.rebuilt))
+        return builder.make_env(EnvRequest(**{**fields, **request}))
 
     def measured(self) -> ScoreSettings:
         """What decides a score, besides the weights. Results are ranked together only where this is equal."""
@@ -203,6 +210,8 @@ class RunSpec:
             level = logging.WARNING if self.reason.warns else logging.INFO
             log.log(level, "Scoring on %s: %s", self.device, self.reason.text)
         self.played.explain()
+        if self.rebuilt and self.rebuilt.saved.preset:
+            log.info("A preset is wrong for a fork that has changed its task. %s", source_hint(self.job.target))
 
 
 def _as_recorded(changes: Tree) -> Tree:

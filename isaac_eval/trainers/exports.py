@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable
 
@@ -36,6 +36,7 @@ class ExportConfig(RunConfig):
     clip_actions: float  # rsl_rl's wrapper applies it, so its exports lack it
     trainer_settings: Tree
     registered: Tree
+    parts: Tree = field(default_factory=dict)  # what it takes of a project's env, unless just the actor's observation
 
     def policy_settings(self) -> dict[str, object]:
         return {"trainer": "export", "clip_actions": self.clip_actions, **self.trainer_settings}
@@ -45,7 +46,11 @@ class ExportConfig(RunConfig):
         return self.clip_actions
 
     def env_settings(self) -> Tree:
-        return self.trainer_settings
+        return {**self.trainer_settings, "parts": self.parts} if self.parts else self.trainer_settings
+
+    def input_names(self, weights: ActorWeights) -> list[str]:
+        """What the file calls the observations that it takes."""
+        return ["observations"]
 
     def registered_env(self) -> Tree:
         return self.registered

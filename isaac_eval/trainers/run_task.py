@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from isaac_eval.envs.project.recognition import ORIGIN, plays_own_task, uses_isaacgym
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Job, Limits
@@ -27,10 +28,15 @@ class RunTask(NamedTuple):
 
 def find_task(run: Path | None, job: Job, config: Path | None = None) -> RunTask:
     """The run's task. A saved env.yaml goes first, and `task=` must agree with it."""
-    if job.simulator == "rsl_rl":  # the user's own function builds it, whatever the run saved
+    is_projects = plays_own_task(job) and not job.fallback_config
+    if job.simulator == "rsl_rl" and not is_projects:  # the user's own function builds it, whatever the run saved
         return RunTask("rsl_rl", "rsl_rl", job.task, {})
     places = [*([config.parent, Path(job.run_config)] if config and job.run_config else []), *([run] if run else [])]
-    if path := next(filter(None, (_env_file(place, job) for place in places)), None):
+    path = next(filter(None, (_env_file(place, job) for place in places)), None)
+    # A fork of legged_gym may save an env.yaml too, which has no scene.
+    if is_projects and not (path and any("scene" in document for _, document in saved_configs(path, job))):
+        return RunTask(ORIGIN, "isaacgym" if uses_isaacgym(job.source) else "", job.task, {})
+    if path:
         saved = saved_task(path, job.eval.limits)
         if job.fallback_config:
             name = lookup(job.fallback_config, "task.name")
@@ -90,7 +96,12 @@ def with_name(task: RunTask, job: Job, source: Path | None) -> RunTask:
     """Applies `task=NAME` to a task that was saved, which it may name but not contradict."""
     if job.task in ("", task.name, lookup(task.settings, "env.id")):
         return task
-    if task.origin == "mjlab" or (task.origin == "isaaclab" and task.name.rpartition(":")[2] in ("", job.task)):
+    is_function = ":" in job.task and plays_own_task(job)
+    if (
+        is_function
+        or task.origin == "mjlab"
+        or (task.origin == "isaaclab" and task.name.rpartition(":")[2] in ("", job.task))
+    ):
         return task._replace(name=job.task)
     own = lookup(task.settings, "env.id", task.name)
     raise UsageError(f"task={job.task}, but {source} is for {own}. Leave task= out.")

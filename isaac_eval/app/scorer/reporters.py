@@ -37,7 +37,7 @@ def outputs(resolved: RunSpec, evaluator: Evaluator, ledger: Ledger, pace: Pace)
         reporters += _usd(resolved, evaluator, source, pace.alive)
     if resolved.job.capture_video:
         reporters += _videos(resolved, evaluator, ledger, source, pace, per_step)
-        has_scenarios = len(evaluator.scenarios) > 1 or resolved.rebuilt
+        has_scenarios = len(evaluator.scenarios) > 1 or resolved.rebuilt or resolved.project
         if has_scenarios and ledger.owns_folder and ability(evaluator.stepper().env, Visible):
             from isaac_eval.app.scorer.failures import Failures
 

@@ -182,7 +182,7 @@ def _provenance(resolved: RunSpec, spec: EnvSpec, settings: Tree) -> Provenance:
         "scored_with": {"arguments": words, "folder": os.getcwd()},
         "wiring": resolved.wiring,
         "differs": resolved.differs,
-        "assumptions": [*resolved.assumptions(), *spec.assumptions],
+        "assumptions": list(dict.fromkeys((*resolved.assumptions(), *spec.assumptions))),
     }
 
 

@@ -37,6 +37,19 @@ def seed_globals(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+@contextlib.contextmanager
+def generators_restored(device: str) -> Iterator[None]:
+    """Puts the random generators of Python, NumPy and torch back as they were before the block."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    in_use = torch.cuda.is_initialized() or device != "cpu"
+    try:
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if in_use else []):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
 def layers_of(env: object) -> Iterator[Any]:
     """The env, and each that it wraps."""
     seen = set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections import deque
-from typing import Collection
+from typing import Callable, Collection
 
 import numpy as np
 import torch
@@ -24,16 +24,20 @@ class TaskSnapshot:
     """A copy of some of a task's attributes, and of what is in the containers, arrays and torch modules among them.
 
     All is put back in place, since tasks keep views of their tensors, and the simulator shares some of them.
+    `opens` tells further objects whose attributes are copied too.
     """
 
-    def __init__(self, task: object, names: Collection[str]) -> None:
+    def __init__(
+        self, task: object, names: Collection[str], opens: Callable[[object], bool] = lambda value: False
+    ) -> None:
         self._attributes = vars(task)
         self._values = {name: value for name, value in attributes_of(task).items() if name in names}
         self._contents: list[tuple[object, object]] = []
         waiting, seen = list(self._values.values()), {id(self._attributes)}
         while waiting:
             value = waiting.pop()
-            value = vars(value) if isinstance(value, torch.nn.Module) else value
+            is_opened = isinstance(value, torch.nn.Module) or opens(value)
+            value = getattr(value, "__dict__", value) if is_opened and not isinstance(value, dict) else value
             if id(value) in seen:
                 continue
             seen.add(id(value))

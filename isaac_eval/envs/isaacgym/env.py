@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import logging
 import math
 import os
 import sys
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, ContextManager
 
 import torch
 from hydra import initialize_config_dir
@@ -108,7 +109,7 @@ def make_env(request: EnvRequest) -> Env:
         return _scoring[1]
     if request.origin not in ("isaacgym", "isaac_eval"):
         raise UsageError("This run holds no IsaacGymEnvs task. Name the one that it was trained on: task=NAME.")
-    _refuse_code(request.task)
+    refuse_code(request.task)
     refuse_named_code(request.task, request.imports)
     settings = copy.deepcopy(request.task)
     if not isinstance(settings.get("env"), dict) or "physics_engine" not in settings or "sim" not in settings:
@@ -163,12 +164,19 @@ def _build(request: EnvRequest, settings: Tree, rl_device: str) -> Any:
         force_render=request.native_viewer,
     )
     _simulator_exists = True
-    GlobalHydra.instance().clear()
-    with initialize_config_dir(str(config_folder()), version_base="1.2"):  # the Factory tasks compose more YAMLs
+    with composing_from(config_folder()):
         return isaacgym_vec_env(create, getattr(isaacgym_task_map[name], "dict_obs_cls", False), request)
 
 
-def _refuse_code(task: Tree) -> None:
+def composing_from(folder: Path | None) -> ContextManager[object]:
+    """Lets a task compose further YAMLs from IsaacGymEnvs' cfg/, as the Factory tasks do."""
+    if not (folder and folder.is_dir()):
+        return contextlib.nullcontext()
+    GlobalHydra.instance().clear()
+    return initialize_config_dir(str(folder), version_base="1.2")
+
+
+def refuse_code(task: Tree) -> None:
     """Refuses saved settings that a task would evaluate, or whose file it would unpickle."""
     for key, value in flatten(task).items():
         if is_unresolved(value):

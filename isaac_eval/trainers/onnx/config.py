@@ -33,6 +33,9 @@ class OnnxConfig(ExportConfig):
     def actor_weights(self, checkpoint: Checkpoint) -> ActorWeights:
         return ActorWeights.of(checkpoint.groups["onnx"])
 
+    def input_names(self, weights: ActorWeights) -> list[str]:
+        return [key or port.name for key, port in signature_of(_model(weights)).observations.items()]
+
     def spaces(self, weights: ActorWeights) -> tuple[ObservationShape | None, ActionSpace | None]:
         signature = signature_of(_model(weights))
         shapes = {key: port.shape[1:] for key, port in signature.observations.items()}

@@ -24,6 +24,11 @@ _FIRST_LAYERS = {
 }
 
 
+def is_for_training(name: str) -> bool:
+    """Whether a saved state dict, or a key in one as `STATE_DICT/KEY`, is named as what only training needs."""
+    return any(map(_FOR_TRAINING.search, name.split("/")))
+
+
 def parse_checkpoint(name: str, content: bytes, limits: Limits) -> Checkpoint:
     """Reads a file's content as data. Raises InvalidCheckpoint."""
     state, groups = read_state(content, limits, (*ROLES, NORMALISER))

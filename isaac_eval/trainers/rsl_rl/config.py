@@ -32,6 +32,7 @@ class RslRlConfig(RunConfig):
     overruled: str = ""  # the config's activation, where the user gave another
     knows_activation: bool = True  # from the user, the config or an export
     trial: Trial | None = None  # which chose the activation, where that is not known
+    doubt: str = ""  # why its project's network may be another than ours
 
     def with_activation(self, name: str) -> RslRlConfig:
         return replace(self, actor=self.actor._replace(activation=name))
@@ -46,10 +47,10 @@ class RslRlConfig(RunConfig):
         return self.layout._asdict()
 
     def assumptions(self) -> list[str]:
-        activation = self.actor.activation
+        activation, doubts = self.actor.activation, [self.doubt] if self.doubt else []
         if self.overruled:
             return [f"activation={activation} is used, although {self.path or 'the config'} has {self.overruled}."]
-        return [] if self.knows_activation else [assumption(activation)]
+        return doubts if self.knows_activation else [*doubts, assumption(activation)]
 
     @property
     def action_clip(self) -> float:

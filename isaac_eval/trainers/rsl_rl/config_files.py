@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 import yaml
 
+from isaac_eval.envs.project import recognition
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig
+from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig, RunConfig
 from isaac_eval.trainers.recognition import saved_configs
 from isaac_eval.trainers.rsl_rl.activation import USUAL_ACTIVATIONS, exported_activation, read_trial
 from isaac_eval.trainers.rsl_rl.agent import actor_settings, check_activation, flat_agent, recognises_config
 from isaac_eval.trainers.rsl_rl.checkpoints import FORMAT, peek_layout
 from isaac_eval.trainers.rsl_rl.config import RslRlConfig
+from isaac_eval.trainers.rsl_rl.own_config import OwnNetworkConfig
 from isaac_eval.trainers.rsl_rl.weights import ForeignNetwork, Layout, layout_of
 from isaac_eval.trainers.run_task import find_task
 from isaac_eval.trees import Tree
@@ -35,10 +37,23 @@ class _Agent(NamedTuple):
         return str(self.path or "the config")
 
 
-def load_config(run: Path, job: Job) -> RslRlConfig:
+class _NotRebuilt(UsageError):
+    """The run's network is none of rsl_rl's own."""
+
+
+def load_config(run: Path, job: Job) -> RunConfig:
     """The run's config, with the network that its newest checkpoints have."""
-    agent = _find_agent(run, job)
-    return _config(agent, _find_layout(run, agent, job), run, job)
+    task = find_task(run, job) if job.source else None
+    if not task or task.origin != recognition.ORIGIN:
+        with recognition.suggesting_source(job.target, job.source, unless=NoConfig):
+            agent = _find_agent(run, job)
+            return _config(agent, _find_layout(run, agent, job), run, job)
+    # The source says what the network is, whatever a fork has saved beside its checkpoints.
+    agent = _find_agent(run, job) if job.run_config or job.inline_config or job.params else _Agent({}, None)
+    try:
+        return _config(agent, _find_layout(run, agent, job), run, job)
+    except _NotRebuilt:
+        return OwnNetworkConfig(*task, None, job.eval.limits)
 
 
 def config_for(checkpoint: Checkpoint, job: Job) -> RslRlConfig:
@@ -117,7 +132,7 @@ def _find_layout(root: Path, agent: _Agent, job: Job) -> Layout:
         return collections.Counter(reversed(layouts)).most_common(1)[0][0]
     for path, fault in faults.items():
         if isinstance(fault, ForeignNetwork):
-            raise UsageError(f"Cannot use {path}: {fault}.") from fault
+            raise _NotRebuilt(f"Cannot use {path}: {fault}.") from fault
     for path, fault in faults.items():
         raise NoCheckpointYet(f"Found no checkpoint that can be read in {root}. {path.name}: {fault}.") from fault
     raise NoCheckpointYet(f"Found no checkpoint in {root}. rsl_rl's are called model_N.pt.")

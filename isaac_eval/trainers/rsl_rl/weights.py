@@ -119,5 +119,5 @@ def actor_weights(checkpoint: Checkpoint) -> ActorWeights:
 def _unknown(part: str) -> ForeignNetwork:
     return ForeignNetwork(
         f"wrong network: its {part[:80]} is no part of rsl_rl's MLP, LSTM or GRU actors, and only those can be "
-        "rebuilt. Export the policy to ONNX with its own code, and score that file"
+        "rebuilt. Name its Isaac Gym project with source=, or export the policy to ONNX and score that file"
     )

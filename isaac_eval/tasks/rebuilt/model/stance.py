@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Mapping, NamedTuple, Sequence
 
 import mujoco
 import numpy as np
@@ -27,8 +27,13 @@ class Stance(NamedTuple):
 
 
 def stance_of(contract: Contract, robot: Robot, joints: Joints) -> Stance:
-    model, data, pose = robot.model, mujoco.MjData(robot.model), joints.named("default_pose")
-    data.qpos[:7] = 0, 0, 0, *standing_rotation(model, pose, contract.reset.rotation)
+    return stance_in(robot, joints.named("default_pose"), contract.reset.rotation)
+
+
+def stance_in(robot: Robot, pose: Mapping[str, float], rotation: Sequence[float]) -> Stance:
+    """The stance of a robot with these angles of its joints, which starts with this rotation of its base."""
+    model, data = robot.model, mujoco.MjData(robot.model)
+    data.qpos[:7] = 0, 0, 0, *standing_rotation(model, pose, rotation)
     _, _, height_at_zero = _measured(model, data)
     for name, angle in pose.items():
         data.joint(name).qpos = angle

@@ -31,9 +31,14 @@ class Terrain(NamedTuple):
 
 def make_terrain(contract: Contract) -> Terrain | None:
     """The ground that the contract asks for, or None where that is flat."""
-    kind, height, random = contract.terrain, contract.terrain_height, np.random.default_rng(0)
-    if kind == "saved":
-        return _saved(contract.saved_terrain, random) if contract.saved_terrain else None
+    if contract.terrain == "saved":
+        return _saved(contract.saved_terrain, np.random.default_rng(0)) if contract.saved_terrain else None
+    return usual_terrain(contract.terrain, contract.terrain_height)
+
+
+def usual_terrain(kind: str, height: float | None) -> Terrain | None:
+    """Rough ground, a slope or stairs, of this height or else of the usual one. None where that is flat."""
+    random = np.random.default_rng(0)
     if height == 0 or (kind == "flat" and height is None):
         return None
     patch = _USUAL["rough" if kind == "flat" else kind]

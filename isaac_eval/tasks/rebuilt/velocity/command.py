@@ -14,12 +14,18 @@ from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.model.checks import require, require_ranges
 from isaac_eval.tasks.rebuilt.velocity.collapse import Collapse
-from isaac_eval.tasks.rebuilt.velocity.spec import TRACKING_WIDTH, velocity_spec
+from isaac_eval.tasks.rebuilt.velocity.measures import (
+    SUMS,
+    episode_metrics,
+    step_figures,
+    tracking_and_errors,
+    tracking_of,
+)
+from isaac_eval.tasks.rebuilt.velocity.spec import velocity_spec
 from isaac_eval.trees import Tree
 
 _MOST_COMMANDS = 10_000  # in an episode
 _SLOWEST_FORWARD = 0.3  # m/s, as in mjlab
-_LEAST_DISTANCE = 0.1  # m, so that a robot that stands has a finite cost of transport
 
 
 class VelocityCommand(CommandTerm):
@@ -40,9 +46,9 @@ class VelocityCommand(CommandTerm):
         # x, y, yaw, a heading, whether to turn to it, and whether x and y are the world's
         self._plan = task.episode_state(self._count, 6)
         self._ends = task.episode_state(self._count - 1)  # the step at which each gives way to the next
-        self._sums = task.episode_state(6)  # over the episode: tracking, idle tracking, both errors, power and speed
+        self._sums = task.episode_state(SUMS)
         self._whole_idle = task.episode_state()  # the idle tracking of all its steps, also those after a fall
-        self.spec = velocity_spec(contract)
+        self.spec = velocity_spec(settings.x, settings.y, settings.yaw)
         self.terminations = {"collapse": Collapse(task)} if contract.feels_feet else {}
         self.rewards = {
             "tracking": lambda: self._tracking[:, 0],
@@ -71,7 +77,7 @@ class VelocityCommand(CommandTerm):
         steps = float(self.task.built.contract.episode_steps)
         starts = torch.nn.functional.pad(ends.clamp(max=steps), (1, 0))
         durations = torch.nn.functional.pad(starts, (0, 1), value=steps).diff()
-        return (_tracking(plan[:, :, :2].square().sum(2)) * durations).sum(1)
+        return (tracking_of(plan[:, :, :2].square().sum(2)) * durations).sum(1)
 
     def planned(self, robot: RobotState) -> Tensor:
         settings = self._settings
@@ -88,27 +94,15 @@ class VelocityCommand(CommandTerm):
         return torch.stack((x, y, yaw), dim=1)
 
     def measure(self, robot: RobotState) -> None:
-        command, qvel = robot.command, self.task.qvel
-        error, yaw_error = robot.linear_velocity[:, :2] - command[:, :2], robot.angular_velocity[:, 2] - command[:, 2]
-        idle_error = command[:, :2]  # of a robot that stands still
-        squared = torch.stack(((error * error).sum(1), yaw_error * yaw_error, (idle_error * idle_error).sum(1)), dim=1)
-        self._tracking, self._errors = _tracking(squared), squared.sqrt()[:, :2]
+        velocity, yaw_rate = robot.linear_velocity[:, :2], robot.angular_velocity[:, 2]
+        self._tracking, self._errors = tracking_and_errors(robot.command, velocity, yaw_rate)
         power = (robot.joint_torque * robot.joint_velocity).abs().sum(1, keepdim=True)
-        speed = torch.hypot(qvel[:, :1], qvel[:, 1:2])
-        self._sums += torch.cat((self._tracking[:, :1], self._tracking[:, 2:], self._errors, power, speed), dim=1)
+        self._sums += step_figures(self._tracking, self._errors, power, self.task.qvel)
 
     def metrics(self, terminated: Tensor) -> Mapping[str, Tensor]:
-        """After a fall, the rest of the episode counts as not tracked."""
         task, whole = self.task, float(self.task.built.contract.episode_steps)
-        tracking, idle, error, yaw_error, _, _ = (self._sums / task.episode_steps.float().unsqueeze(1)).unbind(1)
-        distance = (self._sums[:, 5] * task.step_time).clamp(min=_LEAST_DISTANCE)
-        return {
-            "tracking": torch.where(terminated, self._sums[:, 0] / whole, tracking),
-            "idle_tracking": torch.where(terminated, self._whole_idle / whole, idle),
-            "velocity_error": error,
-            "yaw_rate_error": yaw_error,
-            "cost_of_transport": self._sums[:, 4] * task.step_time / (task.weight * distance),
-        }
+        steps = task.episode_steps
+        return episode_metrics(self._sums, steps, whole, self._whole_idle, terminated, task.step_time, task.weight)
 
     def actual(self, robot: RobotState) -> Tensor:
         return torch.cat((robot.linear_velocity[:, :2], robot.angular_velocity[:, 2:]), dim=1)
@@ -119,10 +113,6 @@ class VelocityCommand(CommandTerm):
 
     def deployment(self) -> Tree:
         return {"command_ranges": {key: getattr(self._settings, key) for key in self.names}}
-
-
-def _tracking(squared_error: Tensor) -> Tensor:
-    return (squared_error * (-1 / TRACKING_WIDTH)).exp()
 
 
 def _check(contract: Contract) -> None:

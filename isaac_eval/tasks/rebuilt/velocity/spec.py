@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Sequence
 
 from isaac_eval.task_spec import Control, Marker, Metric, TaskSpec
-from isaac_eval.tasks.rebuilt.contract import Contract
 
 TRACKING_WIDTH = 0.25  # (m/s)^2, and (rad/s)^2
 
@@ -27,16 +27,16 @@ METRICS = (
 )
 
 
-def velocity_spec(contract: Contract) -> TaskSpec:
-    commands = contract.commands
+def velocity_spec(x: Sequence[float], y: Sequence[float], yaw: Sequence[float]) -> TaskSpec:
+    """For commands that are drawn from these ranges."""
     return TaskSpec(
         metrics=METRICS,
         quality="tracking",
         idle_quality="idle_tracking",
         controls=(
-            Control("ahead", "m/s", commands.x[0], commands.x[1], "ahead", "back"),
-            Control("left", "m/s", commands.y[0], commands.y[1], "step left", "step right"),
-            Control("turn", "rad/s", commands.yaw[0], commands.yaw[1], "turn left", "turn right"),
+            Control("ahead", "m/s", x[0], x[1], "ahead", "back"),
+            Control("left", "m/s", y[0], y[1], "step left", "step right"),
+            Control("turn", "rad/s", yaw[0], yaw[1], "turn left", "turn right"),
         ),
         markers=(Marker("command", "arrow"), Marker("actual", "arrow", is_measured=True)),
     )

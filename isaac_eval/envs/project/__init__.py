@@ -1,0 +1,1 @@
+"""A project's own Isaac Gym task, run from the checkout that `source=` names."""

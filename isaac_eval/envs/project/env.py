@@ -1,0 +1,202 @@
+"""Builds the env of a project's task: on our physics behind Isaac Gym's API, or in Isaac Gym itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+from typing import TYPE_CHECKING, Any, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.envs.common.conversion import layers_of, seed_globals
+from isaac_eval.envs.common.vectorised import VectorisedEnv
+from isaac_eval.envs.project import play_settings
+from isaac_eval.envs.project.configs import flat_settings, put
+from isaac_eval.envs.project.controller import LateActions
+from isaac_eval.envs.project.entries import Entry, find_entry
+from isaac_eval.envs.project.legged_env import LeggedEnv
+from isaac_eval.envs.project.play_settings import Options
+from isaac_eval.envs.project.running.project import Project, ProjectFailure, project_in
+from isaac_eval.envs.project.simulated import Hooks, SimulatedEnv
+from isaac_eval.envs.project.velocity import Steering, command_ranges
+from isaac_eval.envs.protocol import Env, Step
+from isaac_eval.envs.request import EnvRequest
+from isaac_eval.errors import UsageError
+from isaac_eval.gym_api.backend import Backend, creating_sims
+from isaac_eval.spaces import Continuous, Observation
+from isaac_eval.tasks.rebuilt.model.terrain import Terrain, usual_terrain
+from isaac_eval.trees import Tree
+
+if TYPE_CHECKING:
+    from isaac_eval.gym_api.sim.sim import Sim
+
+_AROUND_A_START = 0.5 * np.stack(np.meshgrid(*[np.linspace(-1, 1, 11)] * 2), axis=-1).reshape(-1, 2)  # m
+
+
+class ProjectEnv:
+    """A project's task as an Env. It has the abilities of its `inner` env, which it steps as the project's code."""
+
+    def __init__(self, project: Project, inner: Env, own: Any, task: Any, notes: Sequence[str]) -> None:
+        self.project, self.inner = project, inner
+        self.own, self.task = own, task  # the project's env inside its wrappers, and without them
+        self.settings = flat_settings(getattr(task, "cfg", {}))  # as it was built
+        self.simulated = inner if isinstance(inner, SimulatedEnv) else None
+        plain = self.simulated.inner if self.simulated else inner
+        self.legged = plain if isinstance(plain, LeggedEnv) else None
+        self.spec = dataclasses.replace(inner.spec, assumptions=tuple(notes))
+
+    def observe_parts(self, parts: Tree) -> None:
+        """Gives these parts from now on, for a simulator that allows no second env to be built with them."""
+        if self.legged and parts:
+            self.legged.observe_parts(parts)
+            self.spec = dataclasses.replace(self.spec, observation_shape=self.legged.spec.observation_shape)
+
+    def reset(self, seed: int) -> Observation:
+        with self.project.running("to start an episode", self.spec.device):
+            return self.inner.reset(seed)
+
+    def step(self, actions: Tensor) -> Step:
+        with self.project.running("in a step", self.spec.device):
+            return self.inner.step(actions)
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+def entry_of(source: Sequence[str], name: str, saved: Tree) -> Entry:
+    """The project's task of this name, which is looked up once. `saved` is the run's config for it, if it has one."""
+    return _entry(tuple(source), name, json.dumps(saved, default=str))
+
+
+@functools.lru_cache(maxsize=None)
+def _entry(source: tuple[str, ...], name: str, saved: str) -> Entry:
+    return find_entry(project_in(source), name, json.loads(saved))
+
+
+def make_env(request: EnvRequest, *, warp: bool = False) -> ProjectEnv:
+    """The request's `task` holds the run's `saved` config, and the user's `changes` by their dotted keys."""
+    project, changes = project_in(request.source), request.task["changes"]
+    entry = entry_of(request.source, request.task_name, request.task["saved"])
+    played = play_settings.for_playing(entry.settings, changes)
+    try:
+        return _build(project, entry, request, played, warp)
+    except ProjectFailure as failure:
+        first = failure
+    with_switches = play_settings.for_playing(entry.settings, changes, keeps_switches=True)
+    if with_switches != played:
+        try:
+            return _build(project, entry, request, with_switches, warp, keeps_switches=True)
+        except ProjectFailure:
+            pass
+    if play_settings.has_terrain(entry.settings) and not play_settings.has_terrain({**entry.settings, **played}):
+        raise UsageError(f"{first} If it cannot do without its terrain, add eval.task.terrain=saved.") from first
+    raise first
+
+
+def _build(
+    project: Project, entry: Entry, request: EnvRequest, played: Tree, warp: bool, keeps_switches: bool = False
+) -> ProjectEnv:
+    options = play_settings.options_in(request.task["changes"])
+    terrain = usual_terrain(options.terrain, options.terrain_height) if options.replaces_ground else None
+    seed_globals(0)
+    with creating_sims(Backend(request.device, request.threads, warp, terrain.ground if terrain else None)) as sims:
+        own = entry.build(played, request.num_envs, request.device)
+    task, sim = _task_in(own), sims[-1] if sims else None
+    if task.num_envs != request.num_envs:
+        raise UsageError(f"{entry.origin} has {task.num_envs} envs, where {request.num_envs} were asked for.")
+    settings = flat_settings(getattr(task, "cfg", {}))
+    for key, value in play_settings.once_built(settings).items():
+        put(task.cfg, key, value)
+    if getattr(task, "curriculum", None) is True:  # IsaacGymEnvs' tasks keep a copy of the switch
+        task.curriculum = False
+    if terrain:
+        _start_on(terrain, task, sim)
+    is_flat = not (terrain or play_settings.has_terrain(settings))
+
+    def adapt() -> Env:
+        with torch.no_grad():
+            env = _adapted(project, own, task, sim, settings, request, is_flat, options)
+            env.reset(0)
+            env.step(torch.zeros(env.spec.rows, _action_count(env), device=request.device))
+        return env
+
+    env = project.call("in its first steps", adapt, request.device)
+    notes = _assumptions(entry, env, task, played, options, keeps_switches)
+    return ProjectEnv(project, env, own, task, [*notes, *(sim.assumptions if sim else ())])
+
+
+def _task_in(env: object) -> Any:
+    """The task inside any wrappers: the layer that has the episodes' clock."""
+    layers = [
+        each for each in layers_of(env) if {"episode_length_buf", "progress_buf"} & set(getattr(each, "__dict__", ()))
+    ]
+    if not layers:
+        raise UsageError(
+            f"The project's env is a {type(env).__name__}, which has neither legged_gym's episode_length_buf nor "
+            "IsaacGymEnvs' progress_buf, so its episodes cannot be told apart."
+        )
+    return layers[-1]
+
+
+def _action_count(env: Env) -> int:
+    space = env.spec.action_space
+    if not isinstance(space, Continuous):
+        raise UsageError("The project's task has discrete actions, and only continuous ones are played from source.")
+    return len(space.low)
+
+
+def _start_on(terrain: Terrain, task: Any, sim: Sim | None) -> None:
+    """Moves each env to a start on our ground, and up to the highest point under its robot."""
+    if not (sim and isinstance(getattr(task, "env_origins", None), Tensor)):
+        raise UsageError(
+            "Other ground needs a task in MuJoCo that starts its robots at env_origins, as legged_gym's do. "
+            "Use eval.task.terrain=flat or saved."
+        )
+    starts = np.resize(terrain.starts, (task.num_envs, 2))
+    heights = terrain.ground.height_at(starts[:, None] + _AROUND_A_START).max(axis=1)
+    task.env_origins[:] = torch.from_numpy(np.column_stack((starts, heights)))
+
+
+def _adapted(
+    project: Project,
+    own: Any,
+    task: Any,
+    sim: Sim | None,
+    settings: Tree,
+    request: EnvRequest,
+    is_flat: bool,
+    options: Options,
+) -> Env:
+    ranges = command_ranges(task, settings)
+    hooks = Hooks(LateActions(task), Steering(task) if ranges else None, ranges)
+    env: Env
+    if hasattr(task, "episode_length_buf"):
+        inputs = request.trainer_settings.get("parts", {})
+        env = LeggedEnv(own, task, inputs, request.device, lambda value: project.importer.owns(type(value).__module__))
+    else:
+        spaces = {"observation_space": own.observation_space, "action_space": own.action_space}
+        env = VectorisedEnv(own, spaces, request.device, is_private=True)
+    _action_count(env)
+    return SimulatedEnv(env, task, sim, hooks, is_flat, options.collapse_is_fall) if sim else env
+
+
+def _assumptions(entry: Entry, env: Env, task: Any, played: Tree, options: Options, keeps_switches: bool) -> list[str]:
+    notes, simulated = [], env if isinstance(env, SimulatedEnv) else None
+    if not entry.settings:
+        notes.append(f"The task is as {entry.name} builds it, with any noise, randomisation or curriculum left on.")
+    elif keeps_switches:
+        notes.append("The task fails without its randomisation, so that stays on, with each range at its middle.")
+    elif any(value is False for value in played.values()):
+        notes.append("Training's noise, pushes, randomisation and curricula are off.")
+    if play_settings.has_terrain(entry.settings) and options == options._replace(terrain="flat", terrain_height=None):
+        notes.append("The ground is flat, unlike training's. eval.task.terrain=saved lays out the project's own.")
+    if options.replaces_ground and entry.settings.get("terrain.measure_heights"):
+        notes.append("The task measures its ground as flat, since this ground is not its own.")
+    if simulated and hasattr(task, "commands") and not simulated.command_ranges:
+        notes.append("The task's commands are not velocities along x and y and about z, so their errors are unknown.")
+    elif simulated and simulated.command_ranges and options.collapse_is_fall and not simulated.feels_collapse:
+        notes.append("The task has no default_dof_pos to stand in, so a collapse is a fall only if the task says so.")
+    return notes

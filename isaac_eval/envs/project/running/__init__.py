@@ -1,0 +1,1 @@
+"""Imports and runs the code of a checkout, apart from this process's own and without changing the checkout."""

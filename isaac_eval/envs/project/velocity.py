@@ -1,0 +1,169 @@
+"""The velocity family's metrics, steering and collapse, for a project's task that has velocity commands."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isaac_eval.tasks.rebuilt.model.stance import stance_in
+from isaac_eval.tasks.rebuilt.velocity.collapse import CollapseRule
+from isaac_eval.tasks.rebuilt.velocity.measures import SUMS, episode_metrics, step_figures, tracking_and_errors
+from isaac_eval.tasks.rebuilt.velocity.spec import velocity_spec
+from isaac_eval.trees import Tree
+
+if TYPE_CHECKING:
+    from isaac_eval.gym_api.sim.sim import Sim
+
+# As legged_gym and IsaacGymEnvs name the ranges of the first three commands.
+_RANGES = {
+    axis: re.compile(rf"command.*\.({names})$", re.IGNORECASE)
+    for axis, names in (("x", "lin_vel_x|linear_x"), ("y", "lin_vel_y|linear_y"), ("yaw", "ang_vel_(yaw|z)|yaw"))
+}
+_READ_COMMANDS = ("compute_reward", "compute_observations")  # each runs after the task has drawn its own
+_GRAVITY = 9.81
+_LAST_STEPS = 3  # before its limit, at which a task may already have started the next episode
+
+
+def command_ranges(task: Any, settings: Tree) -> dict[str, tuple[float, float]]:
+    """The ranges of x, y and yaw. Empty unless the task's first three commands are those velocities."""
+    commands, ranges = getattr(task, "commands", None), {}
+    pairs = {key: value for key, value in settings.items() if isinstance(value, (list, tuple)) and len(value) == 2}
+    for axis, pattern in _RANGES.items():
+        if key := min(filter(pattern.search, pairs), key=len, default=None):
+            ranges[axis] = (float(pairs[key][0]), float(pairs[key][1]))
+    is_batch = isinstance(commands, Tensor) and commands.dim() == 2 and commands.shape[1] >= len(_RANGES)
+    has_base = hasattr(task, "base_lin_vel") or hasattr(task, "root_states")
+    return ranges if is_batch and has_base and len(ranges) == len(_RANGES) else {}
+
+
+def _rotations(base: Tensor) -> Tensor:
+    """(num_envs, 3, 3), from the base's frame to the world's, for states in Isaac Gym's layout."""
+    x, y, z, w = base[:, 3:7].unbind(1)
+    rows = (
+        *(1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)),
+        *(2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)),
+        *(2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)),
+    )
+    return torch.stack(rows, dim=1).view(-1, 3, 3)
+
+
+class Steering:
+    """Puts the user's command in the place of the task's own, just before the task reads it."""
+
+    def __init__(self, task: Any) -> None:
+        self._task = task
+        self._command: Tensor | None = None
+        self._own: Tensor | None = None  # as they were when the user took over
+        for name in _READ_COMMANDS:
+            if callable(getattr(task, name, None)):
+                vars(task)[name] = self._before(getattr(task, name))
+
+    def _before(self, method: Callable[..., object]) -> Callable[..., object]:
+        def steered(*given: object, **named: object) -> object:
+            self._apply()
+            return method(*given, **named)
+
+        return steered
+
+    def steer(self, command: Sequence[float] | None) -> None:
+        commands = self._task.commands
+        if self._command is None:
+            self._own = commands[:, :3].clone()
+        self._command = None if command is None else commands.new_tensor(command)
+        commands[:, :3] = self._own if self._command is None else self._command
+
+    def _apply(self) -> None:
+        if self._command is not None:
+            self._task.commands[:, :3] = self._command
+
+
+class VelocityMeasures:
+    """How well each robot has followed its commands in the episode so far, and whether it has collapsed."""
+
+    def __init__(
+        self, task: Any, sim: Sim, ranges: dict[str, tuple[float, float]], step_time: float, steps: int, feels: bool
+    ) -> None:
+        self.spec = velocity_spec(**ranges)
+        self._task, self._sim, self._step_time, self._whole = task, sim, step_time, steps
+        self._episode_state: list[Tensor] = []
+        self._sums, self._steps = self._zeros(SUMS), self._zeros()
+        self._weight = torch.full_like(self._steps, sim.mass * _GRAVITY)
+        self._collapse = self._collapse_rule() if feels else None
+
+    @property
+    def feels_collapse(self) -> bool:
+        return self._collapse is not None
+
+    def _zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        self._episode_state.append(torch.zeros(self._sim.num_envs, *shape, dtype=dtype, device=self._sim.device))
+        return self._episode_state[-1]
+
+    def _collapse_rule(self) -> CollapseRule | None:
+        asset, pose = self._sim.robot, getattr(self._task, "default_dof_pos", None)
+        if not isinstance(pose, Tensor) or pose.shape[-1] != len(asset.dof_names):
+            return None
+        angles = dict(zip(asset.dof_names, pose.reshape(-1, pose.shape[-1])[0].tolist()))
+        stance, model = stance_in(asset.robot, angles, (1.0, 0.0, 0.0, 0.0)), asset.robot.model
+        feet = set()
+        for body in model.geom_bodyid[stance.feet]:
+            while body > 1 and model.body(body).name not in asset.body_names:  # it was merged into its parent
+                body = model.body_parentid[body]
+            feet.add(asset.body_names.index(model.body(body).name) if body > 1 else 0)
+        self._feet = torch.tensor(sorted(feet), device=self._sim.device)
+
+        def constant(values: Any) -> Tensor:
+            return torch.tensor(np.asarray(values), dtype=torch.float32, device=self._sim.device)
+
+        return CollapseRule(stance, self._step_time, self._whole * self._step_time, constant, self._zeros)
+
+    def set_mass(self, kilograms: float) -> None:
+        self._weight.fill_(kilograms * _GRAVITY)
+
+    def restart(self, envs: Tensor | slice = slice(None)) -> None:
+        for tensor in self._episode_state:
+            tensor[envs] = 0
+
+    def command(self) -> Tensor:
+        return self._task.commands[:, :3].float().clone()
+
+    def actual(self) -> Tensor:
+        """(num_envs, 3). The task's own velocities are those from before it reset an env, as its reward had them."""
+        linear, angular = (getattr(self._task, name, None) for name in ("base_lin_vel", "base_ang_vel"))
+        if linear is None or angular is None:
+            base = self._sim.base_state()
+            linear, angular = (base[:, 7:].view(-1, 2, 3) @ _rotations(base)).unbind(1)
+        return torch.cat((linear[:, :2], angular[:, 2:]), dim=1).float()
+
+    def measure(self, command: Tensor) -> None:
+        """Takes in the step that has followed this command."""
+        actual, (_, velocities, torques) = self.actual(), self._sim.joint_state()
+        power = (torques * velocities).abs().sum(1, keepdim=True)
+        tracking, errors = tracking_and_errors(command, actual[:, :2], actual[:, 2])
+        self._sums += step_figures(tracking, errors, power, actual).nan_to_num_(0.0, 0.0, 0.0)
+        self._steps += 1
+
+    def collapsed(self, is_flat: bool) -> Tensor:
+        """(num_envs,) bool. Call it once after each `measure`."""
+        if not self._collapse:
+            return torch.zeros_like(self._steps, dtype=torch.bool)
+        base, on_feet = self._sim.base_state(), self._sim.contact_forces()[:, self._feet, 2].abs().sum(1)
+        is_last = self._steps >= self._whole - _LAST_STEPS
+        ground = None if is_flat else self._ground_height
+        return self._collapse(base[:, :3], _rotations(base)[:, 2], on_feet, self._weight, is_last, ground)
+
+    def _ground_height(self, points: Tensor) -> Tensor:
+        return torch.as_tensor(self._sim.ground_height(points.cpu().numpy())).to(points)
+
+    def metrics(self, terminated: Tensor) -> dict[str, Tensor]:
+        # The commands that a fallen robot would have got are not known, so those that it did get stand for them.
+        whole_idle = self._sums[:, 1] / self._steps * self._whole
+        whole = float(self._whole)
+        return episode_metrics(self._sums, self._steps, whole, whole_idle, terminated, self._step_time, self._weight)
+
+    def markers(self) -> Tensor:
+        level = torch.stack((self.command(), self.actual()), dim=1)[:, :, :2]
+        return torch.nn.functional.pad(level, (0, 1))

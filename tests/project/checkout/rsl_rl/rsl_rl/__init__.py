@@ -1,0 +1,1 @@
+"""The project's own rsl_rl, which the installed one must not replace."""
