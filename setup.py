@@ -43,6 +43,7 @@ setup(
         "regex>=2022.1.18",  # matches a run's patterns within a time limit
         "pycollada" + BUILT_IN,  # trimesh reads a URDF's .dae meshes with it
         'mujoco-menagerie; python_full_version >= "3.10.12"',
+        "mcap>=1.1" + BUILT_IN,  # the logs of a preflight
         "mjbatch==0.1.4" + BUILT_IN,
         "mujoco-warp==3.14.0" + BUILT_IN,  # 4.x installs over the files of mujoco
     ],

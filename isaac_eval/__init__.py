@@ -22,6 +22,7 @@ _HOMES = {
     "UsageError": "errors",
     "evaluate": "api.notebook",
     "load_policy": "api.notebook",
+    "preflight": "api.manoeuvres",
     "register_task": "tasks.registry",
     "register_term": "tasks.rebuilt.registry",
     "start_worker": "api.worker",

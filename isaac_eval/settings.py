@@ -149,6 +149,9 @@ class EvalSettings:
     )
     keep: int = setting(32, "Contenders of which a private copy is kept.", 1)
     check_episodes: int = setting(1024, "The most episodes for one requirement of check.", 2, MOST_EPISODES)
+    preflight_episodes: Optional[int] = setting(
+        None, "Episodes of each manoeuvre. Empty is 8, or fewer for a long clip.", 2, 256
+    )
     rescore: bool = setting(False, "Sets aside the scores under these settings, and measures again.", role="user")
     device: str = setting("auto", "cpu, cuda:N, or whichever meets eval.target_lag.", role="user")
     out: str = setting("", "The folder for all that is written. Empty is the run's eval/.", role="user", form="path")

@@ -9,9 +9,17 @@ from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
 
 from isaac_eval.app.baseline import open_baseline
 from isaac_eval.app.export import contract_of
+from isaac_eval.app.preflight import preflight_judge, refuse_unrebuilt
 from isaac_eval.app.renewal import outdate_reports_above, renew_outputs
 from isaac_eval.app.scorer.evaluators import Evaluators
-from isaac_eval.app.subject import Subject, open_subject, refuse_several_runs, score_if_needed, wiring_of_best
+from isaac_eval.app.subject import (
+    Subject,
+    named_scenarios,
+    open_subject,
+    refuse_several_runs,
+    score_if_needed,
+    wiring_of_best,
+)
 from isaac_eval.deploy.files import judge_file, judge_files_in_run
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_standing, show_verdict
@@ -25,7 +33,7 @@ from isaac_eval.robustness.requirements import Requirement, difference, looks
 from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.words import as_words
-from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
+from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.records import CheckRecord, Judgement
 from isaac_eval.terminal import Terminal
@@ -81,7 +89,7 @@ def withdraw_pass(job: Job) -> None:
 
 def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     """Plays the policy until each requirement is decided, then prints and stores the outcome."""
-    scenarios = {NOMINAL: Scenario(), **STRESS, **_scored_scenarios(job), **job.eval.scenarios}
+    scenarios = named_scenarios(job)
     requirements = [Requirement.parse(name, limit, scenarios) for name, limit in gate["limits"].items()]
     if not (requirements or gate["baseline"] or gate["deploy"]):
         raise UsageError(
@@ -92,6 +100,8 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     against_baseline = [NOMINAL, *job.eval.scenarios] if gate["baseline"] else []
     played = {name: scenarios[name] for name in (*(each.scenario for each in requirements), *against_baseline)}
     counts = looks(job.eval.episodes, job.eval.check_episodes)
+    if any(each.is_of_preflight for each in requirements):
+        refuse_unrebuilt(job)
     score_if_needed(job, terminal)
     with contextlib.ExitStack() as stack:
         evaluators = stack.enter_context(contextlib.closing(Evaluators(scores=False)))
@@ -103,12 +113,15 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             _refuse_idle_scenario(subject, name, scenario)
         baseline = open_baseline(subject, gate["baseline"], evaluators, stack, terminal) if gate["baseline"] else None
         samples = {name: _Sample(subject.trials(f"check {name}"), each, terminal) for name, each in scenarios.items()}
-        judged = [
-            _judge_margin(each, subject, scenarios[each.scenario], counts, terminal)
-            if each.axis
-            else _judge(each, samples[each.scenario], counts)
-            for each in requirements
-        ]
+        judge_preflight = preflight_judge(subject, scenarios, terminal)
+        judged = []
+        for each in requirements:
+            if each.axis:
+                judged.append(_judge_margin(each, subject, scenarios[each.scenario], counts, terminal))
+            elif each.is_of_preflight:
+                judged.append(judge_preflight(each))
+            else:
+                judged.append(_judge(each, samples[each.scenario], counts))
         for name in against_baseline:
             assert baseline
             # The same weights under the same settings are no regression, however noisy their episodes.
@@ -162,16 +175,6 @@ def _show_verdict(subject: Subject, record: CheckRecord, terminal: Terminal) -> 
         show_verdict(
             terminal, verdict_on_export(subject.resolved.run.out, record["weights"], record["wiring"], None, False)
         )
-
-
-def _scored_scenarios(job: Job) -> dict[str, Scenario]:
-    """The scenarios that the run was scored under.
-
-    A name means what it means in the run's report, which may be harsher than that of eval.stress.
-    """
-    best = RunResults.read(run_folder(job).out).best
-    stored = best.get("scenarios", {}) if best else {}
-    return {name: from_plain(Scenario, changes, f"eval.scenarios.{name}.") for name, changes in stored.items()}
 
 
 def _refuse_other_contract(subject: Subject) -> None:

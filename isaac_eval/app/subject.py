@@ -1,4 +1,4 @@
-"""The policy that margins, diagnose, check and export ask about: a run's best, or one file."""
+"""The policy that margins, diagnose, preflight, check and export ask about: a run's best, or one file."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from isaac_eval.run.memory import as_scored
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.run.spec import RunSpec
-from isaac_eval.settings import Job
+from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import About, BestRecord, ScoreSettings
@@ -94,6 +94,17 @@ def refuse_several_runs(job: Job) -> None:
     runs = [each.target for each in jobs_in(job).values() if each is not job]
     if runs:
         raise UsageError(f"{short_path(job.target)} is a folder of runs. Name one, such as {short_path(runs[0])}.")
+
+
+def named_scenarios(job: Job) -> dict[str, Scenario]:
+    """The scenarios that a command may name: the usual ones, those that the run was scored under, and the job's.
+
+    A name means what it means in the run's report, which may be harsher than that of eval.stress.
+    """
+    best = RunResults.read(run_folder(job).out).best
+    stored = best.get("scenarios", {}) if best else {}
+    scored = {name: from_plain(Scenario, changes, f"eval.scenarios.{name}.") for name, changes in stored.items()}
+    return {NOMINAL: Scenario(), **STRESS, **scored, **job.eval.scenarios}
 
 
 def score_if_needed(job: Job, terminal: Terminal) -> None:

@@ -72,12 +72,21 @@ COMMANDS = {
         "Tries the known mistakes on a policy that fails with robot=, and names the setting that repairs it.",
         "troubleshooting.md",
     ),
+    "preflight": Command(
+        "RUN | CHECKPOINT [scenario=NAME] [baseline=RUN]",
+        "Plays scripted manoeuvres, shows what the policy does to each motor, and writes logs as CSV and MCAP.",
+        "preflight.md",
+        (
+            Entry("scenario", "", "A scenario to lay over them. Empty is the one that this command defines, if any."),
+            Entry("baseline", "", "A checkpoint or a run whose figures are shown beside the policy's."),
+        ),
+    ),
     "check": Command(
         "RUN | CHECKPOINT min.return=4000 max.fall_rate=0.05",
         "Exits with 0 if every requirement is met, and else with 3. Only a pass earns the verdict Ship.",
         "robustness.md",
         (
-            Entry("min.FIGURE", "", "A lower limit on return, length, a metric, or margin/AXIS."),
+            Entry("min.FIGURE", "", "A lower limit on return, length, a metric, margin/AXIS or preflight/FIGURE."),
             Entry("max.FIGURE", "", "An upper limit. Either may name a scenario, as max.pushed.fall_rate does."),
             Entry("baseline", "", "A checkpoint or a run whose return must be kept."),
             Entry("tolerance", "0.05", "The share of that return that may be lost."),

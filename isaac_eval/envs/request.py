@@ -25,5 +25,6 @@ class EnvRequest:
     threads: int = 0  # for CPU physics; 0 is one for each core
     slots: int = 1  # a Batchable simulator builds this many blocks of `num_envs`
     training: bool = False  # a built-in task randomises what it randomises only for training
+    probed: bool = False  # a rebuilt task has training's sensor noise, and the sensors that a preflight reads
     pixels: bool = False  # pictures will be asked for, if the env has no Scene
     native_viewer: bool = False  # open the simulator's own window

@@ -76,6 +76,8 @@ def show_judgements(terminal: Terminal, name: str, judgements: Sequence[Judgemen
             line(f"{each['file']} is not wired as the run is:", "bold")
             for difference in each["differences"]:
                 line(f"  {difference}")
+    for note in dict.fromkeys(each["note"] for each in judgements if each["episodes"] and "note" in each):
+        line(note, "red")
     if any(each["name"].startswith("baseline") for each in judgements):
         line("A baseline's row gives the return less the baseline's. tolerance= sets its limit.", "dim")
     if any(each["verdict"] == "undecided" for each in judgements):

@@ -21,7 +21,7 @@ from isaac_eval.physics.recordings import recorded_columns
 # MuJoCo writes to stderr and to MUJOCO_LOG.TXT when a warning's count is 0, and its auto-reset leaves counts of 0 or 1.
 # Counts that rest at 2 keep it quiet, and any other value shows that something went wrong.
 RESTING_COUNT = 2
-_CTRL = MUJOCO_FIELDS.index("ctrl")
+_CTRL, _SENSORDATA = MUJOCO_FIELDS.index("ctrl"), MUJOCO_FIELDS.index("sensordata")
 
 
 def _stop_profiler() -> None:
@@ -116,6 +116,10 @@ class ThreadedPhysics:
         self._diverged[:] = False
         if not (np.abs(self._qvel).max() < MAX_SPEED and (self._warnings == RESTING_COUNT).all()):
             self._clear_diverged()
+
+    def latest_readings(self) -> np.ndarray:
+        """A copy of `sensordata` in the last substep. Unlike the state's, it is current within a control step."""
+        return self._doubles[_SENSORDATA].copy()
 
     def _advance(self, active: np.ndarray | None, control: Control | None) -> None:
         """In as few calls as the control and the reaction sensors allow."""

@@ -16,6 +16,7 @@ from isaac_eval.settings import NOMINAL
 from isaac_eval.store.records import BAD_ACTION_RATE, Judgement, Outcome
 from isaac_eval.store.working import diverges
 
+PREFLIGHT = "preflight/"  # before a figure of the manoeuvres
 _ERROR = 0.025  # on each side, over all the looks at one figure
 _GROWS_WITH_TIME = re.compile(
     r"return|length|reward/.*"
@@ -42,6 +43,9 @@ class Requirement(NamedTuple):
                 f"{name}={limit} is no requirement. Write one as {side}.FIGURE=NUMBER, such as max.fall_rate=0.05."
             )
         scenario, figure = NOMINAL, re.sub(r"\b(margin|reward)\.", r"\1/", figure)
+        before, word, rest = re.sub(r"^([\w-]+\.)?preflight\.", r"\1preflight/", figure).partition(PREFLIGHT)
+        if word and "preflight" not in scenarios:
+            figure = before + word + rest.replace(".", "/")
         if "." in figure:
             scenario, _, figure = figure.partition(".")
         if scenario not in scenarios:
@@ -58,6 +62,10 @@ class Requirement(NamedTuple):
     def axis(self) -> str:
         """The axis, if the figure is a margin. Otherwise empty."""
         return self.figure[len(PREFIX) :] if self.figure.startswith(PREFIX) else ""
+
+    @property
+    def is_of_preflight(self) -> bool:
+        return self.figure.startswith(PREFLIGHT)
 
     def verdict(self, bounds: Sequence[float]) -> Outcome:
         low, high = bounds

@@ -30,12 +30,13 @@ class Trials:
     def env(self) -> Env:
         return self.evaluator.stepper().env
 
-    def _fresh_seed(self) -> int:
+    def fresh_seed(self) -> int:
+        """The seed of episodes that have not been played yet."""
         self._seeds_drawn += 1
         return int.from_bytes(hashlib.sha256(f"{self.purpose} {self._seeds_drawn}".encode()).digest()[:4], "big") >> 2
 
     def play(self, trials: Sequence[tuple[Scenario, int]], same_starts: bool = False) -> list[Episodes]:
         """Plays each scenario for so many episodes."""
-        shared = self._fresh_seed()
-        seeded = [(scenario, count, shared if same_starts else self._fresh_seed()) for scenario, count in trials]
+        shared = self.fresh_seed()
+        seeded = [(scenario, count, shared if same_starts else self.fresh_seed()) for scenario, count in trials]
         return self.evaluator.play_trials(self.weights, seeded, self.threads, self.pause)

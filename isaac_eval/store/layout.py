@@ -61,6 +61,7 @@ class OutFolder:
         self.leaders_margins = root / "margins.jsonl"
         self.idle = root / "idle.jsonl"
         self.diagnosis = root / "diagnosis.json"
+        self.preflight = root / "preflight.json"
         self.check = root / "check.json"
         self.checks = root / "checks.jsonl"
         self.deployment = root / "deployment.json"
@@ -71,6 +72,11 @@ class OutFolder:
         self.copies = root / "kept"
         self.snapshots = root / "snapshots"
         self.summaries = root / "summaries"
+
+    @property
+    def logs(self) -> Path:
+        """The logs of a preflight. `eval.out` may well have such a folder of the user's, so only that job guards it."""
+        return self.root / "logs"
 
     def kept(self, settings_id: str) -> Path:
         return self.copies / settings_id

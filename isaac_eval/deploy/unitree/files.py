@@ -60,7 +60,7 @@ class ControllerFiles:
         Raises UsageError if they do not act alike.
         """
         resolved = self._resolved
-        noiseless = {**resolved.task(), "observation_noise": {}}
+        noiseless = {**resolved.task(), "observation_noise": {}, "observation_bias": {}, "sensor_noise": "none"}
         env = cast("RebuiltEnv", resolved.make_env(task=noiseless, num_envs=1, threads=1))
         with contextlib.closing(env), torch.no_grad():
             controller = Controller(folder, resolved.job.eval.limits, self._motion and self._motion.read_back(folder))

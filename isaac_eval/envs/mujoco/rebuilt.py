@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 import torch
@@ -34,10 +34,10 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
     """The env of the contract that the request's `task` holds as a tree."""
     contract = parse(request.task, "task.")
     refuse_unknown_terms(contract)
-    built = build_model(contract, load_robot(contract.robot))
+    built = build_model(contract, load_robot(contract.robot), request.probed)
     settings = {
         "robot_model": built,
-        "is_training": request.training,
+        "is_noisy": request.training or request.probed,
         "episodeLength": contract.episode_steps,
         "clipActions": contract.action_clip,
         "clipObservations": contract.observation_clip,
@@ -51,6 +51,7 @@ class RebuiltEnv(BuiltinEnv):
     """The built-in simulator on a `ContractTask`. It is Instrumented, and has the abilities that its task allows."""
 
     task: ContractTask
+    watch: Callable[[Tensor], None] | None = None  # is shown the motors' targets before each physics step
 
     def __init__(self, task: ContractTask, physics: Physics, training: bool = False) -> None:
         super().__init__(task, physics, training)
@@ -71,12 +72,14 @@ class RebuiltEnv(BuiltinEnv):
 
     def simulate(self) -> None:
         actuators, ctrl = self.task.actuators, self.physics.state.ctrl
-        if not (actuators.is_delayed or actuators.has_functions or self._delays.any()):
+        if not (actuators.is_delayed or actuators.has_functions or self._delays.any() or self.watch):
             self.physics.step(self._active)
             return
         schedule = self._delay.schedule(actuators.delay() + self._delays_on_device).unbind(1)
 
         def control(substep: int) -> None:
+            if self.watch:
+                self.watch(schedule[substep])
             ctrl.copy_(actuators.controls(schedule[substep]))
 
         self.physics.step(self._active, control)

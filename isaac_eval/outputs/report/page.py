@@ -19,7 +19,8 @@ from isaac_eval.outputs.along_clip import clip_chart, early_ends
 from isaac_eval.outputs.chart import Axis, series_style
 from isaac_eval.outputs.console import margin
 from isaac_eval.outputs.differences import assignments
-from isaac_eval.outputs.report import charts, findings, survival
+from isaac_eval.outputs.preflight import tables as preflight_tables
+from isaac_eval.outputs.report import charts, findings, preflight, survival
 from isaac_eval.outputs.report.comparison import Ranking
 from isaac_eval.outputs.report.files import verdict_stamp
 from isaac_eval.outputs.report.grouping import in_a_line, listed
@@ -141,6 +142,8 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         videos={run: embedder.of_best(run) for run in runs},
         failures={run: embedder.failures(run) for run in runs},
         survival=survival,
+        preflight=preflight,
+        preflight_tables=preflight_tables,
         how_it_ended=how_it_ended,
         in_words=in_words,
         interval_in_words=interval_in_words,

@@ -37,6 +37,8 @@ def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, pre
         elif isinstance(value, Mapping) and isinstance(old, Mapping):
             value = merge(old, value)
         tree[key] = value
+    if "observations" in changes:
+        _move_biases(tree)
     result = parse(tree, prefix)
     _drop_replaced_motors(contract, result)
     if "actuator_network" in changes:
@@ -71,6 +73,14 @@ def _changed_terms(terms: list[Tree], changes: Mapping[str, object], prefix: str
     return list(by_name.values())
 
 
+def _move_biases(tree: Tree) -> None:
+    """Moves the bias that a change has given a term into `observation_bias`, since it is no part of the wiring."""
+    terms = tree["observations"] if isinstance(tree["observations"], list) else []
+    for term in terms:
+        if isinstance(term, dict) and "bias" in term and isinstance(tree["observation_bias"], dict):
+            tree["observation_bias"][term.get("name")] = term.pop("bias")
+
+
 def _play_with_noise(before: Contract, after: Contract, changes: object) -> None:
     """Moves the noise that the changes give a term into `observation_noise`, since a term's own is training's."""
     trained = {term.name: term.noise for term in before.observations}
@@ -79,7 +89,9 @@ def _play_with_noise(before: Contract, after: Contract, changes: object) -> None
         if not is_named and term.noise == trained.get(term.name, 0.0):
             continue
         after.observation_noise.pop(term.name, None)
+        after.saved_noise.pop(term.name, None)
         if term.noise:
             after.observation_noise[term.name], term.noise = term.noise, trained.get(term.name, 0.0)
     for removed in trained.keys() - {term.name for term in after.observations}:
-        after.observation_noise.pop(removed, None)
+        for by_name in (after.observation_noise, after.observation_bias, after.saved_noise):
+            by_name.pop(removed, None)

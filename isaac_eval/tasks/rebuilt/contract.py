@@ -25,6 +25,7 @@ LONGEST_STEP = 0.005  # s; with longer physics steps, MuJoCo's contacts are too 
 Range = Tuple[float, float]
 # One value for all joints, a list in the policy's order, or a map of patterns in which the last match counts.
 PerJoint = Union[None, float, List[float], Dict[str, float]]
+Numbers = Union[float, List[float]]  # one for all of an observation's numbers, or one for each
 Axis = Literal["x", "y", "z", "roll", "pitch", "yaw"]
 Source = Literal["read", "preset", "assumed", "set"]
 
@@ -43,7 +44,16 @@ class Observation(Settings, omit_defaults=True):
     scale: Union[float, List[float]] = 1.0
     history: int = 1  # control steps, as is the next
     delay: int = 0
-    noise: float = 0.0  # uniform within this, in training only
+    noise: float = 0.0  # uniform within this, in training and in a preflight
+
+
+class Noise(Settings, omit_defaults=True):
+    """What training added to one observation, before its clip and its scale."""
+
+    uniform: Numbers = 0.0  # within this, at each step
+    gaussian: Numbers = 0.0  # a standard deviation
+    mean: Numbers = 0.0
+    episode_bias: Numbers = 0.0  # uniform within this, and drawn once for each episode
 
 
 class Termination(Settings, omit_defaults=True):
@@ -120,6 +130,9 @@ class Contract(Settings, kw_only=True):
     observation_clip: Optional[float] = None
     velocity_point: Literal["centre_of_mass", "origin"] = "centre_of_mass"
     observation_noise: Dict[str, float] = {}  # by a term's name: uniform within this, wherever the task is played
+    observation_bias: Dict[str, Numbers] = {}  # likewise, a constant that is added
+    saved_noise: Dict[str, Optional[Noise]] = {}  # training's, by a term's name. None is a kind that is not known.
+    sensor_noise: Optional[Literal["saved", "none"]] = None  # None plays training's only there and in a preflight
 
     control_period: float
     physics_step: float = 0.005
@@ -135,7 +148,7 @@ class Contract(Settings, kw_only=True):
     body_mass: Dict[str, float] = {}  # kg, by patterns of links, as are the next two. They act in this order.
     body_mass_scale: Dict[str, float] = {}
     added_mass: Dict[str, float] = {}
-    terrain: Literal["flat", "saved", "rough", "slope", "stairs"] = "flat"
+    terrain: Literal["flat", "saved", "rough", "slope", "stairs", "sill"] = "flat"
     terrain_height: Optional[float] = None
     saved_terrain: List[Patch] = []
 
@@ -175,7 +188,7 @@ class Contract(Settings, kw_only=True):
         """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
         group, *inner = dotted.split(".")
         is_listed = any(f"{dotted}.".startswith(f"{key}.") for key in (*_TEST_KEYS, *self.own_test_keys))
-        return is_listed or (group == "observations" and inner[1:] == ["noise"])
+        return is_listed or (group == "observations" and inner[1:] in (["noise"], ["bias"]))
 
     def command_term(self, task: Any) -> Any:
         """The family's `CommandTerm` for this `RobotTask`."""
@@ -202,6 +215,7 @@ MASS_KEYS = ("body_mass", "body_mass_scale", "added_mass")
 _TEST_KEYS = (
     *("family", "robot", "fixed_base", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
     *("episode_seconds", "commands", "reset", "terminations", "observation_noise"),
+    *("observation_bias", "saved_noise", "sensor_noise"),
     *("physics_step", "friction", "friction_cone", "gravity", "terrain", "terrain_height", "saved_terrain"),
     *("rewards", "reward_floor", "is_training_reward", "training_scales"),
 )
@@ -215,6 +229,9 @@ _LATER_KEYS: Tree = {
     "actuator_network": "",
     "joint_speed_limit": None,
     "observation_noise": {},
+    "observation_bias": {},
+    "saved_noise": {},
+    "sensor_noise": None,
     "reset.joint_limit_factor": 1.0,
     "body_mass": {},
     "body_mass_scale": {},
@@ -222,7 +239,7 @@ _LATER_KEYS: Tree = {
 }
 # Test keys in which two runs may differ and still be compared: each starts its robot, and is simulated, in its own way.
 _OUTSIDE_TEST_DIGEST = (
-    *("reset", "physics_step", "friction_cone", "self_collisions"),
+    *("reset", "physics_step", "friction_cone", "self_collisions", "saved_noise"),
     *("reward_floor", "is_training_reward", "training_scales"),
 )
 
@@ -294,7 +311,7 @@ def parse(tree: Mapping[str, object], prefix: str) -> Contract:
 
 def _inner_keys(kind: type) -> list[str]:
     """The keys of the groups and the terms in a family's contract."""
-    groups = [Observation, Termination, Patch, *(each.type for each in msgspec.structs.fields(kind))]
+    groups = [Observation, Noise, Termination, Patch, *(each.type for each in msgspec.structs.fields(kind))]
     return [key for group in groups for key in getattr(group, "__struct_fields__", ())]
 
 
@@ -310,6 +327,8 @@ def _digested(contract: Contract) -> Tree:
     """The stored tree, without a contact's `substeps: 1`, since the first task files played so and did not say it."""
     tree = _without(stored_tree(contract), contract.own_path_keys)
     tree.pop("actuator_network", None)  # like the robot's, its file counts by what it holds, and not by where it lies
+    if contract.sensor_noise != "saved":  # then no score is played with it
+        tree.pop("saved_noise", None)
     for term in tree["terminations"]:
         if term["term"] == "contact" and term.get("params", {}).get("substeps") == 1:
             del term["params"]["substeps"]

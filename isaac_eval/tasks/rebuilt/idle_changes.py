@@ -8,6 +8,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import LONGEST_STEP, PASSIVE, PER_JOINT, Contract, as_tree
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.motors.kinds import NETWORK, computed_kind
+from isaac_eval.tasks.rebuilt.noise import has_saved_noise
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import lookup
 
@@ -27,6 +28,8 @@ def refuse_idle_changes(before: Contract, after: Contract, robot: Robot, prefix:
             raise _refusal(prefix + key, reason)
     if after.terrain == "saved" != before.terrain and not after.saved_terrain and after.terrain_height is None:
         raise _refusal(f"{prefix}terrain", "the run describes no terrain. Try rough, slope or stairs")
+    if after.sensor_noise != before.sensor_noise and after.sensor_noise == "saved" and not has_saved_noise(after):
+        raise _refusal(f"{prefix}sensor_noise", "the run saved no noise. Try observations.NAME.noise")
     if after.physics_step != before.physics_step and min(after.physics_step, before.physics_step) >= LONGEST_STEP:
         raise _refusal(f"{prefix}physics_step", f"no step is longer than {LONGEST_STEP} s")
     for key in (key for key in PER_JOINT if old[key] != new[key]):

@@ -8,6 +8,7 @@ from typing import Callable, Iterator, Mapping, Sequence
 from torch import Tensor
 
 from isaac_eval.task_spec import TaskSpec
+from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Handover, Manoeuvre
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.trees import Tree
@@ -16,8 +17,8 @@ from isaac_eval.trees import Tree
 class CommandTerm(ABC):
     """A family's command, with its starts, rewards, terminations, metrics, controls and markers.
 
-    Apart from `__init__`, `steer` and `deployment`, its methods may be replayed as a graph, under the rules of `Task`.
-    Every tensor has a row for each env.
+    Apart from `__init__`, `steer`, `deployment` and `manoeuvres`, its methods may be replayed as a graph, under the
+    rules of `Task`. Every tensor has a row for each env.
     """
 
     names: Sequence[str]  # of the command's numbers, as the observation `command` gives them
@@ -67,8 +68,12 @@ class CommandTerm(ABC):
         """The changes that undo this family's own known mistakes, for `diagnose`, each with any evidence for it."""
         return iter(())
 
-    def steer(self, command: Sequence[float] | None) -> None:
-        """Gives every robot this command in place of the planned one. None returns to that."""
+    def manoeuvres(self) -> Sequence[Manoeuvre]:
+        """What a preflight plays."""
+        return [Handover()]
+
+    def steer(self, command: Sequence[float] | Sequence[Sequence[float]] | None) -> None:
+        """Gives every robot this command, or each its own, in place of the planned one. None returns to that."""
         self._steered = None if command is None else self.task.tensor(command)
 
     def now(self, robot: RobotState) -> Tensor:

@@ -13,6 +13,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Contract, Observation, Termination
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.mdp.sensor_noise import SensorNoise
 from isaac_eval.tasks.rebuilt.mdp.terms import EULER_AXES, OBSERVATIONS
 from isaac_eval.tasks.rebuilt.registry import Kind, Term, find_term
 
@@ -66,9 +67,7 @@ class ObservationManager:
         self._scale = task.tensor(self._spread([term.scale for term in terms]))
         bounds = [term.clip or (-math.inf, math.inf) for term in terms]
         self._bounds = [task.tensor(self._spread(side)) for side in zip(*bounds) if any(term.clip for term in terms)]
-        is_training = task.settings["is_training"]
-        noise = self._spread([contract.observation_noise.get(t.name, t.noise if is_training else 0.0) for t in terms])
-        self._noise = (task.tensor(noise), task.random(len(noise), each_step=True)) if noise.any() else None
+        self._noise = SensorNoise(task, self.sizes)
         self._frames = task.episode_state(max(term.history + term.delay for term in terms), sum(self.sizes))
         entries = self._entries(contract)
         starts = np.cumsum([0, *self.sizes])
@@ -109,8 +108,7 @@ class ObservationManager:
 
     def _frame(self, robot: RobotState) -> Tensor:
         frame = torch.cat([function(robot, **term.params) for term, function in zip(self._terms, self._functions)], 1)
-        if self._noise:
-            frame = torch.addcmul(frame, *self._noise)
+        frame = self._noise.added_to(frame)
         return ((frame.clamp(*self._bounds) if self._bounds else frame) * self._scale).unsqueeze(1)
 
     def start(self, envs: Tensor, robot: RobotState) -> None:

@@ -20,7 +20,7 @@ Kept = TypeVar("Kept")
 
 
 class RobotTask(Task):
-    """The robot's side of a rebuilt task. Its settings hold the `robot_model`, and whether it `is_training`."""
+    """The robot's side of a rebuilt task. Its settings hold the `robot_model`, and whether it `is_noisy`."""
 
     command: Tensor  # (num_envs, n), which the subclass makes, as it does the next
     command_term: Any

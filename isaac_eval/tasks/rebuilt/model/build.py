@@ -14,6 +14,7 @@ from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.action_terms import ActionTerm, action_terms
 from isaac_eval.tasks.rebuilt.model.checks import check_contract
 from isaac_eval.tasks.rebuilt.model.doubts import doubts
+from isaac_eval.tasks.rebuilt.model.feet import add_foot_sensors
 from isaac_eval.tasks.rebuilt.model.masses import set_masses
 from isaac_eval.tasks.rebuilt.model.motors import Motors
 from isaac_eval.tasks.rebuilt.model.sensors import GROUND, Sensors, add_sensors
@@ -53,8 +54,11 @@ class RobotModel(NamedTuple):
         return self.contract.substeps
 
 
-def build_model(contract: Contract, robot: Robot) -> RobotModel:
-    """Raises UsageError for all that is wrong with the contract on this robot, but for its terms."""
+def build_model(contract: Contract, robot: Robot, probed: bool = False) -> RobotModel:
+    """Raises UsageError for all that is wrong with the contract on this robot, but for its terms.
+
+    A model that is `probed` also has the sensors that a preflight reads.
+    """
     joints = Joints(contract, robot)
     check_contract(contract, joints)
     actions = action_terms(joints)
@@ -71,6 +75,8 @@ def build_model(contract: Contract, robot: Robot) -> RobotModel:
     _add_ground(spec, contract.friction, terrain)
     stance = stance_of(contract, robot, joints)
     sensors = add_sensors(spec, contract, motors, robot, stance.feet if contract.feels_feet else ())
+    if probed and not contract.fixed_base:
+        add_foot_sensors(spec, robot, stance)
     model, data = _compiled(spec, joints, robot, rigid, terrain)
     if _exclude_overlaps(spec, model, data):
         model, data = _compiled(spec, joints, robot, rigid, terrain)

@@ -135,6 +135,9 @@ def _check_terms(contract: Contract) -> None:
         is_observed = any(term.name == name for term in contract.observations)
         require(is_observed, "observation_noise", f"for {name}", "a map from the names of its observations")
         require(0 <= noise < math.inf, f"observations.{name}.noise", noise, "a finite number, 0 or more")
+    for name in contract.observation_bias:
+        is_observed = any(term.name == name for term in contract.observations)
+        require(is_observed, "observation_bias", f"for {name}", "a map from the names of its observations")
     require(contract.rewards, "rewards", "empty", "a map of terms to weights")
     require(contract.observations, "observations", "empty", "a list of terms")
     for key in ("observations", "terminations"):

@@ -1,4 +1,4 @@
-"""The heights of rough ground, slopes and stairs. They are the same in every run, so that scores can be compared."""
+"""The heights of rough ground, slopes, stairs and a sill. They are the same in every run, so that scores compare."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _USUAL = {
     "rough": Patch("rough", 1, (0.06, 0.06)),
     "slope": Patch("slope", 1, (0.2, 0.2)),
     "stairs": Patch("stairs", 1, (0.08, 0.08), width=0.3),
+    "sill": Patch("sill", 1, (0.05, 0.05), width=0.1, platform=3.0),
 }
 _KINDS = ("flat", "rough", "slope", "stairs", "boxes", "waves")
 
@@ -42,7 +43,7 @@ def usual_terrain(kind: str, height: float | None) -> Terrain | None:
     if height == 0 or (kind == "flat" and height is None):
         return None
     patch = _USUAL["rough" if kind == "flat" else kind]
-    cell = _FINE if patch.kind == "stairs" else _COARSE
+    cell = _FINE if patch.kind in ("stairs", "sill") else _COARSE
     heights = _patch(patch, patch.heights[1] if height is None else height, cell, 0.0, random)
     starts = random.uniform(-0.5, 0.5, (256, 2)) * _PATCH if patch.kind == "rough" else np.zeros((1, 2))
     return Terrain(_centred(heights, cell), starts)
@@ -87,6 +88,8 @@ def _patch(patch: Patch, height: float, cell: float, border: float, random: np.r
         return height * inward
     if patch.kind == "stairs":
         return height * np.ceil(inward / width - 1e-6)
+    if patch.kind == "sill":  # all around the start, so that a robot meets it whichever way it goes
+        return height * (np.abs(from_centre - (patch.platform + width) / 2) <= width / 2 + 1e-6)
     if patch.kind == "rough":
         coarse = random.uniform(0, abs(height), (round(_PATCH / _COARSE),) * 2)
         weights = np.stack(

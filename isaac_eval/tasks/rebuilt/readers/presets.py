@@ -31,6 +31,10 @@ _TERMS: Tree = {
     "gait_phase": {"params": {"period": 0.8}},
     "height_scan": {"params": {"ordering": "yx"}, "clip": [-1.0, 1.0], "scale": 5.0},
 }
+_NOISE = {  # uniform within these, before the scales
+    **{"base_lin_vel": 0.1, "base_ang_vel": 0.2, "projected_gravity": 0.05},
+    **{"joint_pos_rel": 0.01, "joint_vel": 1.5, "height_scan": 0.1},
+}
 _BODY = ("base_ang_vel", "projected_gravity", "command", "joint_pos_rel", "joint_vel", "last_action")
 _QUADRUPED, _HUMANOID = ("base_lin_vel", *_BODY), (*_BODY, "gait_phase")
 _COMMON: Tree = {
@@ -97,6 +101,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     draft.put(
         **merge(merge(_COMMON, {"reset": {"height": preset.height}}), preset.more),
         observations=[{"name": term, "term": term, **_TERMS.get(term, {})} for term in preset.observes],
+        saved_noise={term: {"uniform": _NOISE[term]} for term in preset.observes if term in _NOISE},
         terminations=terminations,
         default_pose={},
         self_collisions=name in _SELF_COLLIDING,

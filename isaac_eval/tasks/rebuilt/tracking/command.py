@@ -8,17 +8,19 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import Iterator, Mapping
+from typing import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from isaac_eval.tasks.rebuilt.mdp.commands import ClipCommand
+from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Manoeuvre
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.tasks.rebuilt.tracking.kinematics import Kinematics
+from isaac_eval.tasks.rebuilt.tracking.manoeuvres import tracking_manoeuvres
 from isaac_eval.tasks.rebuilt.tracking.mistakes import repairs
 from isaac_eval.tasks.rebuilt.tracking.reference import Reference
 from isaac_eval.tasks.rebuilt.tracking.spec import ANCHOR_WIDTH, BODY_WIDTH, tracking_spec
@@ -161,6 +163,9 @@ class MotionCommand(ClipCommand):
 
     def repairs(self) -> Iterator[tuple[Tree, str]]:
         return repairs(self._contract, self.reference, self.task.built)
+
+    def manoeuvres(self) -> Sequence[Manoeuvre]:
+        return tracking_manoeuvres(self.spec, self._contract.episode_steps * self._contract.control_period)
 
     def deployment(self) -> Tree:
         contract, reference = self._contract, self.reference

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Mapping
+from typing import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from isaac_eval.tasks.rebuilt.contract import Contract, as_tree
 from isaac_eval.tasks.rebuilt.mdp.commands import CommandTerm
+from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Manoeuvre
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.model.checks import require, require_ranges
 from isaac_eval.tasks.rebuilt.velocity.collapse import Collapse
+from isaac_eval.tasks.rebuilt.velocity.manoeuvres import velocity_manoeuvres
 from isaac_eval.tasks.rebuilt.velocity.measures import (
     SUMS,
     episode_metrics,
@@ -110,6 +112,9 @@ class VelocityCommand(CommandTerm):
     def markers(self, robot: RobotState) -> Tensor:
         level = torch.stack((self.now(robot), self.actual(robot)), dim=1)[:, :, :2]
         return torch.nn.functional.pad(level, (0, 1))
+
+    def manoeuvres(self) -> Sequence[Manoeuvre]:
+        return velocity_manoeuvres(self.spec.controls)
 
     def deployment(self) -> Tree:
         return {"command_ranges": {key: getattr(self._settings, key) for key in self.names}}

@@ -10,6 +10,7 @@ from isaac_eval.tasks.rebuilt.contract import PASSIVE
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
 from isaac_eval.tasks.rebuilt.readers.managers.projects import project_command, project_observation
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import is_unbiased
+from isaac_eval.tasks.rebuilt.readers.managers.saved_noise import saved_noise
 from isaac_eval.tasks.rebuilt.readers.saved_terms import (
     at_indices,
     command_ranges,
@@ -186,6 +187,7 @@ class Managers:
             for name, term in terms_in(group.get("terms", group)):
                 name = f"{group_name}_{name}" if name in observations else name
                 observations[name] = {"name": name, **self._observation(term, group), "delay": self._delay(name, term)}
+                self._keep_noise(name, term, group)
             ignore("Noise is left to scenarios. One with a bias is reported.", group, "enable_corruption")
             if _is_by_time(group):
                 if len(chosen) > 1:
@@ -236,6 +238,12 @@ class Managers:
         if self._motion and (found := self._motion.observation(function, params)):
             return found
         return project_observation(self._draft, function, params, self.command, self._joints_in)
+
+    def _keep_noise(self, name: str, saved: Tree, group: Tree) -> None:
+        """Keeps training's noise on an observation, which a preflight plays."""
+        if peek(group, "enable_corruption") is not False and peek(saved, "noise") is not None:
+            kept = self._draft.get("saved_noise") or {}
+            self._draft.put(saved_noise={**kept, name: saved_noise(peek(saved, "noise"))})
 
     def _delay(self, name: str, saved: Tree) -> int:
         """An observation's delay in control steps: the middle of its range, rounded down."""

@@ -1,0 +1,1 @@
+"""A preflight on the console, and its logs."""

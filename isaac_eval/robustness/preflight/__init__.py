@@ -1,0 +1,1 @@
+"""Scripted manoeuvres, and what a policy does to its motors in them."""
