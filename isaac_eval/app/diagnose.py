@@ -75,6 +75,11 @@ def diagnose(job: Job, terminal: Terminal) -> Diagnosis:
 
 def _diagnose(subject: Subject, terminal: Terminal) -> Diagnosis:
     rebuilt, trials = subject.resolved.rebuilt, subject.trials("diagnose")
+    if subject.resolved.project:
+        raise UsageError(
+            "diagnose looks for mistakes in a rebuilt task's wiring, and with source= the wiring is the project's own. "
+            "Check that the checkout is the one that the run was trained with, and read the assumptions above."
+        )
     if not rebuilt:
         raise UsageError(
             "diagnose changes the wiring between a policy and its robot, so it needs a task that is rebuilt "

@@ -103,6 +103,8 @@ def _compose_isaacgymenvs(folders: list[Path], arguments: Arguments, fixed: Mapp
                 "beside a module in imports=, or with --config-dir DIR."
             )
     primary = {**default_flags(), "defaults": ["config", "_self_"], "train": train_config.OVER_ISAACGYMENVS}
+    for group in ("task", "train"):  # what an earlier command of this process stored would pass for their schemas
+        ConfigStore.instance().repo.pop(group, None)
     ConfigStore.instance().store(_ISAACGYM_PRIMARY, primary)
     config = compose_from(folders, _ISAACGYM_PRIMARY, arguments, fixed)
     if lookup(config, "pbt.enabled"):

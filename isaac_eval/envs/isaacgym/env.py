@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import logging
 import math
 import os
 import sys
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, ContextManager
+from typing import TYPE_CHECKING, Any
 
 import torch
-from hydra import initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
 from torch import Tensor
 
 from isaac_eval.envs.common.conversion import CURRICULUM_IS_OFF, add_assumption, seed_globals
@@ -22,10 +18,10 @@ from isaac_eval.envs.common.vectorised import VectorisedEnv
 from isaac_eval.envs.gym.rl_games import isaacgym_vec_env
 from isaac_eval.envs.isaacgym.imports import config_folder, import_isaacgym
 from isaac_eval.envs.isaacgym.scene import AssetLog, logging_assets
+from isaac_eval.envs.isaacgym.task_config import composing_from, refuse_code
 from isaac_eval.envs.protocol import Env, Visible
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.formats.interpolation import is_unresolved
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Observation
 from isaac_eval.trees import Tree, flatten, lookup
@@ -166,28 +162,3 @@ def _build(request: EnvRequest, settings: Tree, rl_device: str) -> Any:
     _simulator_exists = True
     with composing_from(config_folder()):
         return isaacgym_vec_env(create, getattr(isaacgym_task_map[name], "dict_obs_cls", False), request)
-
-
-def composing_from(folder: Path | None) -> ContextManager[object]:
-    """Lets a task compose further YAMLs from IsaacGymEnvs' cfg/, as the Factory tasks do."""
-    if not (folder and folder.is_dir()):
-        return contextlib.nullcontext()
-    GlobalHydra.instance().clear()
-    return initialize_config_dir(str(folder), version_base="1.2")
-
-
-def refuse_code(task: Tree) -> None:
-    """Refuses saved settings that a task would evaluate, or whose file it would unpickle."""
-    for key, value in flatten(task).items():
-        if is_unresolved(value):
-            raise UsageError(f"The run's task.{key} is {value}, which is not evaluated. Give it: eval.task.{key}=...")
-    motions = PurePath(str(lookup(task, "env.motion_file", "")))
-    if motions.is_absolute() or ".." in motions.parts:
-        raise UsageError(
-            f"The run's motion file, {motions}, would be unpickled. If you trust it, copy it into IsaacGymEnvs' "
-            f"assets/amp/motions, and add eval.task.env.motion_file={motions.name}."
-        )
-    if lookup(task, "env.loadInitialStates"):
-        raise UsageError(
-            "The run's file of start states would be unpickled. Add eval.task.env.loadInitialStates=False."
-        )

@@ -6,8 +6,8 @@ import inspect
 from typing import Any, Mapping, Protocol
 
 from isaac_eval.envs.common.named_code import refuse_named_code
-from isaac_eval.envs.isaacgym.env import composing_from, refuse_code
 from isaac_eval.envs.isaacgym.imports import clear_resolvers
+from isaac_eval.envs.isaacgym.task_config import composing_from, refuse_code
 from isaac_eval.envs.project.configs import changed_copy, flat_settings
 from isaac_eval.envs.project.recognition import task_map_configs, task_map_file
 from isaac_eval.envs.project.running.project import Project

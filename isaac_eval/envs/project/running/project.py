@@ -57,7 +57,7 @@ class Project:
         """Calls code that imports or builds something. Its parsers of arguments give the device and `arguments`."""
         defaults = {**surroundings.device_arguments(device), "headless": True, **arguments}
         try:
-            with self._as_a_script(defaults), self.running(doing, device):
+            with self.running(doing, device), self._as_a_script(defaults):
                 return function()
         except ProjectFailure as failure:
             if self._names_cuda or device != "cpu" or "cuda" not in str(failure.__cause__).lower():
