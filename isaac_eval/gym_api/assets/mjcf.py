@@ -14,6 +14,7 @@ from isaac_eval.gym_api.values.enums import DofDriveMode
 from isaac_eval.gym_api.values.properties import ActuatorProperties
 from isaac_eval.store.seen import signature_of
 from isaac_eval.tasks.robots.mjcf import read_mjcf
+from isaac_eval.tasks.robots.robot import state_inertias
 from isaac_eval.tasks.robots.source import RobotSource
 
 # Isaac Gym skips these, so files in use have in them what today's MuJoCo refuses.
@@ -90,7 +91,11 @@ def _import_actuator(actuator: mujoco.MjsActuator, description: Description) -> 
 
 def _collapse(spec: mujoco.MjSpec) -> None:
     """Makes each body that has no joint a part of its parent."""
+    state_inertias(spec, spec.compile())
     for body in reversed([body for body in spec.bodies[2:] if not body.joints]):
         for exclude in [each for each in spec.excludes if body.name in (each.bodyname1, each.bodyname2)]:
             spec.delete(exclude)
+        parent = body.parent
         body.to_frame()
+        if not np.isnan(parent.fullinertia[0]):  # the merged inertia, beside which MuJoCo leaves the old one
+            parent.inertia, parent.iquat = np.zeros(3), (1, 0, 0, 0)

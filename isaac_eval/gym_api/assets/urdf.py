@@ -89,6 +89,7 @@ def _as_a_solid(link: Element, robot: Element, path: Path) -> tuple[float, np.nd
     spec = read_urdf(alone, path).spec
     if not spec.geoms:
         return None
+    spec.delete(spec.joints[0])  # a body that can move would need some mass, and a placeholder has next to none
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
     for mesh in spec.meshes:
         _keep_the_hull(mesh)
@@ -96,7 +97,7 @@ def _as_a_solid(link: Element, robot: Element, path: Path) -> tuple[float, np.nd
     density = spec.geoms[0].density
     body = spec.compile().body(1)
     axes, mass = from_wxyz(body.iquat).as_matrix(), float(body.mass[0])
-    return mass / density, body.ipos.copy(), axes * body.inertia / mass @ axes.T
+    return (mass / density, body.ipos.copy(), axes * body.inertia / mass @ axes.T) if mass else None
 
 
 def _keep_the_hull(mesh: mujoco.MjsMesh) -> None:

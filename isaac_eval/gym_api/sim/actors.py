@@ -60,6 +60,7 @@ class Actor:
             ),
             "force sensors": self.sensors,
             "collision filters": [shape.filter for shape in self.properties.shapes],
+            "velocity limits": self.properties.dofs["velocity"].tolist(),
             "flags of rigid bodies": self.properties.bodies["flags"].tolist(),
         }
 

@@ -14,6 +14,7 @@ from isaac_eval.gym_api.sim.actors import Actor
 from isaac_eval.gym_api.sim.ball_joints import BallJoints
 from isaac_eval.gym_api.sim.model import Built
 from isaac_eval.gym_api.sim.properties import drive_gains, is_driven
+from isaac_eval.gym_api.sim.speed_limits import Pacer
 from isaac_eval.physics.protocol import State
 
 _WRAP = 2 * math.pi  # PhysX keeps a joint that has no limits within this of zero
@@ -38,7 +39,8 @@ class Joints:
         is_free = ~np.concatenate([actor.properties.dofs["hasLimits"] for actor in actors])
         wraps = is_free & (built.model.jnt_type[layout.joints] == mujoco.mjtJoint.mjJNT_HINGE)
         self._wraps = torch.tensor(wraps, device=device) if wraps.any() else None
-        self._controls = state.ctrl[:, : self.count]
+        self._controls = state.ctrl
+        self._pacer = Pacer(built.model, state)
         # What the task sets. Each lasts until it is set again.
         self.efforts, self.position_targets, self.velocity_targets = state.qpos.new_zeros(
             3, len(state.qpos), self.count
@@ -77,6 +79,7 @@ class Joints:
 
     def send_controls(self) -> None:
         """Gives the physics each motor's torque with its joint at rest at zero. MuJoCo adds the rest."""
+        self._pacer.wind()
         efforts, targets = self.efforts, self.position_targets
         if self._balls:
             efforts = self._balls.hinge_torques(self._hinges()[0], efforts)

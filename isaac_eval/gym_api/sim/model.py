@@ -15,12 +15,12 @@ from isaac_eval.gym_api.sim.actors import Actor, Env
 from isaac_eval.gym_api.sim.grounds import Plane, Terrain
 from isaac_eval.gym_api.sim.layout import Layout, body_name, make_layout, prefix
 from isaac_eval.gym_api.sim.sensors import add_sensors
+from isaac_eval.gym_api.sim.speed_limits import add_speed_limits
 from isaac_eval.gym_api.values.enums import RIGID_BODY_DISABLE_GRAVITY, RIGID_BODY_DISABLE_SIMULATION
 from isaac_eval.gym_api.values.options import SimParams
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE
 
 LONGEST_STEP = 0.005  # seconds; with longer ones, feet sink in and light legs gain energy
-ACTUATORS_PER_DOF = 3  # all the motors, then one damper of each speed limit, then the other
 _MOST_SUBSTEPS = 1000
 _GROUND_BIT = 30
 _DEPTH = 1.0  # m of solid ground under a terrain's lowest point
@@ -44,8 +44,8 @@ def build_model(env: Env, grounds: Sequence[Plane | Terrain], params: SimParams)
     for index, ground in enumerate(grounds):
         _add_ground(spec, f"ground {index}", ground)
     _set_contacts(spec, env)
-    for _ in range(ACTUATORS_PER_DOF):
-        _add_actuators(spec, env.actors)
+    _add_actuators(spec, env.actors)
+    add_speed_limits(spec, env.actors)
     add_sensors(spec, env.actors)
     try:
         model = spec.compile()

@@ -10,13 +10,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from isaac_eval.gym_api.sim.actors import Properties
-from isaac_eval.gym_api.sim.layout import Layout
-from isaac_eval.gym_api.sim.model import ACTUATORS_PER_DOF, Built
+from isaac_eval.gym_api.sim.model import Built
 from isaac_eval.gym_api.values.enums import DofDriveMode
 
 NO_LIMIT = 1e9
-_OVERSPEED = 0.05  # of its speed limit: how much faster a motor's whole torque turns a joint
-_USUAL_EFFORT = 100.0  # N m, which stands for that torque where the motor has no limit
 _LEAST_MASS, _LEAST_INERTIA, _LEAST_FRICTION = 1e-6, 1e-10, 1e-3
 _LENGTHS = ("body_pos", "jnt_pos", "geom_pos", "geom_size", "geom_rbound", "geom_aabb")
 
@@ -68,9 +65,9 @@ class ModelWriter:
         model.geom_friction[layout.geoms, 0] = np.maximum(friction * tuning.friction, _LEAST_FRICTION)
         dofs = np.concatenate([actor.dofs for actor in actors])
         self._write_joints(dofs, armature)
-        _write_actuators(model, layout, dofs, tuning.motor)
-        model.tendon_stiffness[:] = [tendon.stiffness for actor in actors for tendon in actor.tendons]
-        model.tendon_damping[:] = [tendon.damping for actor in actors for tendon in actor.tendons]
+        _write_actuators(model, dofs, tuning.motor)
+        for index, tendon in enumerate(tendon for actor in actors for tendon in actor.tendons):
+            model.tendon_stiffness[index], model.tendon_damping[index] = tendon.stiffness, tendon.damping
         mujoco.mj_setConst(model, self._data)
         # These shortcuts hold only for one centre of mass, and envs share them.
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
@@ -111,19 +108,8 @@ class ModelWriter:
         model.dof_damping[columns] = dofs["damping"] * passive + springs * max(self._physx_step / 2, model.opt.timestep)
 
 
-def _write_actuators(model: mujoco.MjModel, layout: Layout, dofs: np.ndarray, motor: float) -> None:
-    """A motor's control is its torque with the joint at rest at zero.
-
-    MuJoCo has no limit on a joint's speed. Two dampers cancel below it, and beyond it one is clamped.
-    """
-    gains, biases, limits = (
-        array.reshape(ACTUATORS_PER_DOF, len(layout.joints), array.shape[1])
-        for array in (model.actuator_gainprm, model.actuator_biasprm, model.actuator_forcerange)
-    )
-    stiffness, damping = drive_gains(dofs)
-    effort, speed = dofs["effort"].clip(1e-9, NO_LIMIT).astype(float), dofs["velocity"].clip(1e-3, NO_LIMIT)
-    brake = np.where(effort < NO_LIMIT, effort, _USUAL_EFFORT) / (_OVERSPEED * speed) * (speed < NO_LIMIT)
-    gains[0, :, 0], biases[0, :, 1], biases[0, :, 2] = motor, -motor * stiffness, -motor * damping
-    biases[1, :, 2], biases[2, :, 2] = brake, -brake
-    for bounds, limit in zip(limits, (effort * motor, brake * speed, np.full(len(dofs), NO_LIMIT))):
-        bounds[:] = np.outer(limit, (-1, 1))
+def _write_actuators(model: mujoco.MjModel, dofs: np.ndarray, motor: float) -> None:
+    """A motor's control is its torque with the joint at rest at zero."""
+    model.actuator_gainprm[:, 0] = motor
+    model.actuator_biasprm[:, 1:3] = -motor * np.column_stack(drive_gains(dofs))
+    model.actuator_forcerange[:] = np.outer(motor * dofs["effort"].clip(0, NO_LIMIT), (-1, 1))

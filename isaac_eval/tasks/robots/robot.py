@@ -191,14 +191,19 @@ def parse_robot(path: Path) -> tuple[str, Element]:
     return text, root
 
 
-def _keep_only_physics(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
-    """Takes out what is only drawn, since every geom costs time in each step. The inertia that one gave stays."""
+def state_inertias(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """Writes into the spec the inertias that it compiled to, so that they no longer depend on its geoms."""
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     for body in spec.bodies[1:]:
         own = model.body(body.name)
         body.fullinertia[0], body.ialt.type = np.nan, mujoco.mjtOrientation.mjORIENTATION_QUAT
         body.explicitinertial, body.mass, body.inertia = True, own.mass[0], own.inertia
         body.ipos, body.iquat = own.ipos, own.iquat
+
+
+def _keep_only_physics(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """Takes out what is only drawn, since every geom costs time in each step. The inertia that one gave stays."""
+    state_inertias(spec, model)
     wraps = bool(model.nwrap)  # a tendon may run around a geom that touches nothing
     for geom in [geom for geom in spec.geoms if not (geom.contype or geom.conaffinity or (wraps and geom.name))]:
         spec.delete(geom)
