@@ -6,6 +6,9 @@ import torch
 
 from isaac_eval.gym_api.values.tensor import Tensor
 
+# Tasks import all of this module, and TorchScript would take the handle's class for torch's Tensor.
+__all__ = ["torch", "unwrap_tensor", "wrap_tensor"]
+
 
 def wrap_tensor(gym_tensor: Tensor) -> torch.Tensor:
     """The tensor behind a handle. It shares its memory with every other that the handle gives."""
