@@ -9,6 +9,7 @@ armature: 0.01
 action_scale: 0.7
 action_clip: 1.0
 
+observes_velocity: True  # False leaves out base_lin_vel, which a real robot does not measure
 observations:
   - {name: base_lin_vel, term: base_lin_vel, noise: 0.1}
   - {name: base_ang_vel, term: base_ang_vel, noise: 0.2}

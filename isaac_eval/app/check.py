@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
 
 from isaac_eval.app.baseline import open_baseline
@@ -21,6 +22,7 @@ from isaac_eval.app.subject import (
     wiring_of_best,
 )
 from isaac_eval.deploy.files import judge_file, judge_files_in_run
+from isaac_eval.deploy.unitree.folder import NETWORK, holds_our_config
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_standing, show_verdict
 from isaac_eval.outputs.export_metadata import our_metadata
@@ -185,6 +187,8 @@ def _refuse_other_contract(subject: Subject) -> None:
     resolved = subject.resolved
     if not (resolved.rebuilt and resolved.run.format.suffix == ".onnx"):
         return
+    if subject.about["checkpoint"] == Path(NETWORK).name and holds_our_config(resolved.run.root):
+        return  # its controller follows that file
     held = our_metadata(subject.checkpoint.content)
     played = {key: value for key, value in contract_of(resolved).items() if key != "command_ranges"}
     apart = [key for key, value in played.items() if key in held and held[key] != json.dumps(value)]

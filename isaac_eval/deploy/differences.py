@@ -77,7 +77,8 @@ def _is_rounding(short: float, exact: float) -> bool:
     if not (short and exact and math.isfinite(exact)):
         return False
     decimals = min(2, max(0, 1 - math.floor(math.log10(abs(exact)))))
-    return short == round(short, decimals) and abs(short - exact) < 0.499 * 10**-decimals
+    half = 0.501 if decimals == 2 else 0.499  # an export's metadata has 0.075 for 0.0745, and 25.5 is meant as it is
+    return short == round(short, decimals) and abs(short - exact) < half * 10**-decimals
 
 
 def _of_joints(file: Wiring, run: Wiring, motor_order: Sequence[str]) -> Iterator[str]:

@@ -91,9 +91,13 @@ def test_the_orders_of_the_history_and_of_the_terms_are_named(differences, files
     assert found.startswith("The order of the observations is last_action, joint_vel_rel")
 
 
+def test_terms_in_a_group_are_the_same_terms(differences, files):
+    assert differences({"observations": {"obs": config_in(files)["observations"]}}) == []
+
+
 def test_rounding_and_clips_that_never_act_are_no_differences(differences):
     rounded = {"damping": [2.6] * 12, f"{ACTION}.scale": [0.07] * 12, f"{ACTION}.clip": [[-100, 100]] * 12}
-    assert differences(rounded, damping=2.558, action_scale=0.0745, default_pose={".*_calf_joint": -1.4316}) == []
+    assert differences(rounded, damping=2.558, action_scale=0.075, default_pose={".*_calf_joint": -1.4316}) == []
 
 
 @given(st.floats(0.1, 2000), st.sampled_from([2, 3, 6]))

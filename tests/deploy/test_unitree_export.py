@@ -170,6 +170,12 @@ def test_an_export_in_the_output_folder_follows_the_verdict(run):
     assert not (run / "eval" / "unitree" / "best" / "exported" / "policy.onnx").exists()
 
 
+@pytest.mark.slow
+def test_the_exported_folder_is_a_run_that_plays_and_can_be_checked(exported_once, files):
+    robot = f"robot={exported_once / 'quadruped.urdf'}"
+    succeeds("check", files, robot, LOOSE, *FEW, "eval.task.episode_seconds=2")
+
+
 def model_of(nodes, inputs, outputs, opset=17):
     inputs, outputs = (
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, 2)) for name in names]
@@ -215,6 +221,8 @@ def test_an_unknown_order_of_motors_is_asked_for(tmp_path):
 def test_a_policy_that_was_trained_here_is_exported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     robot, tiny = f"robot={quadruped.write(tmp_path)}", ("num_envs=8", "max_iterations=1", "task.episode_seconds=0.5")
-    succeeds("train", "task=Velocity", robot, *tiny, "experiment=a", "headless=True")
+    succeeds("train", "task=Velocity", robot, *tiny, "experiment=sighted", "headless=True")
+    assert "task.observes_velocity=False" in run_cli("export", "runs/sighted", "format=unitree")[1]
+    succeeds("train", "task=Velocity", robot, *tiny, "experiment=a", "headless=True", "task.observes_velocity=False")
     succeeds("export", "runs/a", *FEW, "format=unitree", "out=files")
     assert config_in(tmp_path / "files")["joint_ids_map"] == list(range(12))

@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from isaac_eval.deploy.wiring import Term, Wiring
-from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK, STANDSTILL
+from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK, STANDSTILL, observations_in
 from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
 from isaac_eval.trees import Tree, plain
 
@@ -141,9 +141,10 @@ def faults_of(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:
     for key, values in lists.items():
         if not isinstance(values, list) or len(values) != len(motors):
             yield f"The file's {key} is no list of {len(motors)} entries, which the controller needs."
-    terms = dict(terms_in(config["observations"]))
+    observations = observations_in(config)
+    terms = dict(terms_in(observations))
     lengths = {term.get("history_length") or 1 for term in terms.values()}
-    if config["observations"].get("use_gym_history") and len(lengths) > 1:
+    if observations.get("use_gym_history") and len(lengths) > 1:
         yield "The file has use_gym_history, with which the controller gives all terms the history of the first."
     for name, term in terms.items():
         if term.get("history_length") == 0:

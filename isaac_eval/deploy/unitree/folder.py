@@ -51,6 +51,11 @@ def _is_ours(folder: Path, name: str) -> bool:
     return _is_as_signed(path.read_bytes()) if name == CONFIG else spells_our_keys(path.read_bytes())
 
 
+def holds_our_config(folder: Path) -> bool:
+    """Whether an export wrote this folder's deploy.yaml."""
+    return _is_ours(folder, CONFIG)
+
+
 def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
     """Raises UsageError if these files would replace one that no export wrote."""
     for name in names:

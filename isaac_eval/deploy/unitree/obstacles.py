@@ -46,7 +46,9 @@ def _of_observations(wiring: Wiring) -> Iterator[str]:
         observation, known_as = term.observation, name_in_controller(term, wiring)
         name = observation.name
         if name in lacking:
-            yield f"{lacking[name]} Train it without that term."
+            is_switchable = wiring.contract.is_training_reward and observation.term == "base_lin_vel"
+            switch = " With task=Velocity, add task.observes_velocity=False." if is_switchable else ""
+            yield f"{lacking[name]} Train it without that term.{switch}"
         elif not known_as:
             params = _listed(f"{key}={value}" for key, value in term.params.items())
             computed = f"{observation.term} with {params}" if params else observation.term

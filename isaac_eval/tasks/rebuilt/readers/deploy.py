@@ -60,8 +60,9 @@ def read(draft: Draft, given: Saved) -> Reading:
     if action.get("clip"):
         low, high = zip(*action["clip"])
         draft.put(target_low=_one_or_all(list(low)), target_high=_one_or_all(list(high)))
-    _read_observations(draft, saved["observations"], names)
-    if OBSERVATIONS.keys() & saved["observations"].keys():
+    observations = observations_in(saved)
+    _read_observations(draft, observations, names)
+    if OBSERVATIONS.keys() & observations.keys():
         read_deployed_motion(draft, given.files, names, driven or names)
         return draft.finish()
     if ranges := lookup(saved, "commands.base_velocity.ranges"):
@@ -132,6 +133,13 @@ def _gains(draft: Draft, saved: Tree, key: str) -> list[float]:
         )
         gains = dict(zip(sorted(motors), gains))
     return [gains[motor] for motor in motors]
+
+
+def observations_in(saved: Tree) -> Tree:
+    """The terms and their switches. Later controllers also take them in a group, named after the network's input."""
+    group, *others = dict.values(saved["observations"])
+    is_group = not others and "params" not in group and any(terms_in(group))
+    return group if is_group else saved["observations"]
 
 
 def _read_observations(draft: Draft, saved: Tree, names: list[str]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Reading
 from isaac_eval.tasks.rebuilt.readers.harmless import VELOCITY
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
     from isaac_eval.tasks.robots.robot import Robot
 
+_OBSERVES_VELOCITY = "observes_velocity"
 _STIFFNESS = 8.0  # N m/rad for each kilogram on a leg, a little above what Unitree and ANYbotics use
 _DAMPING = 0.025  # seconds: damping over stiffness
 
@@ -19,7 +21,12 @@ _DAMPING = 0.025  # seconds: damping over stiffness
 def read(draft: Draft, saved: Saved) -> Reading:
     robot, task = draft.robot, saved.document
     draft.account_for({"env": task.get("env")}, VELOCITY)  # any other key is the contract's, or is refused
-    draft.put(**{key: value for key, value in task.items() if key not in ("name", "env")})
+    draft.put(**{key: value for key, value in task.items() if key not in ("name", "env", _OBSERVES_VELOCITY)})
+    observes_velocity = task.get(_OBSERVES_VELOCITY, True)
+    if not isinstance(observes_velocity, bool):
+        raise UsageError(f"task.{_OBSERVES_VELOCITY} is {observes_velocity}. Set it to True or False.")
+    if not observes_velocity:
+        draft.put(observations=[each for each in task["observations"] if each["term"] != "base_lin_vel"])
     stiffness, _ = usual_gains(robot)
     if task["default_pose"] is None:
         draft.put("assumed", default_pose=usual_pose(robot))
