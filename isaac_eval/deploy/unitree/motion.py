@@ -52,7 +52,7 @@ class MotionFile:
             return [f"Name {NPZ} as motion_file in the config.yaml of unitree_rl_mjlab's controller."]
         return [
             f"Name {CSV} as motion_file, at {1 / self._task.step_time:g} frames a second, in the config.yaml of "
-            "unitree_rl_lab's controller. That works out the joints' velocities itself, which was not played here."
+            "unitree_rl_lab's controller. How that reads it, and the velocities that it works out, were not played."
         ]
 
     def encode(self) -> bytes:
