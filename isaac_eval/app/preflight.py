@@ -186,6 +186,7 @@ def _record(
         term: noise_in_words(each, contract.observation_bias.get(term, 0.0))
         for term, each in played_noise(contract, True).items()
     }
+    plots = {each.name: each.plot(own.episodes[each.name]) for each in bench.manoeuvres}
     laid_over = as_words({"eval.scenarios": {name: scenario.changes()}}) if scenario.changes() else []
     return {
         "checkpoint": about["checkpoint"],
@@ -205,7 +206,7 @@ def _record(
         "motors": {joint: limits.motor for joint, limits in bench.limits.items()},
         "baseline": baseline,
         "labels": outcomes.labels(own.samples),
-        "plots": {each.name: each.plot(own.episodes[each.name]) for each in bench.manoeuvres},
+        "plots": {manoeuvre: plot for manoeuvre, plot in plots.items() if plot["curves"]},
     }
 
 

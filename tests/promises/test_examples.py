@@ -33,6 +33,7 @@ _SMALL = {
     "play": [*_FEW_EPISODES, *_SMALL_VIDEO, "headless=True"],
     "view": ["viewer.port=0"],
     "margins": _FEW_EPISODES,
+    "preflight": [*_FEW_EPISODES, "eval.preflight_episodes=2"],
     "check": _FEW_EPISODES,
 }
 # The words of commands that need what is not here, and where that part is tested.

@@ -8,6 +8,7 @@ import shutil
 import onnx
 import pytest
 
+from tests.deploy.runs import blind_env, blind_walker
 from tests.robots.quadruped import ISAACLAB_ORDER
 from tests.robots.runs import QUICK, isaaclab_env, write_run
 from tests.support import REPO, run_cli, run_program
@@ -50,19 +51,26 @@ def test_a_policy_that_is_onnx_already_gains_the_contract_and_keeps_its_graph(tm
     assert onnx.load(tmp_path / "told.onnx").graph == onnx.load(bare).graph
 
 
-def test_the_commands_of_the_guide_lead_from_a_run_folder_to_a_checked_export(tmp_path):
-    run, robot = write_run(tmp_path, isaaclab_env(2.0))
+def test_the_commands_of_the_guide_lead_from_a_run_folder_to_checked_files_for_the_robot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = blind_env(2.0)
+    env["commands"]["base_velocity"]["ranges"].update(lin_vel_y=(0, 0), ang_vel_z=(0, 0))  # for a shorter preflight
+    run, robot = write_run(tmp_path, env, {350: blind_walker()})
     guide = (REPO / "docs" / "run-to-robot.md").read_text()
+    assert "Nothing here has been tried on hardware" in guide
     commands = [shlex.split(line) for line in re.findall(r"^isaac-eval (.*)$", guide, re.MULTILINE)]
-    assert [words[0] for words in commands] == ["play", "diagnose", "margins", "report", "check", "export"]
+    assert " ".join(words[0] for words in commands) == "play diagnose margins preflight report check export check"
     for words in commands:
         words = [{"RUN": run, "robot=go2.urdf": robot}.get(word, word) for word in words]
-        if words[0] == "check":  # in a process of its own, so that nothing else can hide in its output
+        if words[0] == "preflight":
+            words.append("eval.preflight_episodes=2")
+        if "max.fall_rate=0.05" in words:  # in a process of its own, so that nothing else can hide in its output
             run_program("-c", PRINTS_ONLY_JSON, *words, cwd=tmp_path)
         else:
             status, output = run_cli(*words)
             assert status == 0, output
-    assert json.loads(metadata(run / "eval" / "best.onnx")["caveats"]) == []
+    assert (tmp_path / "my_policy" / "params" / "deploy.yaml").is_file()
+    assert json.loads(metadata(tmp_path / "my_policy" / "exported" / "policy.onnx")["verdict"])["kind"] == "ship"
 
 
 PRINTS_ONLY_JSON = """

@@ -32,6 +32,9 @@ def show_preflight(terminal: Terminal, record: PreflightRecord) -> None:
     line(tables.JOINT_NOTE, "dim")
     _show(terminal, tables.worst_table(record))
     line(tables.NO_SAFE_LIMITS, "dim")
+    line(
+        "isaac-eval check takes limits of your own, as in max.preflight/chatter=N. docs/preflight.md names them.", "dim"
+    )
     for sentence in filter(None, (tables.falls(record), *record["unmeasured"].values())):
         line(sentence, "bold yellow")
 
