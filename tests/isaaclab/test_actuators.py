@@ -19,12 +19,13 @@ from isaaclab_assets.robots.spot import SPOT_CFG
 from isaaclab_assets.robots.unitree import GO1_ACTUATOR_CFG
 from isaaclab_tasks.utils import parse_env_cfg
 
-from tests.robots import actuator_nets, quadruped
+from tests.robots import actuator_nets, files, quadruped, runs
 from tests.robots.peer import ask, assert_same
 
 pytestmark = pytest.mark.slow
 
 ENVS, STEPS, NAMES = 8, 12, quadruped.ISAACGYM_ORDER
+POSE = torch.tensor([files.pose_of(name) for name in NAMES])
 PD = {"joint_names_expr": [".*"], "stiffness": 9.0, "damping": 0.7}
 MOTORS = {
     "implicit": actuators.ImplicitActuatorCfg(**PD, joint_effort_limit=8.0),
@@ -56,17 +57,17 @@ def their_torques(folder, motor, action):
         settings = replace(settings, network_file=network_file(motor, folder))
     kind, field, scale = ACTIONS[action]
     cfg.scene.robot.actuators = {"all": settings}
-    cfg.scene.robot.init_state.joint_pos = {".*": -1.5}
+    cfg.scene.robot.init_state.joint_pos = runs.POSE
     cfg.actions.joint_pos = kind(asset_name="robot", joint_names=[".*"], scale=scale)
     dump_yaml(str(folder / "env.yaml"), cfg)
     actions, positions, velocities = torch.randn(3, STEPS, ENVS, 12, generator=torch.Generator().manual_seed(0))
-    positions, velocities = positions - 1.5, 5 * velocities
+    positions, velocities = positions + POSE, 5 * velocities
     np.savez(folder / "states.npz", joint_names=NAMES, action=actions, joint_pos=positions, joint_vel=velocities)
     actuator, torques = settings.class_type(settings, NAMES, slice(None), ENVS, "cpu"), []
     actuator.reset(slice(None))
     for given, position, velocity in zip(actions, positions, velocities):
         command = {name: torch.zeros(ENVS, 12) for _, name, _ in ACTIONS.values()}
-        command[field] = scale * given - 1.5 * (action == "position")
+        command[field] = scale * given + POSE * (action == "position")
         actuator.compute(ArticulationActions(**command), position, velocity)
         torques.append(actuator.applied_effort.numpy().copy())
     return np.array(torques)

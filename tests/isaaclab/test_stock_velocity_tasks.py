@@ -26,7 +26,7 @@ def stand_in(cfg, path):
     names = dict.fromkeys(pattern.replace(".*", "_L").replace("[xy]", "x") for pattern in patterns if pattern != ".*")
     ball = '<geom size="0.05"/>'
     parts = [f'<body name="{name}" pos="0 0 0.2">{ball}</body>' for name in BODIES[1:]]
-    parts += [f'<body pos="{index} 0 -0.5"><joint name="{name}"/>{ball}</body>' for index, name in enumerate(names)]
+    parts += [f'<body pos="{at / 8} 0 -0.5"><joint name="{name}"/>{ball}</body>' for at, name in enumerate(names)]
     servos = "".join(f'<position joint="{name}" kp="50" kv="1"/>' for name in names)
     world = f'<worldbody><body name="base">{ball}{"".join(parts)}</body></worldbody>'
     path.write_text(f"<mujoco>{world}<actuator>{servos}</actuator></mujoco>")

@@ -42,7 +42,7 @@ def read_events(draft: Draft, env: Tree, start: Tree, read_friction: FrictionRea
                 reset[key] = dict((params.get(f"{key}_range") or {}).items())
         elif function in ("reset_joints_by_scale", "reset_joints_by_offset") and mode == "reset":
             _read_joint_starts(draft, name, function, params, reset)
-        elif _SPOTS_START.fullmatch(event["func"]) and mode == "reset":
+        elif _SPOTS_START.fullmatch(event["func"]) and mode == "reset" and is_of_robot(params):
             _read_joint_starts(draft, name, "reset_joints_by_offset", params, reset)
         elif mode in _MODES and read_friction(function, params):
             ignore("Its middle is played throughout.", event, "min_step_count_between_reset")
