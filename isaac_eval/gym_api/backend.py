@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
 if TYPE_CHECKING:
-    from isaac_eval.gym_api.sim.sim import Sim
     from isaac_eval.scene.ground import Ground
 
 
@@ -22,13 +21,13 @@ class Backend:
     ground: Ground | None = None  # takes the place of the task's flat ground
 
 
-_chosen: ContextVar[tuple[Backend, list[Sim]] | None] = ContextVar("backend", default=None)
+_chosen: ContextVar[tuple[Backend, list[Any]] | None] = ContextVar("backend", default=None)
 
 
 @contextlib.contextmanager
-def creating_sims(backend: Backend) -> Iterator[list[Sim]]:
-    """Within the block, `create_sim` takes this back end whatever it is asked for, and adds its sim to the list."""
-    sims: list[Sim] = []
+def creating_sims(backend: Backend) -> Iterator[list[Any]]:
+    """Within the block, `create_sim` takes this back end whatever it is asked for, and adds its `Sim` to the list."""
+    sims: list[Any] = []
     token = _chosen.set((backend, sims))
     try:
         yield sims
@@ -45,7 +44,7 @@ def backend_for(gpu: int | None) -> Backend:
     return Backend(f"cuda:{gpu}" if gpu is not None and 0 <= gpu < torch.cuda.device_count() else "cpu")
 
 
-def note_created(sim: Sim) -> None:
+def note_created(sim: object) -> None:
     """Hands a new sim to the `creating_sims` block, if there is one."""
     if chosen := _chosen.get():
         chosen[1].append(sim)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Callable, Sequence
+from typing import Any, Callable, Sequence
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from isaac_eval.gym_api.assets.asset import Asset
 from isaac_eval.gym_api.values.enums import IndexDomain
 from isaac_eval.gym_api.values.properties import RigidShapeProperties, TendonProperties
 from isaac_eval.gym_api.values.vectors import DofState, Transform
-
-if TYPE_CHECKING:
-    from isaac_eval.gym_api.sim.sim import Sim
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +85,7 @@ def count_sensors(actor: Actor) -> int:
 class Env:
     """What `create_env` gives. The tensors hold positions from its origin."""
 
-    sim: Sim
+    sim: Any  # its Sim, since most calls take only the env
     index: int
     origin: np.ndarray
     actors: list[Actor] = field(default_factory=list)

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.gym_api.modules.torch_utils import (
+from isaac_eval.gym_api.sim.actors import Actor
+from isaac_eval.gym_api.values.quaternions import (
     quat_conjugate,
     quat_from_angle_axis,
     quat_from_euler_xyz,
     quat_rotate,
 )
-from isaac_eval.gym_api.sim.actors import Actor
 
 
 class BallJoints:

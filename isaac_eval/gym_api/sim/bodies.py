@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.linalg import cross
 
-from isaac_eval.gym_api.modules.torch_utils import quat_apply, quat_conjugate
 from isaac_eval.gym_api.sim.actors import Actor
 from isaac_eval.gym_api.sim.joints import columns
 from isaac_eval.gym_api.sim.model import Built
+from isaac_eval.gym_api.values.quaternions import quat_apply, quat_conjugate
 from isaac_eval.physics.editable.protocol import EditablePhysics
 
 _NO_SPEED_LIMIT = 1000.0  # m/s or rad/s; no robot gets there before it counts as diverged

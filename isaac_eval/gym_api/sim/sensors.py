@@ -15,9 +15,9 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from isaac_eval.gym_api.modules.torch_utils import quat_apply, quat_conjugate, quat_mul
 from isaac_eval.gym_api.sim.actors import Actor
 from isaac_eval.gym_api.sim.layout import body_name
+from isaac_eval.gym_api.values.quaternions import quat_apply, quat_conjugate, quat_mul
 from isaac_eval.physics.protocol import State
 
 _FIELDS = mujoco.mjtConDataField
