@@ -152,6 +152,7 @@ def test_the_report_draws_each_manoeuvre_of_the_best_and_of_no_other_weights(run
         assert "The manoeuvre" not in shown
 
 
+@pytest.mark.slow
 def test_a_check_holds_the_worst_joint_to_its_limit(run, flown):
     worst = flown[1]["manoeuvres"]["handover"]["first_step"]
     limits = [f"max.preflight/handover/first_step={worst * 2}", f"max.preflight.handover.first_step={worst / 2}"]
@@ -213,6 +214,7 @@ def test_another_family_has_the_handover_and_the_api_leaves_the_callers_state(tm
     assert torch.get_num_threads() == threads
 
 
+@pytest.mark.slow
 def test_a_tracking_task_has_the_handover_and_its_whole_clip(tmp_path):
     run, words = tracking.write_run(tmp_path, "export")
     document, text = answer_of("preflight", run / "squat.onnx", *words, FEW)

@@ -13,10 +13,11 @@ from isaac_eval.robustness.preflight.figures import Limits, chatter, foot_figure
 from isaac_eval.robustness.preflight.sample import Sample
 from isaac_eval.settings import Scenario
 from isaac_eval.task_spec import Control
+from isaac_eval.tasks.rebuilt import registry
 from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Handover
 from isaac_eval.tasks.rebuilt.velocity.manoeuvres import velocity_manoeuvres
 from tests.preflight.probing import made_up, recorded
-from tests.robots import quadruped, reach, runs
+from tests.robots import quadruped, reach, runs, wheeled
 from tests.robots.building import env_of, read_file, read_saved
 
 STILL = [(0.0, (0.0, 0.0, 0.0))]
@@ -98,6 +99,25 @@ def test_each_row_has_the_torque_of_its_own_state_and_of_the_target_that_has_arr
     assert episode.time[np.abs(episode.target - episode.held).max(axis=1) > 0.1][0] == pytest.approx(0.055)
 
 
+def test_a_motor_that_is_a_function_is_logged_with_its_target_and_its_torque(legged, monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {kind: {} for kind in registry._registered})
+    registry.register_term("motor", "halved", lambda motor: 8 * (motor.target - motor.position))
+    episode, _ = recorded(legged(motor="halved"), 0.1, lambda time: [0.2] * 12, STILL)
+    assert episode.target - episode.held == pytest.approx(0.2 * runs.ACTION_SCALE, abs=1e-6)
+    assert episode.torque == pytest.approx(8 * (episode.target - episode.position), abs=1e-4)
+
+
+def test_a_wheel_that_rolls_does_not_slip_and_its_target_is_a_speed(tmp_path):
+    stiff = {"stiffness": {wheeled.LEGS: 100}, "damping": {wheeled.LEGS: 4}}
+    contract = read_saved(tmp_path, wheeled.isaaclab_env(), stiff, wheeled.write(tmp_path)).contract
+    episode, _ = recorded(contract, 0.6, lambda time: [0.0] * 12 + [0.5] * 4, STILL)
+    wheels = [episode.joints.index(name) for name in wheeled.WHEEL_NAMES]
+    assert (episode.target[0] - episode.held)[wheels] == pytest.approx(0.5 * wheeled.SCALE)
+    assert episode.linear_velocity[-1, 0] == pytest.approx(0.5 * wheeled.SCALE * wheeled.RADIUS, rel=0.15)
+    assert episode.foot_force[-1].min() > 5
+    assert episode.foot_slip[-1].max() < 0.005
+
+
 def test_recording_changes_no_episode(legged):
     plain, probed = env_of(legged(), 2), env_of(legged(), 2, probed=True)
     probed.watch = lambda targets: None
@@ -166,6 +186,7 @@ def test_a_task_that_never_turns_has_no_turn():
     assert manoeuvre("stop", x=(-2, 1)).scripts[0][1][1] == [-2, 0, 0]
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_the_true_figures_as_often_as_they_say():
     random, covered = np.random.default_rng(0), []
     for _ in range(200):

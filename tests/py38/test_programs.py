@@ -128,6 +128,8 @@ def test_every_module_that_does_not_need_the_built_in_simulator_imports():
         "tasks",
         "builtin",
         "mujoco.rebuilt",
+        "mujoco.probe",
+        "preflight.bench",
         "usd",
         "omniverse",
         "export",

@@ -12,7 +12,7 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.settings import EPISODE_LIMIT
 from isaac_eval.trees import Tree, flatten, merge_strictly
 
-TERRAINS = ("flat", "saved", "rough", "slope", "stairs")
+TERRAINS = ("flat", "saved", "rough", "slope", "stairs", "sill")
 
 _RANDOMISATION = re.compile(r"(^|\.)(domain_rand\w*|randomi[sz]ation)\.|(^|\.)randomi[sz]e\w*$", re.IGNORECASE)
 _DISTURBANCE = re.compile(r"(^|\.)(add_?\w*noise|push_?robots?|\w*disturbance)$|^noise\.\w+$", re.IGNORECASE)

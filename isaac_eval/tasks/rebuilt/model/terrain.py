@@ -38,7 +38,7 @@ def make_terrain(contract: Contract) -> Terrain | None:
 
 
 def usual_terrain(kind: str, height: float | None) -> Terrain | None:
-    """Rough ground, a slope or stairs, of this height or else of the usual one. None where that is flat."""
+    """Rough ground, a slope, stairs or a sill, of this height or else of the usual one. None where that is flat."""
     random = np.random.default_rng(0)
     if height == 0 or (kind == "flat" and height is None):
         return None
