@@ -80,11 +80,11 @@ def refuse_unrebuilt(job: Job) -> None:
     refuse_several_runs(job)
     resolved = resolve(job)
     if not resolved.rebuilt:
-        where = "its project's own code (source=)" if job.source else title(resolved.simulator)
+        where = "its project's own code (source=)" if resolved.project else title(resolved.simulator)
         raise UsageError(
             f"A preflight needs a task that is rebuilt on a robot's model, and {resolved.task_name or 'this one'} "
-            f"plays in {where}, whose commands and motors it cannot reach. Give robot=FILE. If the run does not "
-            "describe its task, also give task_file=FILE, as docs/task-file.md shows."
+            f"plays in {where}, whose commands and motors it cannot reach. Play it with robot=FILE instead. If the "
+            "run does not describe its task, add task_file=FILE, as docs/task-file.md shows."
         )
 
 
