@@ -55,6 +55,7 @@ class RebuiltTask:
     robot: Robot
     changes: Mapping[str, object]  # eval.task
     other_way: str = ""  # a sentence for an error, where the run has a second description
+    checkouts: tuple[str, ...] = ()  # that source= names
 
     @functools.cached_property
     def contract(self) -> Contract:
@@ -101,7 +102,7 @@ class RebuiltTask:
         from isaac_eval.envs.mujoco.rebuilt import make_env
 
         try:
-            env = make_env(EnvRequest(TASK_NAME, as_tree(self.contract), num_envs=1, threads=1))
+            env = make_env(EnvRequest(TASK_NAME, as_tree(self.contract), num_envs=1, threads=1, source=self.checkouts))
         except UsageError as error:
             raise UsageError(" ".join(filter(None, (str(error), self._dropped(), self.other_way)))) from error
         env.close()
@@ -149,7 +150,8 @@ class RebuiltTask:
 
     def assumptions(self) -> list[str]:
         found = (*self.robot.assumptions(), *self.saved.notes, *self.task.built.notes, *self.task.command_term.notes)
-        return list(filter(None, dict.fromkeys(found)))
+        of_source = self.task.source_terms.notes if self.task.source_terms else ()
+        return list(filter(None, dict.fromkeys((*found, *of_source))))
 
 
 def _difference(inputs: int | None, layout: Sequence[tuple[str, int, int]]) -> str:
@@ -202,12 +204,13 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
     registry.choose("mujoco", "", "")
     metadata = source.reader.choose_metadata(export_metadata(job, run))
     network = {"actuator_network": job.actuator_network} if job.actuator_network else {}
-    reading, robot = read_task(source, name, config.env_settings(), metadata, {**network, **job.eval.task}, job.motion)
+    changes = {**network, **job.eval.task}
+    reading, robot = read_task(source, name, config.env_settings(), metadata, changes, job.motion, job.source)
     if job.actuator_network:
         use_network(reading, job.actuator_network)
     other = file_in(run.root) if source.reader.is_run_config else None
     other_way = f"Or take the task from run_config={short_path(other)}." if other else ""
-    return RebuiltTask(reading, robot, job.eval.task, other_way)
+    return RebuiltTask(reading, robot, job.eval.task, other_way, tuple(job.source))
 
 
 def rebuild_for_training(job: Job, config: RunConfig) -> RebuiltTask | None:

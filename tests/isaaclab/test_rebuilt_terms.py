@@ -15,6 +15,7 @@ from isaaclab_tasks.utils import parse_env_cfg
 from tests.isaaclab.quadruped_usd import write_usd
 from tests.robots import quadruped
 from tests.robots.peer import SLOPE, assert_same, replayed
+from tests.source_terms.readings import reading
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +23,17 @@ ENVS, STEPS, SIDE = 6, 8, 8.0
 TILT = 0.45
 # The file, the joints' names and the links' names each put the legs in another order.
 URDF = re.sub(r'(link(?: name)?=")FL_', r"\1Z_", quadruped.urdf())
+# What a project's own terms might read. Ours are run from the source.
+READINGS = {
+    "root": "torch.cat((data.root_state_w.torch, data.root_link_lin_vel_b.torch, data.heading_w.torch[:, None]), 1)",
+    "gravity": "math.quat_apply_inverse(data.root_quat_w.torch, data.GRAVITY_VEC_W.torch)",
+    "euler": "torch.stack(math.euler_xyz_from_quat(data.root_quat_w.torch), 1)",
+    "bodies": "data.body_pose_w.torch[:, env.scene['robot'].find_bodies(['base', '.*_(thigh|calf)'])[0], :3]",
+    "body_speeds": "data.body_link_vel_w.torch[:, env.scene['robot'].find_bodies('.*_calf')[0]] / 10",
+    "limits": "data.soft_joint_pos_limits",
+    "action": "env.action_manager.get_term('joint_pos').raw_actions",
+    "rays": "env.scene['height_scanner'].data.ray_hits_w",
+}
 
 
 def slope(difficulty, cfg):
@@ -56,6 +68,10 @@ def settings(usd, history_order, joint_ordering):
     for name, keeps in (("listed", True), ("sorted", False)):
         joints = SceneEntityCfg("robot", joint_names=some, preserve_order=keeps)
         setattr(group, name, ObservationTermCfg(func=mdp.joint_pos, params={"asset_cfg": joints}))
+    for name, path in READINGS.items():
+        setattr(group, f"own_{name}", ObservationTermCfg(func=reading, params={"path": path, "tool": "isaaclab"}))
+    group.within_limits = ObservationTermCfg(func=mdp.joint_pos_limit_normalized)
+    group.base_rotation = ObservationTermCfg(func=mdp.root_quat_w, params={"make_quat_unique": True})
     if history_order == "time":
         group.history_length, group.history_order = 3, "time"
         cfg.actions.joint_pos.joint_names = [".*_calf_joint", "R.*_(hip|thigh)_joint", "F.*_(hip|thigh)_joint"]
@@ -123,6 +139,8 @@ def test_the_joints_come_in_the_same_order(both):
 
 
 def test_every_observation_is_the_same(both):
+    differs = np.abs(both[0]["observation"] - both[1]["observation"]).max((0, 1)) > 1e-4
+    assert {name.split()[0] for name in both[1]["observation_names"][differs]} == set()
     assert_same(*both, "observation", 1e-4)
 
 

@@ -15,11 +15,26 @@ from mjlab.tasks.registry import list_tasks, load_env_cfg
 from mjlab.utils.os import dump_yaml
 
 from tests.robots.peer import SLOPE, ask, assert_same, replayed
+from tests.source_terms.readings import reading
 
 pytestmark = pytest.mark.slow
 
 ENVS, STEPS, TILT = 6, 8, 0.45
 ROBOTS = {"Go1": GO1_XML, "G1": G1_XML}
+# What a project's own terms might read. Ours are run from the source.
+READINGS = {
+    "root": "torch.cat((data.root_link_pose_w, data.root_com_pose_w[:, :3], data.root_com_vel_w), 1)",
+    "local": "torch.cat((data.root_com_lin_vel_b, data.projected_gravity_b, data.heading_w[:, None]), 1)",
+    "bodies": "torch.cat((data.body_link_pos_w, math.matrix_from_quat(data.body_link_quat_w).flatten(2)), 2)",
+    "body_speeds": "torch.cat((data.body_link_vel_w, data.body_com_lin_vel_w), 2) / 10",
+    "sites": "torch.cat((data.site_pos_w, data.site_lin_vel_w / 10), 2)",
+    "limits": "data.soft_joint_pos_limits",
+    "euler": "torch.stack(math.euler_xyz_from_quat(data.root_link_quat_w), 1)",
+    "action": "env.action_manager.get_term('joint_pos').raw_action",
+    "gyro": "env.scene['robot/imu_ang_vel'].data",
+    "rays": "torch.cat((env.scene['terrain_scan'].data.hit_pos_w, env.scene['terrain_scan'].data.normals_w), 2)",
+    "feet": "env.scene['foot_height_scan'].data.heights",
+}
 
 
 def tilt_the_ground(spec):
@@ -45,6 +60,8 @@ def settings(robot):
     for name, keeps in (("listed", True), ("sorted", False)):
         joints = SceneEntityCfg("robot", joint_names=(".*(calf|knee)_joint", ".*hip.*"), preserve_order=keeps)
         terms[name] = ObservationTermCfg(func=mdp.joint_pos_rel, params={"asset_cfg": joints})
+    for name, path in READINGS.items():
+        terms[f"own_{name}"] = ObservationTermCfg(func=reading, params={"path": path, "tool": "mjlab"})
     if robot == "G1":
         group.history_length = 3
     else:
@@ -100,6 +117,8 @@ def test_the_joints_come_in_the_same_order(both):
 
 
 def test_every_observation_is_the_same(both):
+    differs = np.abs(both[0]["observation"] - both[1]["observation"]).max((0, 1)) > 1e-4
+    assert {name.split()[0] for name in both[1]["observation_names"][differs]} == set()
     assert_same(*both, "observation", 1e-4)
 
 

@@ -13,9 +13,10 @@ from isaac_eval.tasks.rebuilt.contract import TASK_NAME, as_tree
 from tests.robots import quadruped, runs
 
 
-def read_file(path, robot, changes=None, trainer=None, metadata=None):
+def read_file(path, robot, changes=None, trainer=None, metadata=None, checkouts=()):
     source = source_in_file(Path(path), Job(str(path)))
-    return RebuiltTask(*read_task(source, str(robot), trainer or {}, metadata or {}), changes or {})
+    reading = read_task(source, str(robot), trainer or {}, metadata or {}, checkouts=checkouts)
+    return RebuiltTask(*reading, changes or {}, checkouts=checkouts)
 
 
 def read_saved(folder, saved=None, changes=None, robot=None, **more):

@@ -19,6 +19,7 @@ from isaac_eval.tasks.rebuilt.contract import as_tree
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from tests.robots.building import env_of, read_file
 from tests.robots.peer import SLOPE
+from tests.source_terms.readings import SOURCE
 
 
 def put_state(task, names, state):
@@ -43,8 +44,8 @@ def torques(task, names):
 def replay(env_file, robot):
     states = dict(np.load(Path(env_file).with_name("states.npz")))
     names = states.pop("joint_names").tolist()
-    rebuilt = read_file(env_file, robot)
-    env = env_of(rebuilt.contract, num_envs=states["position"].shape[1])
+    rebuilt = read_file(env_file, robot, checkouts=SOURCE)
+    env = env_of(rebuilt.contract, num_envs=states["position"].shape[1], source=SOURCE)
     task, ours = env.task, []
     task.ground_height = lambda points: points @ torch.tensor(SLOPE)
     for step in range(len(states["position"])):
@@ -59,6 +60,8 @@ def replay(env_file, robot):
             task.on_step()
         else:
             task.command.copy_(task.command_term.now(RobotState(task)))
+            if task.source_terms:
+                task.source_terms.start(torch.ones(len(drawn), dtype=torch.bool))
             task.observation_manager.start(torch.ones(len(drawn), dtype=torch.bool), RobotState(task))
         values = {
             "observation": task.observe(),
@@ -68,7 +71,8 @@ def replay(env_file, robot):
             "ended": task.terminated(None),
         }
         ours.append({key: value.tolist() for key, value in values.items()})
-    return {"joint_names": env.joint_names, **{key: [step[key] for step in ours] for key in ours[0]}}
+    names = {"joint_names": env.joint_names, "observation_names": task.observation_names}
+    return {**names, **{key: [step[key] for step in ours] for key in ours[0]}}
 
 
 def track(env_file, robot):

@@ -162,12 +162,16 @@ def test_mjlabs_sensor_on_the_terrain_does_not_feel_the_robots_own_parts(tmp_pat
     assert any(env.step(torch.zeros(1, 12)).terminated.item() for _ in range(2))
 
 
-def test_mjlabs_sensor_on_a_subtree_covers_its_bodies_and_one_on_the_robot_itself_is_refused(tmp_path):
+def test_mjlabs_sensor_on_a_subtree_covers_its_bodies_and_one_on_the_robot_itself_feels_no_ground(tmp_path):
     saved = files.mjlab_env()
     saved["scene"]["sensors"][0]["primary"] = {"mode": "subtree", "pattern": "RL_hip"}
     assert mjlab(tmp_path, saved).contract.terminations[0].params["bodies"] == ["RL_hip", "RL_thigh"]
     saved["scene"]["sensors"][0]["secondary"] = {"mode": "subtree", "pattern": "trunk"}
-    with pytest.raises(UsageError, match=r"termination touch .*illegal_contact"):
+    env = env_of(mjlab(tmp_path, saved).contract, 1)
+    env.task.qpos[0, 2] = 0.02  # in the ground
+    assert not env.step(torch.zeros(1, 12)).terminated.item()
+    saved["scene"]["sensors"][0]["secondary"]["pattern"] = "torso"
+    with pytest.raises(UsageError, match=r"termination touch.*illegal_contact.* has no subtree torso"):
         _ = mjlab(tmp_path, saved).task
 
 

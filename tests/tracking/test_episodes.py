@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from isaac_eval.scene.transforms import from_wxyz, matrix
-from isaac_eval.tasks.rebuilt.tracking.kinematics import Kinematics
+from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.robots.source import Frame
 from tests.envs.builtin_contract import BuiltinContract
 from tests.envs.contract import play

@@ -12,18 +12,18 @@ from mujoco import MjModel
 from torch import Tensor
 
 from isaac_eval.envs.mujoco.builtin import BuiltinEnv
-from isaac_eval.envs.protocol import Marked, Seekable, Steerable
+from isaac_eval.envs.protocol import Marked, Seekable, Staged, Steerable
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.physics.protocol import Physics
 from isaac_eval.scene.ghost import with_ghost
 from isaac_eval.scene.shapes import Scene
 from isaac_eval.spaces import Continuous
-from isaac_eval.tasks.rebuilt.contract import parse
+from isaac_eval.tasks.rebuilt.contract import Contract, parse
 from isaac_eval.tasks.rebuilt.mdp.commands import ClipCommand
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
-from isaac_eval.tasks.rebuilt.mdp.unknown_terms import refuse_unknown_terms
 from isaac_eval.tasks.rebuilt.model.build import build_model
 from isaac_eval.tasks.rebuilt.registry import has_users_terms
+from isaac_eval.tasks.rebuilt.source.terms import ContactsNeeded, refuse_before_building
 from isaac_eval.tasks.rebuilt.task import ContractTask
 from isaac_eval.tasks.robots.robot import load_robot
 
@@ -33,10 +33,18 @@ _LEASH = 0.5  # m: the farthest that a ghost is drawn from its robot, which may 
 def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
     """The env of the contract that the request's `task` holds as a tree."""
     contract = parse(request.task, "task.")
-    refuse_unknown_terms(contract)
-    built = build_model(contract, load_robot(contract.robot), request.probed)
+    refuse_before_building(contract, request.source)
+    try:
+        return _build(contract, request, warp, has_run_contacts=False)
+    except ContactsNeeded:  # they slow the physics, so a model gets them only once a term has asked
+        return _build(contract, request, warp, has_run_contacts=True)
+
+
+def _build(contract: Contract, request: EnvRequest, warp: bool, has_run_contacts: bool) -> RebuiltEnv:
+    built = build_model(contract, load_robot(contract.robot), request.probed, has_run_contacts)
     settings = {
         "robot_model": built,
+        "source": request.source,
         "is_noisy": request.training or request.probed,
         "episodeLength": contract.episode_steps,
         "clipActions": contract.action_clip,
@@ -60,6 +68,8 @@ class RebuiltEnv(BuiltinEnv):
         self.is_users_code = has_users_family or has_users_terms(contract) or bool(task.built.motors.is_users.any())
         self.joint_names, self.termination_names = task.built.joints.names, task.termination_manager.names
         self.joint_actions = task.built.joints.kinds_of_action
+        if task.source_terms:  # they keep their state in Python, so no step is recorded and no rollouts share an env
+            self.lacks, self.is_users_code, self.steps_in_bulk = (*self.lacks, Staged), True, False
         if not task.task_spec.controls:
             self.lacks = (*self.lacks, Steerable)
         if not task.task_spec.markers:

@@ -87,6 +87,15 @@ class Patch(Settings, omit_defaults=True):
     platform: float = 2.0
 
 
+class SavedEnv(Settings):
+    """A run's env as Isaac Lab or mjlab saved it, for the terms that are called with a stand-in for it."""
+
+    tool: Literal["isaaclab", "mjlab"]
+    command: str  # what the run calls the command that is played
+    quaternions: Literal["wxyz", "xyzw"]
+    config: Dict[str, object]
+
+
 class Contract(Settings, kw_only=True):
     """The keys that the tasks of all families have. Each family is a subclass: see families.py."""
 
@@ -156,6 +165,7 @@ class Contract(Settings, kw_only=True):
     reward_floor: Optional[float] = None
     is_training_reward: bool = False
     training_scales: Dict[str, Range] = {}
+    saved_env: Optional[SavedEnv] = None
 
     @property
     def episode_steps(self) -> int:
@@ -236,6 +246,7 @@ _LATER_KEYS: Tree = {
     "body_mass": {},
     "body_mass_scale": {},
     "added_mass": {},
+    "saved_env": None,
 }
 # Test keys in which two runs may differ and still be compared: each starts its robot, and is simulated, in its own way.
 _OUTSIDE_TEST_DIGEST = (

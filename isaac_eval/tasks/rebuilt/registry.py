@@ -11,7 +11,7 @@ from isaac_eval.errors import UsageError
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from isaac_eval.tasks.rebuilt.contract import Contract
+    from isaac_eval.tasks.rebuilt.contract import Contract, Observation, Termination
 
 Kind = Literal["observation", "termination", "motor"]
 Term = Callable[..., "Tensor"]
@@ -47,14 +47,27 @@ def has_users_terms(contract: Contract) -> bool:
     return observed or any(registered("termination", term.term) for term in contract.terminations)
 
 
+def sourced_terms(contract: Contract) -> list[tuple[Kind, Observation | Termination]]:
+    """The terms that are called with a stand-in for their own tool's env: all that are named with their module."""
+    terms: list[tuple[Kind, Observation | Termination]] = [("observation", term) for term in contract.observations]
+    terms += [("termination", term) for term in contract.terminations]
+    named = [(kind, term) for kind, term in terms if contract.saved_env and _is_saved_function(term.term)]
+    return [(kind, term) for kind, term in named if not registered(kind, term.term)]
+
+
+def _is_saved_function(name: str) -> bool:
+    return last_word(name) != name and not name.endswith("_modified")
+
+
 def find_term(kind: Kind, name: str, term: str, params: Mapping[str, object], standard: Mapping[str, Term]) -> Term:
     """The standard or registered function `term`, if it takes these params. `name` is what the task calls its use."""
     function = standard.get(term) or registered(kind, term)
     setting = f"eval.task.{kind}s.{name}"
     if not function:
         leave_out = f" {setting}=null leaves it out." if kind == "termination" else ""
+        write = "Name the project that has it with source=FOLDER, or write" if _is_saved_function(term) else "Write"
         raise UsageError(
-            f"The {kind} {name} is computed by {term}, which is not known here. Write it in a few lines, with "
+            f"The {kind} {name} is computed by {term}, which is not known here. {write} it in a few lines, with "
             f'isaac_eval.register_term("{kind}", "{last_word(term)}", function) and imports=[your_module]. If it '
             f"equals one of {', '.join(standard)}, say which: {setting}.term=NAME.{leave_out}"
         )

@@ -20,6 +20,8 @@ from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.mdp.starts import Starts
 from isaac_eval.tasks.rebuilt.mdp.terminations import TerminationManager
+from isaac_eval.tasks.rebuilt.registry import sourced_terms
+from isaac_eval.tasks.rebuilt.source.terms import SourceTerms
 
 _SATURATION = Metric("torque_saturation", "torque saturation", "", "lower", 0.0, 1.0)
 
@@ -36,9 +38,12 @@ class ContractTask(RobotTask):
         self.command_term: CommandTerm = contract.command_term(self)
         self.command = self.episode_state(len(self.command_term.names))
         self._starts = Starts(self)
-        robot = RobotState(self)
-        self.observation_manager = ObservationManager(self, robot, self.command_term.names)
-        self.termination_manager = TerminationManager(self, robot, self.command_term.terminations)
+        self.source_terms = SourceTerms(self, self.settings["source"]) if sourced_terms(contract) else None
+        robot, sourced = RobotState(self), self.source_terms.functions if self.source_terms else lambda kind: {}
+        self.observation_manager = ObservationManager(self, robot, self.command_term.names, sourced("observation"))
+        self.termination_manager = TerminationManager(
+            self, robot, self.command_term.terminations, sourced("termination")
+        )
         self.observation_names = self.observation_manager.names
         spec = self.command_term.spec
         self.task_spec = dataclasses.replace(spec, metrics=(*spec.metrics, _SATURATION))
@@ -60,6 +65,8 @@ class ContractTask(RobotTask):
         robot = RobotState(self)
         self.command_term.start(envs)
         torch.where(envs.unsqueeze(1), self.command_term.now(robot), self.command, out=self.command)
+        if self.source_terms:
+            self.source_terms.start(envs)
         self.observation_manager.start(envs, robot)
 
     def control(self) -> Tensor:
@@ -71,8 +78,12 @@ class ContractTask(RobotTask):
         self.command_term.measure(robot)
         self._saturated += self.actuators.saturated()
         self._transition = Transition(robot, self._previous_action, self.is_wheel)
+        if self.source_terms:
+            self.source_terms.after_physics()
         self.termination_manager.update(robot)
         self.command.copy_(self.command_term.now(robot))
+        if self.source_terms:
+            self.source_terms.observe()
         self.observation_manager.advance(robot)
 
     def observe(self) -> Tensor:

@@ -14,6 +14,7 @@ from isaac_eval.formats.mjcf import count_elements, expand, product
 from isaac_eval.scene.transforms import from_wxyz, matrix
 from isaac_eval.tasks.robots import limits
 from isaac_eval.tasks.robots.source import Frame, RobotSource, Servo
+from isaac_eval.trees import Tree
 
 _SENSORS = {int(mujoco.mjtSensor.mjSENS_GYRO): "gyro", int(mujoco.mjtSensor.mjSENS_VELOCIMETER): "velocimeter"}
 _LEAST_MEMORY = 2**16  # bytes, which MuJoCo needs to compile a quadruped and find its contacts
@@ -49,6 +50,7 @@ def read_mjcf(text: str, root: Element, path: Path) -> RobotSource:
             geom.contype = 1  # a model for MJX lists each contact with its floor
     for material in spec.materials:
         material.textures = [""] * len(material.textures)
+    source.declared_sensors = {sensor.name: _described(sensor) for sensor in spec.sensors if sensor.name}
     unread = [sensor for sensor in spec.sensors if int(sensor.type) not in _SENSORS]  # they may name the floor
     for element in (*unread, *spec.pairs, *spec.textures, *spec.lights, *spec.worldbody.geoms, *spec.hfields):
         spec.delete(element)
@@ -58,6 +60,18 @@ def read_mjcf(text: str, root: Element, path: Path) -> RobotSource:
         spec.delete(element)
     _free_the_robot(spec)
     return source
+
+
+def _described(sensor: mujoco.MjsSensor) -> Tree:
+    def word(member: mujoco.mjtSensor | mujoco.mjtObj) -> str:
+        return member.name.partition("_")[2].lower()
+
+    return {
+        "sensor_type": word(sensor.type),
+        "obj": {"type": word(sensor.objtype), "name": sensor.objname},
+        "ref": {"type": word(sensor.reftype), "name": sensor.refname},
+        "cutoff": sensor.cutoff,
+    }
 
 
 def _check_size(root: Element) -> None:

@@ -65,15 +65,18 @@ class Robot:
         """
         if convention == "file":
             return self.joints
-        chains = {name: self._chain_to(name, merge_fixed_joints) for name in self.joints}
+        bodies = {name: self.model.body(self.model.joint(name).bodyid[0]).name for name in self.joints}
+        chains = {name: self.chain_to(body, merge_fixed_joints) for name, body in bodies.items()}
         if convention == "isaaclab":
             return sorted(chains, key=lambda joint: (len(chains[joint]), chains[joint]))
         return sorted(chains, key=lambda joint: [name for kind, name in chains[joint] if kind != _FIXED])
 
-    def _chain_to(self, joint: str, merge_fixed_joints: bool) -> list[tuple[int, str]]:
-        """The type and name of each joint from the base to this one."""
+    def chain_to(self, link: str, merge_fixed_joints: bool) -> list[tuple[int, str]]:
+        """The type and name of each joint from the base to this body, or to this link that is fused into one."""
         model, source, chain = self.model, self.source, []
-        body = model.body(model.joint(joint).bodyid[0])
+        if link in source.fused_links:
+            return [*self.chain_to(source.fused_links[link].body, merge_fixed_joints), (_FIXED, link)]
+        body = model.body(link)
         while body.id > 1:
             if body.jntnum[0]:
                 own = model.joint(body.jntadr[0])

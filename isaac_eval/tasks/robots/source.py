@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from isaac_eval.store.seen import Signature, signature_of
+from isaac_eval.trees import Tree
 
 
 class Frame(NamedTuple):
@@ -43,6 +44,8 @@ class RobotSource:
     merged_joints: dict[str, list[str]] = field(default_factory=dict)  # body -> fixed joints from its parent body to it
     kept_joints: dict[str, str] = field(default_factory=dict)  # body -> its fixed joint, which has `dont_collapse`
     sensors: dict[str, tuple[str, Frame]] = field(default_factory=dict)  # gyros and velocimeters: kind and place
+    declared_sensors: dict[str, Tree] = field(default_factory=dict)  # all of an MJCF's, as mjlab would describe them
+    solid_links: dict[str, list[str]] = field(default_factory=dict)  # body -> the link of each of its collision shapes
     absent_meshes: dict[str, str] = field(default_factory=dict)  # file name -> why it could not be read
     absent_solids: set[str] = field(default_factory=set)  # those of the absent meshes that collide
     unseen: set[str] = field(default_factory=set)  # bodies that lost a visual mesh

@@ -126,6 +126,8 @@ class _Reader:
         for collides, shapes in ((True, link.collisions), (False, link.visuals)):
             for shape in shapes:
                 self._add_geom(shape, collides, body, place @ shape.origin)
+        owners = self.source.solid_links.setdefault(body.name, [])
+        owners += [name] * (sum(geom.contype > 0 for geom in body.geoms) - len(owners))
         for joint in self._joints_from[name]:
             frame = place @ joint.origin
             if joint.kind == "fixed" and not joint.dont_collapse:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Sequence
+from typing import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -46,11 +46,17 @@ class ObservationManager:
     A frame is all terms at one step. An episode's first frame fills its history, as in Isaac Lab.
     """
 
-    def __init__(self, task: RobotTask, robot: RobotState, command_names: Sequence[str]) -> None:
+    def __init__(
+        self, task: RobotTask, robot: RobotState, command_names: Sequence[str], sourced: Mapping[str, Term]
+    ) -> None:
+        """`sourced` has the functions of the terms that come from the source, by their names."""
         contract, joints = task.built.contract, task.built.joints
         self._terms = terms = contract.observations
         standard = {**OBSERVATIONS, **contract.own_terms("observation")}
-        self._functions = [find_term("observation", term.name, term.term, term.params, standard) for term in terms]
+        self._functions = [
+            sourced.get(term.name) or find_term("observation", term.name, term.term, term.params, standard)
+            for term in terms
+        ]
         self.sizes = [first_value("observation", *each, robot).shape[1] for each in zip(terms, self._functions)]
         for term, size in zip(terms, self.sizes):
             if np.size(term.scale) not in (1, size):

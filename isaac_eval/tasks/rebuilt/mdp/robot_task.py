@@ -40,6 +40,7 @@ class RobotTask(Task):
         if self.built.contract.fixed_base:
             self.base_pose = self.tensor([*self.model.body_pos[1], *self.model.body_quat[1]]).repeat(len(self.qpos), 1)
             self.base_velocity = self.qvel.new_zeros(len(self.qpos), 6)
+        self.acceleration = self._state.qacc_warmstart  # of `qvel`, in the last physics step
         self.weight = self.qpos.new_zeros(len(self.qpos))  # newtons on Earth, which a scenario may change
         self._contacts = self.sensors(self.built.sensors.contacts).unflatten(1, (len(self.built.sensors.contacts), 3))
         self._ground = self.built.terrain.ground if self.built.terrain else None
@@ -79,7 +80,20 @@ class RobotTask(Task):
             return self._contacts.unsqueeze(1)
         if not self._state.recordings.shape[1]:
             raise UsageError("This task feels contacts in only the last physics step. Ask for them with substeps=1.")
-        return self._state.recordings.unflatten(1, (self.built.substeps, -1, 3))[:, -count:]
+        recorded = self._state.recordings.unflatten(1, (self.built.substeps, -1))[:, -count:]
+        return recorded[:, :, : 3 * self._contacts.shape[1]].unflatten(2, (-1, 3))
+
+    def readings(self, names: Sequence[str]) -> Tensor:
+        """A live view of these sensors, which lie side by side."""
+        first, last = self.model.sensor(names[0]), self.model.sensor(names[-1])
+        return self._state.sensordata[:, first.adr[0] : last.adr[0] + last.dim[0]]
+
+    def run_contacts(self) -> Tensor:
+        """(num_envs, substeps, n): the contact sensors of terms from the source, in each physics step of this step."""
+        last = self.readings(self.built.sensors.of_run.recorded)
+        if self.built.substeps == 1:
+            return last.unsqueeze(1)
+        return self._state.recordings.unflatten(1, (self.built.substeps, -1))[:, :, -last.shape[1] :]
 
     def ground_height(self, points: Tensor) -> Tensor:
         """(num_envs, n, 2) places in the world to (num_envs, n) heights."""

@@ -12,7 +12,7 @@ from isaac_eval.tasks.rebuilt.mdp.observations import first_value
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.mdp.terms import TERMINATIONS
-from isaac_eval.tasks.rebuilt.registry import find_term
+from isaac_eval.tasks.rebuilt.registry import Term, find_term
 
 Ending = Callable[[RobotState], Tensor]
 
@@ -20,11 +20,14 @@ Ending = Callable[[RobotState], Tensor]
 class TerminationManager:
     """Evaluates the contract's terminations, and the `further` ones that its family always has."""
 
-    def __init__(self, task: RobotTask, robot: RobotState, further: Mapping[str, Ending]) -> None:
+    def __init__(
+        self, task: RobotTask, robot: RobotState, further: Mapping[str, Ending], sourced: Mapping[str, Term]
+    ) -> None:
+        """`sourced` has the functions of the terms that come from the source, by their names."""
         self._endings: list[tuple[str, Ending]] = []
         standard = {**TERMINATIONS, **task.built.contract.own_terms("termination")}
         for term in task.built.contract.terminations:
-            function = find_term("termination", term.name, term.term, term.params, standard)
+            function = sourced.get(term.name) or find_term("termination", term.name, term.term, term.params, standard)
             first_value("termination", term, function, robot)
             self._endings.append((term.name, partial(function, **term.params)))
         self._endings += further.items()

@@ -54,10 +54,11 @@ class RobotModel(NamedTuple):
         return self.contract.substeps
 
 
-def build_model(contract: Contract, robot: Robot, probed: bool = False) -> RobotModel:
+def build_model(contract: Contract, robot: Robot, probed: bool = False, has_run_contacts: bool = False) -> RobotModel:
     """Raises UsageError for all that is wrong with the contract on this robot, but for its terms.
 
-    A model that is `probed` also has the sensors that a preflight reads.
+    A model that is `probed` also has the sensors that a preflight reads. One that `has_run_contacts` has the contact
+    sensors of the saved env, for terms from the source.
     """
     joints = Joints(contract, robot)
     check_contract(contract, joints)
@@ -74,7 +75,8 @@ def build_model(contract: Contract, robot: Robot, probed: bool = False) -> Robot
     _set_contacts(spec, contract)
     _add_ground(spec, contract.friction, terrain)
     stance = stance_of(contract, robot, joints)
-    sensors = add_sensors(spec, contract, motors, robot, stance.feet if contract.feels_feet else ())
+    feet = stance.feet if contract.feels_feet else ()
+    sensors = add_sensors(spec, contract, motors, robot, feet, joints.names, has_run_contacts)
     if probed and not contract.fixed_base:
         add_foot_sensors(spec, robot, stance)
     model, data = _compiled(spec, joints, robot, rigid, terrain)

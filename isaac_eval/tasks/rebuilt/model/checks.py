@@ -60,8 +60,9 @@ def _check_kinds(contract: Contract, joints: Joints) -> None:
         )
     for key, kind, known in contract.unknown_parts():
         raise UsageError(
-            f"The run's {key} is {kind}, which is not known here. If it does what the standard one does, say so "
-            f"with eval.task.{key}={known}. Otherwise, score the run in its own simulator."
+            f"The run's {key} is {kind}, which is not known here. If it extends the standard one, name its project "
+            f"with source=FOLDER. If it does what the standard one does, say so with eval.task.{key}={known}. "
+            "Otherwise, score the run in its own simulator."
         )
     for kind in contract.motor_params:
         is_used = kind in joints.motors.values() and kind not in IN_THE_MODEL

@@ -9,7 +9,8 @@ import mujoco
 from isaac_eval.physics.recordings import record
 from isaac_eval.tasks.rebuilt.contract import Contract, Termination
 from isaac_eval.tasks.rebuilt.model.motors import Motors
-from isaac_eval.tasks.rebuilt.registry import has_users_terms
+from isaac_eval.tasks.rebuilt.model.run_sensors import NO_RUN_SENSORS, RunSensors, add_run_sensors
+from isaac_eval.tasks.rebuilt.registry import has_users_terms, sourced_terms
 from isaac_eval.tasks.robots.robot import Robot
 
 GROUND = "the ground"
@@ -26,6 +27,7 @@ class Sensors(NamedTuple):
 
     contacts: list[str]
     feet: list[str]
+    of_run: RunSensors = NO_RUN_SENSORS  # for terms from the source
 
 
 def contact_sensor(body: str, ground_only: bool) -> str:
@@ -40,17 +42,28 @@ def bodies_felt_by(term: Termination, robot: Robot) -> list[str]:
     return list(dict.fromkeys(frame.body for pattern in patterns for frame in robot.frames(str(pattern))))
 
 
-def add_sensors(spec: mujoco.MjSpec, contract: Contract, motors: Motors, robot: Robot, feet: Sequence[int]) -> Sensors:
+def add_sensors(
+    spec: mujoco.MjSpec,
+    contract: Contract,
+    motors: Motors,
+    robot: Robot,
+    feet: Sequence[int],
+    joints: Sequence[str],
+    has_run_contacts: bool,
+) -> Sensors:
     """Adds the motors' sensors, then those of the bodies' contacts, then the ground's force on these geoms."""
     motors.add_sensors(spec)
     contacts = [
         _add_force_sensor(spec, contact_sensor(body, ground_only), _BODY, body, ground_only)
         for body, ground_only in _contacts_felt(contract, robot)
     ]
-    if contacts and _looks_at_earlier_substeps(contract):
-        record(spec, contacts, contract.substeps)
+    saved = contract.saved_env if sourced_terms(contract) else None
+    of_run = add_run_sensors(spec, saved, robot, joints, GROUND, has_run_contacts) if saved else NO_RUN_SENSORS
+    if (contacts and _looks_at_earlier_substeps(contract)) or (of_run.recorded and contract.substeps > 1):
+        record(spec, [*contacts, *of_run.recorded], contract.substeps)
     parts = _foot_parts(spec, robot.model, feet)
-    return Sensors(contacts, [_add_force_sensor(spec, f"load on {name}", kind, name, True) for kind, name in parts])
+    loads = [_add_force_sensor(spec, f"load on {name}", kind, name, True) for kind, name in parts]
+    return Sensors(contacts, loads, of_run)
 
 
 def _add_force_sensor(spec: mujoco.MjSpec, name: str, kind: mujoco.mjtObj, part: str, ground_only: bool) -> str:

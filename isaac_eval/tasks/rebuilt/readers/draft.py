@@ -25,7 +25,11 @@ _BASE_NAMES = ("base", "base_link", "trunk", "body", "pelvis", "torso")
 class Draft:
     """Collects a contract's values on one robot. `origin` names what is read, and `changes` are the user's."""
 
-    def __init__(self, robot: Robot, origin: str, changes: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, robot: Robot, origin: str, changes: Mapping[str, object] | None = None, checkouts: Sequence[str] = ()
+    ) -> None:
+        self.checkouts = tuple(checkouts)  # that source= names
+        self.document: Tree = {}  # from which nothing counts as used
         self.robot = robot
         self.origin = origin
         self.changes = nest(changes or {})
@@ -39,6 +43,7 @@ class Draft:
 
     def account_for(self, document: Tree, harmless: Harmless) -> Tree:
         """The document to read from. `finish` reports each of its keys that was not used, and is not harmless."""
+        self.document = document
         self.ledger = Ledger(document, self.origin, harmless)
         return self.ledger.keys
 

@@ -19,7 +19,7 @@ from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patche
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
 from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_known_command
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terms import looks_down, names_in, standard_name, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import looks_down, names_in, quaternion_order, standard_name, terms_in
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -77,8 +77,7 @@ def _is_physx(env: Tree) -> bool:
 
 
 def _wxyz(env: Tree, rotation: list[float]) -> list[float]:
-    """From 3.0 on, whose config has `sim.physics`, quaternions are xyzw."""
-    return [rotation[3], *rotation[:3]] if "physics" in env["sim"] else rotation
+    return [rotation[3], *rotation[:3]] if quaternion_order(env) == "xyzw" else rotation
 
 
 def _properties(spawn: Tree, key: str) -> list[Tree]:

@@ -16,7 +16,7 @@ from isaac_eval.tasks.rebuilt.readers.managers.mjlab_contacts import read_collis
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
 from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_known_command
-from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
+from isaac_eval.tasks.rebuilt.readers.metadata import imu_params, listed_in, mjlabs_own
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved, TaskSource
 from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down
 from isaac_eval.tasks.robots.patterns import is_match
@@ -142,13 +142,9 @@ def _height_scan(draft: Draft, sensor: Tree, params: Tree) -> Term | None:
 
 
 def _builtin_sensor(draft: Draft, name: str) -> Term | None:
-    from scipy.spatial.transform import Rotation  # which recognising a file does without
-
-    kind, frame = draft.robot.source.sensors.get(name, (None, None))
-    if kind and frame and frame.body == draft.robot.base:
-        x, y, z, w = Rotation.from_matrix(frame.offset[:3, :3]).as_quat().tolist()
-        place = {"point": frame.offset[:3, 3].tolist()} if kind == "velocimeter" else {}
-        return _SENSED[kind], {**place, "rotation": [w, x, y, z]}
+    kind, _ = draft.robot.source.sensors.get(name, (None, None))
+    if kind and (params := imu_params(draft, name)):
+        return _SENSED[kind], params
     if kind or name not in _USUAL_SENSORS:
         return None
     lacking = " or ".join(each for each in _USUAL_SENSORS if each not in draft.robot.source.sensors)

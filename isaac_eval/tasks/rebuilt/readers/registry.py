@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterable, Mapping
+from typing import TYPE_CHECKING, Iterable, Mapping, Sequence
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
@@ -91,11 +91,12 @@ def read_task(
     metadata: Metadata,
     changes: Mapping[str, object] | None = None,
     motion: str = "",
+    checkouts: Sequence[str] = (),
 ) -> tuple[Reading, Robot]:
     """The task, on the robot of this name.
 
     `metadata` is what the reader's `choose_metadata` gave. `changes` are those of eval.task, which a reader may consult
-    and does not apply. `motion` is the file that the user has named.
+    and does not apply. `motion` is the file that the user has named, and `checkouts` are those in source=.
     """
     from isaac_eval.tasks.rebuilt.readers.draft import Draft, reading_of
     from isaac_eval.tasks.rebuilt.readers.tracking.finding import attach_motion
@@ -103,7 +104,7 @@ def read_task(
 
     robot, saved = load_robot(name), Saved(source.document, trainer_settings, metadata, source.files)
     with reading_of(source.origin):
-        reading = source.reader.read(Draft(robot, source.origin, changes), saved)
+        reading = source.reader.read(Draft(robot, source.origin, changes, checkouts), saved)
     reading.contract.robot, reading.sources["robot"] = name, "set"
     attach_motion(reading, robot, motion, source.files, is_users=source.reader is own_file.READER)
     return reading, robot

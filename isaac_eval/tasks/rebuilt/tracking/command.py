@@ -15,11 +15,11 @@ import torch
 from torch import Tensor
 
 from isaac_eval.tasks.rebuilt.mdp.commands import ClipCommand
+from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Manoeuvre
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
-from isaac_eval.tasks.rebuilt.tracking.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.tracking.manoeuvres import tracking_manoeuvres
 from isaac_eval.tasks.rebuilt.tracking.mistakes import repairs
 from isaac_eval.tasks.rebuilt.tracking.reference import Reference

@@ -11,9 +11,9 @@ import torch
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.motion import MotionFile
+from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.rebuilt.tracking.contract import Motion
-from isaac_eval.tasks.rebuilt.tracking.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.tracking.layout import OTHER_ROBOT, Layout, frame_of, other_layouts, tracked_bodies
 
 _FRAMES = 16  # that are compared

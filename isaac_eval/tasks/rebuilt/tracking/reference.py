@@ -11,12 +11,12 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.motion import is_csv
+from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.rebuilt.model.checks import require
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.tasks.rebuilt.tracking.files import motion_of
 from isaac_eval.tasks.rebuilt.tracking.fit import misfit_of
-from isaac_eval.tasks.rebuilt.tracking.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.tracking.layout import frame_of, layout_of, tracked_bodies
 
 _CHUNK = 4096  # frames whose bodies are worked out at once

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Callable, Sequence, Tuple
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import PASSIVE
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
+from isaac_eval.tasks.rebuilt.readers.managers.from_source import FromSource
 from isaac_eval.tasks.rebuilt.readers.managers.projects import project_command, project_observation
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import is_unbiased
 from isaac_eval.tasks.rebuilt.readers.managers.saved_noise import saved_noise
@@ -22,7 +23,7 @@ from isaac_eval.tasks.rebuilt.readers.saved_terms import (
     terms_in,
 )
 from isaac_eval.tasks.rebuilt.readers.tracking.managers import MotionTerms, motion_command
-from isaac_eval.tasks.rebuilt.registry import registered
+from isaac_eval.tasks.rebuilt.registry import Kind, registered
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -100,6 +101,7 @@ class Managers:
         motion = motion_command(env)
         self.command = motion or velocity_command(draft, env)
         self._motion = MotionTerms(draft, env, motion) if motion else None
+        self._source = FromSource(draft, env, self.command)
         self._patterns: list[str] = []  # by which the policy's terms pick their joints
         self._actions: dict[str, str] = {}  # the kind of each joint's
 
@@ -153,6 +155,8 @@ class Managers:
             "world_share": command.get("rel_world_envs", 0.0),
             **project_command(self._draft, self._env, kind or ""),
         }
+        if commands["kind"] != "uniform" and self._source.plays_as_uniform(kind):
+            commands["kind"] = "uniform"
         if command.get("limit_ranges"):
             self._report_limit_ranges(command_ranges(ranges), commands)
             ignore("No curriculum widens the headings.", command["limit_ranges"], "heading")
@@ -202,7 +206,8 @@ class Managers:
 
     def _observation(self, saved: Tree, group: Tree) -> Tree:
         function, params = saved["func"], saved.get("params") or {}
-        name = standard_name(function)
+        is_projects = self._source.has("observation", function)
+        name = "" if is_projects else standard_name(function)
         found = _PLAIN_TERMS.get(name) or self._read_sensor(name, params)
         if name in _JOINT_TERMS:
             found = _JOINT_TERMS[name], self._joints_in(params.get("asset_cfg") or {})
@@ -211,11 +216,14 @@ class Managers:
         elif name == "gait_phase":
             found = name, whole(params)
         elif not found and not registered("observation", function):
-            found = self._less_common(function, params)
+            found = self._less_common(function, params, is_projects)
         is_partial = (
             name == "last_action" and params.get("action_name") and len(list(terms_in(self._env["actions"]))) > 1
         )
-        if whole(saved.get("modifiers")) or is_partial or not is_of_robot(params):
+        has_modifiers, is_unusual = whole(saved.get("modifiers")), is_partial or not is_of_robot(params)
+        if (is_unusual or not found) and not has_modifiers and self._takes("observation", function, params):
+            found = None
+        elif has_modifiers or is_unusual:
             found, function = None, f"{function}_modified"
         if not group.get("enable_corruption", True) or is_unbiased(peek(saved, "noise")):
             ignore("Noise is left to scenarios.", saved, "noise")
@@ -231,13 +239,21 @@ class Managers:
             "history": (saved.get("history_length") if history is None else history) or 1,
         }
 
-    def _less_common(self, function: str, params: Tree) -> Term | None:
+    def _takes(self, kind: Kind, function: str, params: Tree) -> bool:
+        """Whether the term is run as it was saved. It may then read any joint."""
+        is_taken = self._source.takes(kind, function, params)
+        self._patterns += [".*"] * is_taken
+        return is_taken
+
+    def _less_common(self, function: str, params: Tree, is_projects: bool) -> Term | None:
         if standard_name(function) == "root_quat_w":
             is_positive = params.get("make_quat_unique", False)
             return "base_quaternion", {"order": quaternion_order(self._env), "positive": is_positive}
         if self._motion and (found := self._motion.observation(function, params)):
             return found
-        return project_observation(self._draft, function, params, self.command, self._joints_in)
+        return (
+            None if is_projects else project_observation(self._draft, function, params, self.command, self._joints_in)
+        )
 
     def _keep_noise(self, name: str, saved: Tree, group: Tree) -> None:
         """Keeps training's noise on an observation, which a preflight plays."""
@@ -288,16 +304,22 @@ class Managers:
             if saved.get("time_out") or function == "nan_detection":
                 ignore("It ends an episode without a fall.", saved)
                 continue
+            if self._source.has("termination", saved["func"]):
+                function = ""
             if not is_of_robot(params):
-                term, params = f"{saved['func']}_modified", whole(params)
+                is_taken = self._takes("termination", saved["func"], params)
+                term, params = saved["func"] if is_taken else f"{saved['func']}_modified", whole(params)
             elif self._motion and (found := self._motion.termination(saved["func"], params)):
                 term, params = found
             elif function == "bad_orientation":
                 term, params = "tilt", {"limit": params["limit_angle"]}
             elif function == "root_height_below_minimum":
                 term, params = "low_base", {"height": params["minimum_height"]}
+            elif found := self._read_sensor(function, params):
+                term, params = found
             else:
-                term, params = self._read_sensor(function, params) or (saved["func"], whole(params))
+                self._takes("termination", saved["func"], params)
+                term, params = saved["func"], whole(params)
             if term not in ("contact", "bodies_off") or params["bodies"]:
                 terminations.append({"name": name, "term": term, "params": params})
         if self._motion:
@@ -315,3 +337,4 @@ class Managers:
                 "terminations", f"Nothing ends an episode in training, so a tilt of {_FALLEN} rad counts as a fall."
             )
         self._draft.put(terminations=terminations)
+        self._source.finish()

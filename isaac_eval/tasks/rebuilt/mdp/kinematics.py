@@ -90,8 +90,8 @@ def _joint_terms(model: mujoco.MjModel, joint: int) -> np.ndarray:
         return terms
     if model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_HINGE:
         raise UsageError(
-            f"A tracked body lies beyond the ball joint {model.joint(joint).name}, for which a motion has no angle. "
-            "Name other bodies in eval.task.motion.bodies."
+            f"The task needs a body beyond the ball joint {model.joint(joint).name}, which has no single angle. "
+            "For a motion, name other bodies in eval.task.motion.bodies."
         )
     cross = crossing(axis)
     terms[0, :3, :3] += cross @ cross
