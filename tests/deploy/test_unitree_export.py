@@ -68,6 +68,7 @@ def test_gains_go_by_motor_and_all_else_by_action(tmp_path):
     assert config["commands"]["base_velocity"]["ranges"]["lin_vel_x"] == [-0.8, 0.8], "a test's commands stay behind"
 
 
+@pytest.mark.slow
 def test_a_history_by_time_and_another_order_of_actions_stop_a_controller_that_would_misread_them(tmp_path):
     env = blind_env()
     env["observations"]["policy"]["history_length"] = 2
