@@ -15,8 +15,8 @@ MOST_FOLDERS = 20_000
 _DEFINING = (".py", ".urdf", ".xml", ".mjcf")  # code, and robots' models
 _OUTPUT_FOLDERS = ("logs", "log", "runs", "outputs", "wandb", "build", "eval")  # unless they are packages
 _NEVER_SOURCE = ("__pycache__", "node_modules", "site-packages")
-# What marks an environment, or a run, into which many projects copy their configs.
-_FOREIGN = re.compile(r"pyvenv\.cfg|conda-meta|events\.out\.tfevents\..*")
+# What marks an environment, our own outputs, or a run, into which many projects copy their configs.
+_FOREIGN = re.compile(r"pyvenv\.cfg|conda-meta|results\.jsonl|events\.out\.tfevents\..*")
 
 
 def check_checkouts(source: Sequence[str]) -> None:
@@ -45,7 +45,8 @@ def source_files(checkout: str) -> tuple[Path, ...]:
 def _is_source(name: str, entries: Sequence[str]) -> bool:
     if name.startswith(".") or name in _NEVER_SOURCE:
         return False
-    return "__init__.py" in entries or not (name in _OUTPUT_FOLDERS or any(map(_FOREIGN.fullmatch, entries)))
+    is_package = "__init__.py" in entries or "setup.py" in entries
+    return is_package or not (name in _OUTPUT_FOLDERS or any(map(_FOREIGN.fullmatch, entries)))
 
 
 def source_digest(source: Sequence[str]) -> str:

@@ -31,6 +31,7 @@ def run_script(source: Sequence[str], script: Path, arguments: Sequence[str]) ->
     with contextlib.ExitStack() as stack:
         stack.enter_context(importer.in_place())
         stack.enter_context(surroundings.replaced(sys, "argv", [str(script), *arguments]))
+        stack.enter_context(surroundings.loading_as_before())
         sys.path.insert(0, str(script.parent))
         if not has_cuda:
             stack.enter_context(surroundings.argument_defaults(surroundings.device_arguments("cpu"), is_typed=True))

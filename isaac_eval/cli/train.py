@@ -13,6 +13,7 @@ from isaac_eval.cli.config import settings_from
 from isaac_eval.cli.resuming import resumed_run, take_over
 from isaac_eval.cli.simulators import GYMNASIUM_TASK, compose_for, own_simulator, simulator_of
 from isaac_eval.envs import registry
+from isaac_eval.envs.project.recognition import has_own_task
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import local_rank
 from isaac_eval.run.devices import resolve_device, simulator_device
@@ -37,6 +38,11 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
 
 
 def configure(arguments: Arguments) -> TrainSettings:
+    if has_own_task(arguments.verbatim.get("source", ()), ""):
+        raise UsageError(
+            "An Isaac Gym project trains with its own script: python -m isaac_eval.script source=CHECKOUT SCRIPT. "
+            "Follow its run with isaac-eval play RUN source=CHECKOUT evaluation=True."
+        )
     saved = resumed_run(arguments)
     simulator = simulator_of(arguments)
     _check_trainable(simulator, arguments.given("task"))

@@ -50,25 +50,21 @@ def attributes_of(modules: Iterable[nn.Module]) -> list[Attribute]:
 class HiddenState:
     """The attributes that a call changes and a later one reads. They are found by calling.
 
-    `attributes` lists those that may be, and `call` takes the number of a made-up observation of `rows` rows.
+    `attributes` lists those that may be, and `call` acts on a made-up observation of `rows` rows, which is the same
+    for the same number.
     Raises InvalidCheckpoint for a memory that several envs would have to share.
     """
 
     def __init__(self, attributes: Callable[[], Iterable[Attribute]], call: Callable[[int], Tensor], rows: int) -> None:
-        def seeded(index: int) -> Tensor:
-            with torch.random.fork_rng(devices=[]), torch.no_grad():
-                torch.default_generator.manual_seed(index)
-                return call(index)
-
         self._rows = rows
         first = {each: _copied(each.get()) for each in attributes() if _is_data(each.get())}
-        opening, changed = seeded(0), {}
+        opening, changed = call(0), {}
         for index in range(1, _PROBE_CALLS + 1):
             now = (each for each in attributes() if _is_data(each.get()))
             changed.update(dict.fromkeys(each for each in now if not _same(each.get(), first.get(each))))
-            seeded(index)
+            call(index)
         forms = {each: _copied(each.get()) for each in changed}
-        read = [each for each in forms if _is_read(each, forms, seeded)]
+        read = [each for each in forms if _is_read(each, forms, call)]
         self._memories = [_Memory(each, first.get(each), forms[each], self._axes(each, forms[each])) for each in read]
         self.changed = list(changed)
         for each, form in forms.items():
@@ -77,7 +73,7 @@ class HiddenState:
         zeros = _mapped([each.form for each in self._memories], lambda leaf: leaf * 0)
         firsts = [each.first for each in self._memories]
         self._starts_at_zero = _same(firsts, zeros) or (
-            not _leaves(firsts) and torch.equal(seeded(0), opening) and self._goes_on_alike(seeded, forms)
+            not _leaves(firsts) and torch.equal(call(0), opening) and self._goes_on_alike(call, forms)
         )
         for each in changed:
             each.set(first.get(each))

@@ -101,7 +101,16 @@ class ProjectTask:
 
     def changes(self, more: Mapping[str, object] | None = None, prefix: str = "eval.task.") -> Tree:
         own = play_settings.checked(self.entry.settings, self.job.eval.task, "eval.task.")
-        return {**own, **play_settings.checked(self.entry.settings, more or {}, prefix)}
+        further = play_settings.checked(self.entry.settings, more or {}, prefix)
+        # Both what a run remembers and its scenarios can come from its folder, which is only data.
+        if "eval.task" in (self.job.recalled or ()) and (key := play_settings.path_in(own)):
+            raise UsageError(
+                f"eval.task.{key} may name a file for the project's code to load, so it must come from you. "
+                "Give each setting of the task that the run remembers again."
+            )
+        if key := play_settings.path_in(further):
+            raise UsageError(f"{prefix}{key} may name a file for the project's code to load. Set it under eval.task.")
+        return {**own, **further}
 
     def tree(self, more: Mapping[str, object] | None = None, prefix: str = "eval.task.") -> Tree:
         return {"name": self.name, "saved": self.saved, "changes": self.changes(more, prefix)}

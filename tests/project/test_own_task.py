@@ -46,6 +46,7 @@ def test_a_run_is_scored_by_the_projects_reward_and_nothing_is_written_or_printe
     assert walking["metrics"]["velocity_error"] < 0.3 < idle["metrics"]["velocity_error"]
     terms = [value for name, value in walking["metrics"].items() if name.startswith("reward/")]
     assert sum(terms) == pytest.approx(walking["return"]["mean"], rel=1e-4)
+    assert walking["metrics"]["reward/other"] == pytest.approx(0, abs=1e-3)
     best = json.loads((tmp_path / "eval" / "best.json").read_text())
     assert best["epoch"] == 9
     assert any("ground is flat" in sentence for sentence in best["assumptions"])
@@ -183,6 +184,23 @@ def test_a_task_that_needs_its_randomisation_and_names_cuda_still_plays(walker, 
     spec = resolved(walker, checkout)
     assert spec.project.sample.own.motor_strength.unique().tolist() == [1.0]
     assert any("each range at its middle" in sentence for sentence in spec.assumptions())
+
+
+def test_a_task_that_cannot_do_without_its_terrain_gets_it(walker, tmp_path):
+    spec = resolved(walker, write_checkout(tmp_path, (ROBOT, "plane = gymapi.PlaneParams()", "plane = self.terrain")))
+    assert any("ground is the project's own terrain" in sentence for sentence in spec.assumptions())
+
+
+def test_a_file_for_the_project_to_load_is_never_named_by_the_runs_folder(checkout, tmp_path):
+    save(tmp_path, 1)
+    (tmp_path / "eval").mkdir()
+    named = {"asset": {"file": str(checkout / "resources" / "quadruped.urdf")}}
+    for settings in ({"eval.task": named}, {"eval.scenarios": {"other": {"task": named}}}):
+        (tmp_path / "eval" / "remembered.yaml").write_text(json.dumps({"version": 1, "settings": settings}))
+        status, output = run_cli("play", tmp_path, f"source={checkout}", "task=plain", *QUICK)
+        assert status == 2
+        assert "asset.file may name a file" in output
+    assert resolved(tmp_path / "model_1.pt", checkout, fresh=True, **named).project.sample
 
 
 def test_any_other_project_gives_a_function(checkout, walker, tmp_path, monkeypatch):

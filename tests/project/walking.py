@@ -65,8 +65,8 @@ def save(run, iteration, task="plain", strength=1.0):
     return run / f"model_{iteration}.pt"
 
 
-def resolved(checkpoint, checkout, task="plain", trust_code=False, **changes):
-    settings = {"source": str(checkout), "task": task, "single": True, "trust_code": trust_code}
+def resolved(checkpoint, checkout, task="plain", trust_code=False, fresh=False, **changes):
+    settings = {"source": str(checkout), "task": task, "single": True, "trust_code": trust_code, "fresh": fresh}
     return resolve(make_job(checkpoint, {**settings, "eval": {"task": changes, "episodes": 4, "retest_episodes": 0}}))
 
 

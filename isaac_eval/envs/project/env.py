@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import json
 from typing import TYPE_CHECKING, Any, Sequence
 
@@ -80,26 +81,38 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> ProjectEnv:
     """The request's `task` holds the run's `saved` config, and the user's `changes` by their dotted keys."""
     project, changes = project_in(request.source), request.task["changes"]
     entry = entry_of(request.source, request.task_name, request.task["saved"])
-    played = play_settings.for_playing(entry.settings, changes)
-    try:
-        return _build(project, entry, request, played, warp)
-    except ProjectFailure as failure:
-        first = failure
-    with_switches = play_settings.for_playing(entry.settings, changes, keeps_switches=True)
-    if with_switches != played:
+    options, failures = play_settings.options_in(changes), []
+    # Some tasks observe what they have randomised, or cannot do without their terrain.
+    grounds = [changes, {**changes, "terrain": "saved"}] if _is_flattened(entry, options) else [changes]
+    attempts: list[Tree] = []
+    for own, keeps_switches in itertools.product(grounds, (False, True)):
+        played = play_settings.for_playing(entry.settings, own, keeps_switches)
+        if played in attempts:
+            continue
+        attempts.append(played)
         try:
-            return _build(project, entry, request, with_switches, warp, keeps_switches=True)
-        except ProjectFailure:
-            pass
-    if play_settings.has_terrain(entry.settings) and not play_settings.has_terrain({**entry.settings, **played}):
-        raise UsageError(f"{first} If it cannot do without its terrain, add eval.task.terrain=saved.") from first
-    raise first
+            return _build(project, entry, request, played, options, warp, keeps_switches)
+        except UsageError as failure:
+            failures.append(failure)
+            if not isinstance(failures[0], ProjectFailure):
+                break
+    raise failures[0]
+
+
+def _is_flattened(entry: Entry, options: Options) -> bool:
+    """Whether the task has terrain, and flat ground is asked for."""
+    return play_settings.has_terrain(entry.settings) and options.terrain == "flat" and not options.replaces_ground
 
 
 def _build(
-    project: Project, entry: Entry, request: EnvRequest, played: Tree, warp: bool, keeps_switches: bool = False
+    project: Project,
+    entry: Entry,
+    request: EnvRequest,
+    played: Tree,
+    options: Options,
+    warp: bool,
+    keeps_switches: bool,
 ) -> ProjectEnv:
-    options = play_settings.options_in(request.task["changes"])
     terrain = usual_terrain(options.terrain, options.terrain_height) if options.replaces_ground else None
     seed_globals(0)
     with creating_sims(Backend(request.device, request.threads, warp, terrain.ground if terrain else None)) as sims:
@@ -191,7 +204,9 @@ def _assumptions(entry: Entry, env: Env, task: Any, played: Tree, options: Optio
         notes.append("The task fails without its randomisation, so that stays on, with each range at its middle.")
     elif any(value is False for value in played.values()):
         notes.append("Training's noise, pushes, randomisation and curricula are off.")
-    if play_settings.has_terrain(entry.settings) and options == options._replace(terrain="flat", terrain_height=None):
+    if _is_flattened(entry, options) and play_settings.has_terrain({**entry.settings, **played}):
+        notes.append("The ground is the project's own terrain, which its code or your settings do not do without.")
+    elif _is_flattened(entry, options):
         notes.append("The ground is flat, unlike training's. eval.task.terrain=saved lays out the project's own.")
     if options.replaces_ground and entry.settings.get("terrain.measure_heights"):
         notes.append("The task measures its ground as flat, since this ground is not its own.")

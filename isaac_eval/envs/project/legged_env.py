@@ -19,7 +19,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.spaces import Continuous, EnvSpec, Observation, ObservationShape
 
 _ATTRIBUTES = ("num_envs", "num_actions", "max_episode_length", "device")
-_REST = "other"  # the term for a clip of the sum, and for an episode's last step, whose terms the task has cleared
+_REST = "other"  # the term for all that the task's own do not add up to, such as a clip of their sum
 _STIRRED_STEPS = 3
 
 
@@ -48,6 +48,9 @@ class LeggedEnv:
         self._action_count = int(getattr(env, "num_actions", task.num_actions))
         if env is not task and callable(getattr(env, "reset", None)):  # a wrapper may make its buffers only then
             env.reset()
+        self._term_names: list[str] = []
+        self._sums_at_reset: Tensor | None = None
+        self._note_sums_at_reset()
         holder = SimpleNamespace(layers=self._layers)
         self._snapshot = TaskSnapshot(
             holder, ["layers"], lambda value: is_projects(value) or any(value is layer for layer in self._layers)
@@ -71,6 +74,17 @@ class LeggedEnv:
             for name, value in (sums.items() if isinstance(sums, dict) else ())
             if isinstance(value, Tensor) and value.shape == (task.num_envs,) and name not in ("total", _REST)
         ]
+
+    def _note_sums_at_reset(self) -> None:
+        """The task clears the sums of its reward's terms in an episode's last step, which would lose that step's."""
+        reset_idx = getattr(self._task, "reset_idx", None)
+
+        def noted(*given: object, **named: object) -> object:
+            self._sums_at_reset = self._sums() if self._sums_at_reset is None else self._sums_at_reset
+            return reset_idx(*given, **named)  # type: ignore[misc]
+
+        if reset_idx:
+            vars(self._task)["reset_idx"] = noted
 
     def observe_parts(self, inputs: Mapping[str, Sequence[int | str]]) -> None:
         self._inputs = dict(inputs)
@@ -105,6 +119,7 @@ class LeggedEnv:
     def step(self, actions: Tensor) -> Step:
         task, spec, layout = self._task, self.spec, self._layout
         runs_out, sums = task.episode_length_buf + 1 >= self._limit, self._sums()
+        self._sums_at_reset = None
         # A copy: the env may keep it as its last action, or change it in place.
         returned = self._env.step(actions.to(task.device, copy=True))
         reward = returned[layout.reward].to(spec.device, torch.float32).reshape(-1)
@@ -113,7 +128,8 @@ class LeggedEnv:
         timed_out = getattr(task, "time_out_buf", extras.get("time_outs", runs_out)).to(spec.device).bool().reshape(-1)
         terms = {}
         if self._term_names:
-            parts = (self._sums() - sums).to(spec.device).masked_fill_(done, 0.0).nan_to_num_(0.0, 0.0, 0.0)
+            after = self._sums() if self._sums_at_reset is None else self._sums_at_reset
+            parts = (after - sums).to(spec.device).nan_to_num_(0.0, 0.0, 0.0)
             terms = {**dict(zip(self._term_names, parts)), _REST: reward.nan_to_num(0.0, 0.0, 0.0) - parts.sum(0)}
         outcomes = conversion.outcomes_of(extras, spec)
         return Step(self._observation(returned), reward, done & ~timed_out, done & timed_out, done, terms, outcomes)

@@ -72,6 +72,17 @@ def checked(settings: Tree, changes: Mapping[str, object], prefix: str) -> Tree:
     return flat
 
 
+def path_in(changes: Mapping[str, object]) -> str:
+    """The first key that is set to more than a word. The project may unpickle a file of that name, or evaluate it."""
+
+    def is_word(value: object) -> bool:
+        if isinstance(value, (list, tuple, dict)):
+            return all(map(is_word, value.items() if isinstance(value, dict) else value))
+        return not isinstance(value, str) or bool(re.fullmatch(r"\w*", value))
+
+    return next((key for key, value in changes.items() if not is_word(value)), "")
+
+
 def has_terrain(settings: Tree) -> bool:
     return any(_MESH.search(key) and value in ("trimesh", "heightfield") for key, value in settings.items())
 

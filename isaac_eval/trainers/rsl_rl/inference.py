@@ -68,12 +68,13 @@ class Inference:
         self._call = self._find_call(runner, parts)
         self.parts, self.name = self._call.parts, self._call.name
         samples = [part.values for part in self.parts.values()]
+
+        def probe(index: int) -> Tensor:
+            torch.manual_seed(index)  # a network may draw, too
+            return self._actions([torch.randn_like(each) for each in samples])
+
         try:
-            self.memory = HiddenState(
-                lambda: attributes_of(self._modules),
-                lambda index: self._actions([torch.randn_like(each) for each in samples]),
-                len(samples[0]),
-            )
+            self.memory = HiddenState(lambda: attributes_of(self._modules), probe, len(samples[0]))
         except InvalidCheckpoint as error:
             raise UsageError(f"The project's network is {error}. {_EXPORT_IT}") from None
         self.acting = self._acting(samples)
@@ -121,7 +122,8 @@ class Inference:
     def _find_call(self, runner: Any, parts: Sequence[Part]) -> _Call:
         self._objection = ""
         if hasattr(runner, "get_inference_policy"):
-            policy = runner.get_inference_policy()
+            takes_device = "device" in inspect.signature(runner.get_inference_policy).parameters
+            policy = runner.get_inference_policy(**({"device": self.device} if takes_device else {}))
             if call := self._matched(policy, parts) or self._on_a_dict(policy, parts):
                 return call
         # Some runners leave it to their play script to join an encoder and an actor. Their algorithm does that too.

@@ -34,9 +34,12 @@ def open_export(weights: ActorWeights, spec: EnvSpec) -> Export:
             return _actions_in(module(*(each.clone() if isinstance(each, Tensor) else each for each in given)))
 
     def probe(index: int) -> Tensor:
-        if isinstance(shapes, dict):
-            return act({key: torch.rand(1, *shape).to(spec.device) for key, shape in shapes.items()})
-        return act(torch.rand(1, *shapes).to(spec.device))
+        random = torch.Generator().manual_seed(index)
+
+        def draw(shape: tuple[int, ...]) -> Tensor:
+            return torch.rand(1, *shape, generator=random).to(spec.device)
+
+        return act({key: draw(own) for key, own in shapes.items()} if isinstance(shapes, dict) else draw(shapes))
 
     attributes = _attributes(module, weights)
     memory = HiddenState(lambda: attributes, probe, rows=1)

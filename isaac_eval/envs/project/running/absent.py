@@ -19,7 +19,7 @@ TRACKERS = (
     *("tensorboardX", "torch.utils.tensorboard"),
 )
 # These only show something, so that calling them may do nothing.
-_ONLY_SHOW = (*TRACKERS, "matplotlib", "mpl_toolkits", "seaborn", "termcolor", "colorama", "loguru", "icecream")
+_ONLY_SHOW = (*TRACKERS, "matplotlib", "mpl_toolkits", "seaborn", "termcolor", "colorama", "loguru", "gym.logger")
 _PIP_NAMES = {
     "cv2": "opencv-python",
     "PIL": "pillow",
@@ -138,8 +138,14 @@ class _Wrapper:
         return self.env.reset(**options)
 
 
-def gym_substitute() -> ModuleType:
-    """What Isaac Gym's projects use of OpenAI's gym, which no longer installs beside a recent NumPy."""
+def gym_substitute(missing: Missing, error: BaseException) -> ModuleType:
+    """What Isaac Gym's projects use of OpenAI's gym, which is no longer kept up. All else of it is absent."""
+
+    def absent(name: str) -> Absent:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return missing.stand_in(f"gym.{name}", error)
+
     gym, spaces = ModuleType("gym"), importlib.import_module("gymnasium.spaces")
-    vars(gym).update(spaces=spaces, Space=spaces.Space, Env=type("Env", (), {}), Wrapper=_Wrapper)
+    vars(gym).update(spaces=spaces, Space=spaces.Space, Env=type("Env", (), {}), Wrapper=_Wrapper, __getattr__=absent)
     return gym

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections.abc
 import contextlib
 import functools
 import importlib
@@ -129,6 +130,8 @@ class Importer:
         lacking = [each for each in fromlist or () if each != "*" and not is_own and not hasattr(module, each)]
         if not lacking or self.owns(name) or _is_guarded(sys._getframe(1)):
             return module
+        if name == "collections":  # Python 3.10 left its abstract classes only there
+            return SimpleNamespace(**{**vars(collections.abc), **vars(module)})
         gone = ImportError("the installed version lacks it")
         found = {each: getattr(module, each) for each in fromlist if each not in lacking}
         return SimpleNamespace(**found, **{each: self.missing.stand_in(f"{name}.{each}", gone) for each in lacking})
@@ -137,7 +140,8 @@ class Importer:
         package = name.partition(".")[0]
         if name in ("gym", "gym.spaces"):
             with contextlib.suppress(ImportError):
-                return gym_substitute().spaces if has_fromlist and name != "gym" else gym_substitute()
+                gym = gym_substitute(self.missing, error)
+                return gym.spaces if has_fromlist and name != "gym" else gym
         if not has_fromlist and package in sys.modules:  # `import a.b` binds a
             return sys.modules[package]
         return self.missing.stand_in(name if has_fromlist else package, error, is_own)

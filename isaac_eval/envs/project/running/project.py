@@ -85,6 +85,7 @@ class Project:
             stack.enter_context(self.importer.in_place())
             stack.enter_context(surroundings.replaced(sys, "argv", ["play.py"]))
             stack.enter_context(surroundings.argument_defaults(defaults, is_typed=False))
+            stack.enter_context(surroundings.loading_as_before())
             # Tasks turn these off for the whole process.
             for switch in (torch._C._jit_set_profiling_mode, torch._C._jit_set_profiling_executor):
                 stack.callback(switch, switch(False))

@@ -10,7 +10,7 @@ import io
 import os
 import threading
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, NoReturn, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Mapping, NoReturn, Sequence
 
 import numpy as np
 import torch
@@ -42,6 +42,17 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, before)
+
+
+def loading_as_before() -> ContextManager[None]:
+    """torch.load takes any pickle, as up to torch 2.5, and needs no GPU. It is for the project's own files."""
+    place = None if torch.cuda.is_available() else "cpu"
+    load = torch.load
+
+    def loaded(file: Any, map_location: Any = None, *given: Any, **named: Any) -> Any:
+        return load(file, place or map_location, *given, **{"weights_only": False, **named})
+
+    return replaced(torch, "load", loaded)
 
 
 def device_arguments(device: str) -> dict[str, object]:
@@ -100,9 +111,10 @@ class Overlay:
             (io, "open", self.open),
             (torch, "save", self._redirecting(torch.save, 1)),
             (os, "mkdir", self._mkdir),
+            (os, "stat", self._stat),
             *((os, name, self._redirecting(getattr(os, name), 0)) for name in ("chmod", "utime", "remove", "unlink")),
         ]
-        self._real_mkdir = os.mkdir
+        self._real_mkdir, self._real_stat = os.mkdir, os.stat
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -129,6 +141,12 @@ class Overlay:
             self._prepared(twin / "any")
         else:
             self._real_mkdir(path, *given, **named)
+
+    def _stat(self, path: Any, **named: Any) -> os.stat_result:
+        try:
+            return self._real_stat(path, **named)
+        except FileNotFoundError:
+            return self._real_stat(self._twin(path) or path, **named)
 
     def _redirecting(self, function: Callable[..., Any], position: int) -> Callable[..., Any]:
         @functools.wraps(function)
