@@ -29,6 +29,7 @@ _BASE_COLUMNS = 7  # of a CSV: a position and a quaternion
 _WIDTHS = {"body_pos_w": 3, "body_quat_w": 4, "body_lin_vel_w": 3, "body_ang_vel_w": 3}
 _TABLES = ("joint_pos", "joint_vel", *_WIDTHS)
 _NEEDED = ("joint_pos", "body_pos_w", "body_quat_w")
+_NAMES = ("joint_names", "body_names")
 _LOOKUPS = ("Gather", "GatherND", "Identity")  # the operators between an export's table and its output
 _LARGEST = 1e6  # m, rad or their speeds
 _UNIT_TOLERANCE = 0.05
@@ -129,7 +130,7 @@ def _from_npz(path: Path) -> MotionFile:
             _check_size(sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as file:
             arrays = {key: np.asarray(file[key]) for key in (*_TABLES, "fps") if key in file}
-            for key in {"joint_names", "body_names"} & set(file):
+            for key in (key for key in _NAMES if key in file):
                 with contextlib.suppress(ValueError):  # pickled names are never opened, and no trainer reads them
                     arrays[key] = np.asarray(file[key])
     except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError):
@@ -144,16 +145,24 @@ def _from_onnx(path: Path) -> MotionFile:
     from google.protobuf.message import DecodeError
 
     try:
-        graph = onnx.ModelProto.FromString(path.read_bytes()).graph
+        model = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         raise ValueError("the ONNX model is cut off or damaged") from None
+    graph, metadata = model.graph, {entry.key: entry.value for entry in model.metadata_props}
     tables = {output.name: _table_behind(graph, output.name) for output in graph.output if output.name in _TABLES}
     if not tables:
         raise ValueError("this export has no motion inside")
     try:
-        return _from_tables({name: onnx.numpy_helper.to_array(table) for name, table in tables.items()})
+        arrays = {name: onnx.numpy_helper.to_array(table) for name, table in tables.items()}
     except (TypeError, KeyError):
         raise ValueError("its tables are damaged") from None
+    names = {key: np.array(metadata[key].split(",")) for key in _NAMES if metadata.get(key)}
+    motion = _from_tables({**arrays, **names})
+    if "body_names" in names and not motion.body_names:
+        raise ValueError(
+            f"it has {arrays['body_pos_w'].shape[1]} bodies, and its metadata names {len(names['body_names'])}"
+        )
+    return motion
 
 
 def _table_behind(graph: GraphProto, output: str) -> TensorProto:

@@ -63,7 +63,7 @@ def falls_unlike_training(
     fell, trained = f"{last.fall_rate:.0%} of the episodes of epoch {last.epoch} fall in MuJoCo", trained_length(last)
     if trained is None:
         all_fall = all(score.fall_rate >= _NEARLY_ALL for score in scores)
-        return f"{fell}. If it walked in training, these scores do not tell which is best." if all_fall else ""
+        return f"{fell}. If it worked in training, these scores do not tell which is best." if all_fall else ""
     if trained < max(settings["rebuilt"]["episode_steps"] / 2, 2 * last.length):
         return ""
     return f"{fell}, where training's lasted {trained:.0f} steps. These scores do not tell which is best."

@@ -12,6 +12,7 @@ from isaac_eval.envs.common import env_state
 from isaac_eval.envs.common.conversion import seed_globals
 from isaac_eval.envs.protocol import Batchable, Env, Staged, ability
 from isaac_eval.errors import UsageError
+from isaac_eval.policy.exported import ExportedPolicy
 from isaac_eval.policy.network import SlottedNetwork
 from isaac_eval.policy.policy import Policy, StagedWeights
 from isaac_eval.rollout.env_checks import RepeatCheck
@@ -42,11 +43,10 @@ def _is_our_own(env: Env) -> bool:
 
 
 def _capture_for(env: Env, policy: Policy) -> Capture | None:
-    if not policy.network.capturable:
-        return None
     if env.spec.device.startswith("cuda"):
-        return cuda_capture(env.spec.device)
-    if not _is_our_own(env):
+        return cuda_capture(env.spec.device) if policy.network.capturable else None
+    # An export runs as it is, between the env's recorded parts. Its trial has shown that it hides no state.
+    if not (_is_our_own(env) and (policy.network.capturable or isinstance(policy, ExportedPolicy))):
         return None
     from isaac_eval.capture.cpu_graph import cpu_capture  # it needs a newer torch than Isaac Gym may have
 

@@ -147,7 +147,7 @@ class Stepper:
             return
         try:
             self._start_all(0)
-            decide = capture(self._decide)
+            decide = capture(self._decide) if self.policy.network.capturable else self._deciding_in_place()
             captured_actions = self._actions
             apply, account = (capture(part) if self._staged else part for part in (self._apply, self._account))
             expected = self._probe()
@@ -159,6 +159,16 @@ class Stepper:
         except (RuntimeError, TypeError) as error:
             self._graphs = None
             log.warning("A recorded step failed its check, so steps run eagerly, which is slower: %s", error)
+
+    def _deciding_in_place(self) -> Work:
+        """Stands in for the graph of a policy that has none: it acts into the buffer that the other graphs read."""
+        self._decide()
+        actions = self._actions = self._actions.clone()
+
+        def decide() -> None:
+            actions.copy_(self.loop.act(self.policy, self._deterministic))
+
+        return decide
 
     def _probe(self) -> list[Tensor]:
         """A few steps' outputs. Another simulator may not repeat itself, so there only the policy steps."""

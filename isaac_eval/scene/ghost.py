@@ -6,7 +6,7 @@ import dataclasses
 
 from isaac_eval.scene.shapes import FIXED, Scene
 
-GHOST_COLOUR = (0.1, 0.75, 0.38, 0.35)
+GHOST_COLOUR = (0.1, 0.75, 0.38, 0.28)
 
 
 def with_ghost(scene: Scene) -> Scene:

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import yaml
 
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.run.resolve import resolve
+from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.store.replays import load_replays
 from isaac_eval.viewer.page.header import header
 from tests.robots import quadruped
@@ -35,6 +38,19 @@ def test_each_form_of_run_is_scored_over_its_whole_clip(tmp_path, form):
     assert score["metrics"]["joint_error"] < 0.1
     assert "body error" in output
     assert "steps run eagerly" not in output
+
+
+def test_an_export_gets_the_same_figures_between_recorded_steps(tmp_path):
+    run, _ = runs.write_run(tmp_path, "export")
+    job = Job(str(run), robot=str(tmp_path / "quadruped.urdf"), eval=EvalSettings(num_envs=3))
+    resolved = resolve(job)
+    eager, recorded = make_evaluator(resolved), make_evaluator(resolved)
+    eager.stepper().capture = None
+    for path in (run / "squat.onnx", runs.write_export(tmp_path / "weaker.onnx", share=0.5)):
+        checkpoint = resolved.run.format.read(path, job.eval.limits)
+        expected, actual = (each.figures(each.play(each.verify(checkpoint), 3, 0)) for each in (eager, recorded))
+        assert actual == expected
+    assert recorded.stepper().uses_graphs
 
 
 def jump(qpos):

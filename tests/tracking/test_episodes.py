@@ -55,7 +55,7 @@ def test_kinematics_equal_mujocos_on_any_tree(seed, count):
     names = [str(index) for index in range(count)]
     ours = Kinematics(model, [Frame(name, offset) for name in names])(torch.tensor(data.qpos[None]).float())
     expected = [matrix(data.body(name).xpos, from_wxyz(data.body(name).xquat)) @ offset for name in names]
-    np.testing.assert_allclose(ours[0], expected, atol=1e-4)
+    np.testing.assert_allclose(ours[0], np.array(expected)[:, :3], atol=1e-4)
 
 
 def tumbling(qpos):
@@ -93,6 +93,9 @@ def test_observations_and_errors_equal_those_of_a_plain_loop():
         errors.append([*gaps, np.abs(angles - arrays["joint_pos"][frame]).mean()])
     ours = [step.metrics[name].item() for name in ("body_error", "global_body_error", "joint_error")]
     np.testing.assert_allclose(ours, np.mean(errors, axis=0), atol=1e-5)
+    squares = np.square(anchored - places)[tracked].sum(1).mean(), np.square(wanted - places)[anchor].sum()
+    rewards = [step.terms[name].item() for name in ("tracking", "anchor_tracking")]
+    np.testing.assert_allclose(rewards, 0.02 * np.exp(-np.divide(squares, (0.2**2, 0.3**2))) * (1, 0.5), rtol=1e-4)
 
 
 def test_a_clip_at_another_rate_is_resampled_with_its_velocities():

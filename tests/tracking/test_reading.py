@@ -181,3 +181,21 @@ def test_diagnose_tries_only_the_rates_that_a_file_speaks_for(tmp_path):
     assert rates(runs.tables()) == []
     assert rates(runs.tables(fps=30)) == [30]
     assert rates({**runs.tables(fps=100), "fps": np.array([50])}) == [100]
+
+
+def test_another_runs_export_gives_its_motion_by_the_names_of_its_joints(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    run, _ = runs.write_run(tmp_path)
+    path = runs.write_export(tmp_path / "other.onnx", runs.tables(order=quadruped.FILE_ORDER))
+    export, own = onnx.load(path), resolved(run).rebuilt.task.command_term.reference
+
+    def with_names(**names):
+        onnx.helper.set_model_props(export, {key: ",".join(each) for key, each in names.items()})
+        onnx.save(export, path)
+        return resolved(run, motion=str(path)).rebuilt.task.command_term.reference
+
+    np.testing.assert_array_equal(with_names(joint_names=quadruped.FILE_ORDER).qpos, own.qpos)
+    with pytest.raises(UsageError, match="5 bodies, and its metadata names 4"):
+        with_names(body_names=runs.BODIES[:4])
+    with pytest.raises(UsageError, match=r"5 bodies, and quadruped\.urdf has 13, without wing"):
+        with_names(body_names=[*runs.BODIES[:4], "wing"])

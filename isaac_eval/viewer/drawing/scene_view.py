@@ -82,7 +82,7 @@ class _World:
             size = float(extent.max())
         self._size, spacing = size, extent[:2] + 0.7 * size
         has_arrows = any(marker.kind == "arrow" for marker in markers)
-        if has_arrows:  # it faces any way, and its arrows need room
+        if has_arrows or robots.scene.ghost_bodies:  # it faces any way, and its arrows or its ghost need room
             spacing = np.full(2, max(spacing.max(), 1.1 * extent[2]))
         self._aside = np.zeros(2)
         if frame.ghosts and frame.beside and not ground:

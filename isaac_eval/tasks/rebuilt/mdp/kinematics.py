@@ -30,7 +30,7 @@ class Kinematics:
         self._model = model
         self._parents = [_WORLD, _WORLD]
         self._joints: list[int] = []
-        self._terms = [np.zeros((0, 4, 16))]
+        self._terms = [np.zeros((0, 4, 12))]
         self._places = {1: (_BASE, np.eye(4))}  # of each body: a node, and a transform from there
         places = [self._place_of(model.body(frame.body).id) for frame in frames]
         offsets = np.array([offset @ frame.offset for (_, offset), frame in zip(places, frames)])
@@ -42,12 +42,11 @@ class Kinematics:
             return torch.tensor(np.asarray(values, np.int64), device=device)
 
         self._nodes = indices([node for node, _ in places])
-        self._offsets = None if (offsets == np.eye(4)).all() else floats(offsets).unsqueeze(1)
+        self._offsets = None if (offsets == np.eye(4)).all() else floats(offsets[:, :3]).unsqueeze(3)
         columns = model.jnt_qposadr[self._joints]
         self._columns, self._zeros = indices(columns), floats(model.qpos0[columns]).unsqueeze(1)
-        self._weights = floats(np.concatenate(self._terms))
-        self._to_base, self._identity = floats(_base_weights()), floats(np.eye(4))
-        self._corner = floats(np.diag((0.0, 0.0, 0.0, 1.0)).ravel())
+        self._weights = floats(np.concatenate(self._terms)).transpose(1, 2).contiguous()
+        self._to_base, self._identity = floats(_base_weights().T), floats(np.eye(3, 4)).unsqueeze(2)
         self._rounds, ancestors = [], np.array(self._parents)
         while ancestors.any():
             self._rounds.append(indices(ancestors))
@@ -61,24 +60,32 @@ class Kinematics:
             for joint in range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body]):
                 self._parents.append(node)
                 self._joints.append(joint)
-                self._terms.append((offset @ _joint_terms(model, joint)).reshape(1, 4, 16))
+                self._terms.append((offset @ _joint_terms(model, joint))[:, :3].reshape(1, 4, 12))
                 node, offset = len(self._parents) - 1, np.eye(4)
             self._places[body] = node, offset
         return self._places[body]
 
     def __call__(self, qpos: Tensor) -> Tensor:
-        """(rows, nq) to (rows, frames, 4, 4): each frame's transform into the world."""
+        """(rows, nq) to (rows, frames, 3, 4): each frame's rotation, and then its place, in the world."""
         rows = len(qpos)
         moved = qpos.t().index_select(0, self._columns) - self._zeros
-        factors = torch.stack((torch.ones_like(moved), moved.sin(), moved.cos(), moved), dim=2)
+        factors = torch.stack((torch.ones_like(moved), moved.sin(), moved.cos(), moved), dim=1)
         products = (qpos[:, 3:7, None] * qpos[:, None, 3:7]).reshape(rows, 16)
-        base = torch.addmm(self._corner, torch.cat((qpos[:, :3], products), dim=1), self._to_base)
-        joints = torch.bmm(factors, self._weights).view(-1, rows, 4, 4)
-        poses = torch.cat((self._identity.expand(1, rows, 4, 4), base.view(1, rows, 4, 4), joints))
+        base = torch.mm(self._to_base, torch.cat((qpos[:, :3], products), dim=1).t())
+        joints = torch.bmm(self._weights, factors).view(-1, 3, 4, rows)
+        poses = torch.cat((self._identity.expand(1, 3, 4, rows), base.view(1, 3, 4, rows), joints))
         for ancestors in self._rounds:
-            poses = poses.index_select(0, ancestors) @ poses
+            poses = _joined(poses.index_select(0, ancestors), poses)
         poses = poses.index_select(0, self._nodes)
-        return (poses if self._offsets is None else poses @ self._offsets).transpose(0, 1)
+        return (poses if self._offsets is None else _joined(poses, self._offsets)).permute(3, 0, 1, 2)
+
+
+def _joined(first: Tensor, second: Tensor) -> Tensor:
+    """The products of (n, 3, 4, rows) transforms. With the rows last, this is much faster than `@` on the CPU."""
+    columns, rows = first.unsqueeze(3).unbind(2), second.unsqueeze(1).unbind(2)
+    product = (columns[0] * rows[0]).addcmul_(columns[1], rows[1]).addcmul_(columns[2], rows[2])
+    product[:, :, 3:].add_(columns[3])
+    return product
 
 
 def _joint_terms(model: mujoco.MjModel, joint: int) -> np.ndarray:
@@ -100,7 +107,7 @@ def _joint_terms(model: mujoco.MjModel, joint: int) -> np.ndarray:
 
 
 def _base_weights() -> np.ndarray:
-    """(19, 16): from a position, and the products of a quaternion's parts, to the top three rows of a transform."""
-    weights = np.zeros((19, 4, 4))
+    """(19, 12): from a position, and the products of a quaternion's parts, to the top three rows of a transform."""
+    weights = np.zeros((19, 3, 4))
     weights[:3, :3, 3], weights[3:, :3, :3] = np.eye(3), PRODUCTS_TO_MATRIX.reshape(16, 3, 3)
-    return weights.reshape(19, 16)
+    return weights.reshape(19, 12)

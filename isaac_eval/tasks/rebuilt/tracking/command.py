@@ -37,7 +37,7 @@ class Moment:
     @cached_property
     def poses(self) -> Tensor:
         """(num_envs, tracked bodies + 1, 3, 4) of the robot. The last is the anchor."""
-        return self._command.kinematics(self._command.configuration())[:, :, :3]
+        return self._command.kinematics(self._command.configuration())
 
     @cached_property
     def row(self) -> Tensor:
@@ -71,7 +71,7 @@ class Moment:
         """
         own, due = self._command.last_anchor, self.due[:, -1]
         ahead = (own[:, :2, :3] * due[:, :1, :3]).sum(2)  # the world's x, under the turn from theirs to ours
-        cos, sin = (ahead / ahead.square().sum(1, keepdim=True).sqrt().clamp(min=1e-9)).unsqueeze(2).unbind(1)
+        cos, sin = (ahead / (ahead * ahead).sum(1, keepdim=True).sqrt().clamp(min=1e-9)).unsqueeze(2).unbind(1)
         x, y = (self.due[:, :-1, :2, 3] - due[:, None, :2, 3]).unbind(2)
         level = torch.stack((cos * x - sin * y, sin * x + cos * y), dim=2) + own[:, None, :2, 3]
         return torch.cat((level - self.poses[:, :-1, :2, 3], self.gaps[:, :-1, 2:]), dim=2)
@@ -96,8 +96,9 @@ class MotionCommand(ClipCommand):
         self._origin = task.episode_state(3)
         self.last_anchor = task.episode_state(3, 4)  # the robot's, before the step
         self._sums = task.episode_state(4)  # over the episode: tracking, and the three errors
+        self._to_means = task.tensor(_weights_of_means(len(reference.bodies), len(joints)))
         self._moment: Moment | None = None
-        self.rewards = {"tracking": lambda: self._tracking, "anchor_tracking": lambda: self._anchor_tracking}
+        self.rewards = {"tracking": lambda: self._qualities[:, 0], "anchor_tracking": lambda: self._qualities[:, 1]}
         self.start_at(0)
 
     def start_at(self, step: int) -> int:
@@ -107,7 +108,7 @@ class MotionCommand(ClipCommand):
 
     def rows(self, ahead: int = 0) -> Tensor:
         """(num_envs,): each episode's row of the reference, so many steps from now."""
-        return (self.task.episode_steps + (self._first + ahead)).clamp(max=self._last).long()
+        return (self.task.episode_steps + (self._first + ahead)).clamp(max=self._last)
 
     def configuration(self) -> Tensor:
         """The robots' `qpos` in the clip's own world."""
@@ -126,7 +127,7 @@ class MotionCommand(ClipCommand):
     def start(self, envs: Tensor) -> None:
         if self.task.built.terrain:
             torch.where(envs.unsqueeze(1), self._starts.origin(), self._origin, out=self._origin)
-        anchor = self.kinematics(self.configuration())[:, -1, :3]
+        anchor = self.kinematics(self.configuration())[:, -1]
         torch.where(envs.view(-1, 1, 1), anchor, self.last_anchor, out=self.last_anchor)
 
     def planned(self, robot: RobotState) -> Tensor:
@@ -134,13 +135,12 @@ class MotionCommand(ClipCommand):
 
     def measure(self, robot: RobotState) -> None:
         now = self.moment(robot)
-        anchored, in_world = now.anchored_gaps.square().sum(2), now.gaps.square().sum(2)
+        gaps = torch.cat((now.anchored_gaps, now.gaps), dim=1)
         self.last_anchor.copy_(now.poses[:, -1])
-        self._tracking = (anchored.mean(1) * (-1 / BODY_WIDTH**2)).exp()
-        self._anchor_tracking = (in_world[:, -1] * (-1 / ANCHOR_WIDTH**2)).exp()
-        joints = (robot.command[:, : len(robot.joint_names)] - robot.joint_position).abs()
-        errors = (each.mean(1) for each in (anchored.sqrt(), in_world[:, :-1].sqrt(), joints))
-        self._sums += torch.stack((self._tracking, *errors), dim=1)
+        squares, joints = (gaps * gaps).sum(2), robot.command[:, : len(robot.joint_names)] - robot.joint_position
+        means = torch.cat((squares, squares.sqrt(), joints.abs()), dim=1) @ self._to_means
+        self._qualities = means[:, :2].exp()
+        self._sums += torch.cat((self._qualities[:, :1], means[:, 2:]), dim=1)
 
     def metrics(self, terminated: Tensor) -> Mapping[str, Tensor]:
         """After a fall, the rest of the episode counts as not tracked. The errors are of the steps that were played."""
@@ -183,3 +183,14 @@ class MotionCommand(ClipCommand):
                 "seconds": [round(float(start), 9), round(float(end), 9)],
             }
         }
+
+
+def _weights_of_means(bodies: int, joints: int) -> np.ndarray:
+    """The matrix from all of a step's distances to the exponents of the two rewards, and to the three errors.
+
+    Its rows are the squares of the anchored gaps and of those in the world, then the gaps themselves, then the joints.
+    """
+    squares, gaps = np.zeros((2, 2 * bodies + 1, 5))
+    squares[:bodies, 0], squares[-1, 1] = -1 / BODY_WIDTH**2 / bodies, -1 / ANCHOR_WIDTH**2
+    gaps[:bodies, 2] = gaps[bodies:-1, 3] = 1 / bodies
+    return np.vstack((squares, gaps, np.tile((0, 0, 0, 0, 1 / joints), (joints, 1))))

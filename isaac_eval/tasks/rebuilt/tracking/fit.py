@@ -47,7 +47,7 @@ def misfit_of(settings: Motion, motion: MotionFile, layout: Layout, built: Robot
     saved, model = motion.body_position[frames], built.model
     names = [built.robot.base, *(model.body(model.joint(name).bodyid[0]).name for name in built.joints.names)]
     has_all = not _is_export(settings)
-    names = list(dict.fromkeys(names if has_all else (*names, *settings.bodies)))
+    names = list(dict.fromkeys(names if has_all else (*names, *(motion.body_names or settings.bodies))))
     kinematics = Kinematics(model, [frame_of(name, "bodies", built) for name in names])
 
     def gaps(candidate: Layout) -> np.ndarray:
@@ -80,11 +80,15 @@ def _check_count(settings: Motion, motion: MotionFile, built: RobotModel) -> Non
     assert motion.body_position is not None
     robot, count, path = built.robot, motion.body_position.shape[1], Path(settings.file)
     bodies, moving = robot.scene.bodies, len(set(robot.model.body_weldid[1:]))
-    tracked = tracked_bodies(settings, built)
-    is_named = set(tracked) <= set(motion.body_names) <= {*bodies, *robot.source.fused_links} and count >= moving
-    if _is_export(settings) or is_named:
-        return
-    if count not in (len(bodies), moving, len(bodies) + len(robot.source.fused_links)):
+    links, named = {*bodies, *robot.source.fused_links}, set(motion.body_names)
+    if _is_export(settings):
+        fits = named <= links
+    else:
+        is_named = set(tracked_bodies(settings, built)) <= named <= links and count >= moving
+        fits = is_named or count in (len(bodies), moving, len(links))
+    if not fits:
+        lacking = f", without {min(named - links)}" if named - links else ""
         raise UsageError(
-            f"The motion {path.name} has {count} bodies, and {robot.path.name} has {len(bodies)}. {OTHER_ROBOT}"
+            f"The motion {path.name} has {count} bodies, and {robot.path.name} has {len(bodies)}{lacking}. "
+            + OTHER_ROBOT
         )

@@ -44,8 +44,8 @@ class Reference:
         self.misfit = misfit_of(settings, self.file, self.layout, built)
         self._contract, self._built = contract, built
         self.qpos, self.qvel = self._played()  # as MuJoCo has them
-        poses = (kinematics(chunk)[:, :, :3] for chunk in torch.tensor(self.qpos).float().split(_CHUNK))
-        self.poses = torch.cat(list(poses)).numpy()  # (steps, frames, 3, 4)
+        poses = [kinematics(chunk) for chunk in torch.tensor(self.qpos).float().split(_CHUNK)]
+        self.poses = torch.cat(poses).contiguous().numpy()  # (steps, frames, 3, 4)
 
     def _played(self) -> tuple[np.ndarray, np.ndarray]:
         contract, steps = self._contract, self._contract.clip_steps

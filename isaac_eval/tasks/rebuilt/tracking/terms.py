@@ -16,27 +16,31 @@ def _moment(robot: RobotState) -> Moment:
     return robot.command_term.moment(robot)
 
 
-def _from_anchor(robot: RobotState, poses: Tensor) -> tuple[Tensor, Tensor]:
-    """Of (num_envs, n, 3, 4) poses, as the robot's anchor sees them: the places, and two columns of the rotations."""
-    anchor = _moment(robot).poses[:, -1:]
-    to_anchor = anchor[..., :3].transpose(2, 3)
-    return (to_anchor @ (poses[..., 3:] - anchor[..., 3:])).flatten(1), (to_anchor @ poses[..., :2]).flatten(1)
+def _places_from_anchor(robot: RobotState, poses: Tensor) -> Tensor:
+    """Where (num_envs, n, 3, 4) poses lie, as the robot's anchor sees them."""
+    anchor = _moment(robot).poses[:, -1]
+    return ((poses[..., 3] - anchor[:, None, :, 3]) @ anchor[..., :3]).flatten(1)
+
+
+def _rotations_from_anchor(robot: RobotState, poses: Tensor) -> Tensor:
+    """Likewise, the first two columns of their rotations, row by row."""
+    return (_moment(robot).poses[:, -1:, :, :3].transpose(2, 3) @ poses[..., :2]).flatten(1)
 
 
 def motion_anchor_pos_b(robot: RobotState) -> Tensor:
-    return _from_anchor(robot, _moment(robot).next_anchor.unsqueeze(1))[0]
+    return _places_from_anchor(robot, _moment(robot).next_anchor.unsqueeze(1))
 
 
 def motion_anchor_ori_b(robot: RobotState) -> Tensor:
-    return _from_anchor(robot, _moment(robot).next_anchor.unsqueeze(1))[1]
+    return _rotations_from_anchor(robot, _moment(robot).next_anchor.unsqueeze(1))
 
 
 def robot_body_pos_b(robot: RobotState) -> Tensor:
-    return _from_anchor(robot, _moment(robot).poses[:, :-1])[0]
+    return _places_from_anchor(robot, _moment(robot).poses[:, :-1])
 
 
 def robot_body_ori_b(robot: RobotState) -> Tensor:
-    return _from_anchor(robot, _moment(robot).poses[:, :-1])[1]
+    return _rotations_from_anchor(robot, _moment(robot).poses[:, :-1])
 
 
 def _is_beyond(gaps: Tensor, limit: float, height_only: bool) -> Tensor:

@@ -66,7 +66,7 @@ def _order_of_columns(contract: TrackingContract, motion: MotionFile, robot: Rob
         names, usual = [name for name in contract.motor_order if name], robot.joints
     else:
         names, usual = list(motion.joint_names), robot.ordered(order) if isinstance(order, str) else order
-    return list(map(re.escape, names)) if names and names != usual else None
+    return None if names == [name for name in usual if name in names] else list(map(re.escape, names))
 
 
 def _parts(saved: str) -> list[str]:

@@ -15,7 +15,7 @@ OBSERVATIONS = {
     **{name: name for name in ("motion_anchor_pos_b", "motion_anchor_ori_b", "robot_body_pos_b", "robot_body_ori_b")},
     "motion_command": "command",
 }
-ENDS = "an episode ends when the anchor, or the end of a limb, is 0.25 m too high or low, or the anchor tips over"
+ENDS = "an episode ends when the anchor tips over, or it or the end of a limb is 0.25 m too high or low"
 
 _TORSO = "torso_link"
 _LIMB_BODIES = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
@@ -49,6 +49,6 @@ def assume_usual_task(draft: Draft, motion: Tree) -> None:
     }
     draft.put("assumed", reset=reset, self_collisions=True)
     draft.notes.append(
-        f"Nothing describes training's episodes or its ground, so BeyondMimic's are assumed: starts vary as in its "
-        f"training, {ENDS}, the robot's parts collide, and the friction is 1."
+        f"Nothing describes training's episodes or its ground, so BeyondMimic's are assumed. Starts vary as in its "
+        f"training, the robot's parts collide, the friction is 1, and {ENDS}."
     )
