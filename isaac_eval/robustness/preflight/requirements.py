@@ -50,7 +50,7 @@ class PreflightCheck:
     def _play_up_to(self, samples: Sequence[Sample], rounds: int) -> None:
         bench = self._bench
         while owed := [each for each in samples if each.episodes < rounds * bench.episodes(each.manoeuvre)]:
-            self._progress(f"Playing {', '.join(each.manoeuvre.name for each in owed)}, after {owed[0].episodes}")
+            self._progress(f"Playing the manoeuvres {', '.join(each.manoeuvre.name for each in owed)}")
             for name, episodes in bench.play([each.manoeuvre for each in owed], self._fresh_seed()).items():
                 self._samples[name].add(episodes)
 
