@@ -123,6 +123,13 @@ def test_an_episode_starts_on_the_clip_at_any_second_with_its_ghost_and_ends_wit
     assert env.start_at(1e9) == pytest.approx(0.98)
 
 
+def test_the_ghost_stays_in_view_of_a_robot_that_has_drifted():
+    env = tracking_env(EXACT, num_envs=1)
+    env.task.qpos[:, 0] += 3.0
+    poses = env.poses()[0]
+    np.testing.assert_allclose(poses[-env.scene().ghost_bodies, :3] - poses[0, :3], (-0.5, 0, 0), atol=1e-6)
+
+
 def test_a_standing_start_takes_only_the_place_and_the_heading_of_the_clip():
     task = tracking_env({**EXACT, "motion.start_pose": "default"}).task
     np.testing.assert_allclose(task.qpos[0, [0, 1, 3, 6]], runs.configurations([0])[0, [0, 1, 3, 6]], atol=1e-6)

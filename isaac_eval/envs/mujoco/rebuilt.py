@@ -106,16 +106,15 @@ class RebuiltEnv(BuiltinEnv):
     def configuration(self) -> Tensor:
         """The robot's `qpos`, and then its ghost's if it has one."""
         own = self.task.configuration()
-        if not self._clip:
-            return own
-        ghost = self._clip.ghost()
-        gap = ghost[:, :2] - own[:, :2]
-        place = own[:, :2] + gap * (_LEASH / gap.norm(dim=1, keepdim=True).clamp(min=_LEASH))
-        return torch.cat((own, place, ghost[:, 2:]), dim=1)
+        return torch.cat((own, self._clip.ghost()), dim=1) if self._clip else own
 
     def poses_at(self, configurations: np.ndarray) -> np.ndarray:
-        poses = super().poses_at(configurations.reshape(-1, self.task.model.nq))
-        return poses.reshape(len(configurations), -1, 7) if self._clip else poses
+        if not self._clip:
+            return super().poses_at(configurations)
+        own, ghost = np.split(configurations.copy(), 2, axis=1)
+        gap = ghost[:, :2] - own[:, :2]
+        ghost[:, :2] = own[:, :2] + gap * _LEASH / np.linalg.norm(gap, axis=1, keepdims=True).clip(min=_LEASH)
+        return np.concatenate((super().poses_at(own), super().poses_at(ghost)), axis=1)
 
     def start_at(self, seconds: float) -> float:
         assert self._clip

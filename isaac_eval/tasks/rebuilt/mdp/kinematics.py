@@ -47,6 +47,7 @@ class Kinematics:
         self._columns, self._zeros = indices(columns), floats(model.qpos0[columns]).unsqueeze(1)
         self._weights = floats(np.concatenate(self._terms)).transpose(1, 2).contiguous()
         self._to_base, self._identity = floats(_base_weights().T), floats(np.eye(3, 4)).unsqueeze(2)
+        self._one = floats(np.ones(()))
         self._rounds, ancestors = [], np.array(self._parents)
         while ancestors.any():
             self._rounds.append(indices(ancestors))
@@ -69,7 +70,7 @@ class Kinematics:
         """(rows, nq) to (rows, frames, 3, 4): each frame's rotation, and then its place, in the world."""
         rows = len(qpos)
         moved = qpos.t().index_select(0, self._columns) - self._zeros
-        factors = torch.stack((torch.ones_like(moved), moved.sin(), moved.cos(), moved), dim=1)
+        factors = torch.stack((self._one.expand_as(moved), moved.sin(), moved.cos(), moved), dim=1)
         products = (qpos[:, 3:7, None] * qpos[:, None, 3:7]).reshape(rows, 16)
         base = torch.mm(self._to_base, torch.cat((qpos[:, :3], products), dim=1).t())
         joints = torch.bmm(self._weights, factors).view(-1, 3, 4, rows)

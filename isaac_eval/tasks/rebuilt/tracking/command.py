@@ -45,10 +45,6 @@ class Moment:
         return self._command.rows()
 
     @cached_property
-    def next_row(self) -> Tensor:
-        return self._command.rows(ahead=1)
-
-    @cached_property
     def due(self) -> Tensor:
         """As `poses`, of the reference now."""
         return self._command.poses.index_select(0, self.row)
@@ -56,7 +52,7 @@ class Moment:
     @cached_property
     def next_anchor(self) -> Tensor:
         """(num_envs, 3, 4): the reference's anchor after the coming step."""
-        return self._command.anchors.index_select(0, self.next_row)
+        return self._command.next_anchors.index_select(0, self.row)
 
     @cached_property
     def gaps(self) -> Tensor:
@@ -89,9 +85,11 @@ class MotionCommand(ClipCommand):
         self.names = [f"{name} {kind}" for kind in ("position", "velocity") for name in joints]
         self.spec, self.notes = tracking_spec(contract), reference.notes()
         self.kinematics = Kinematics(task.model, reference.frames, task.qpos.device)
-        self.poses, self.anchors = task.tensor(reference.poses), task.tensor(reference.poses[:, -1])
-        self._qpos, qvel = task.tensor(reference.qpos), task.tensor(reference.qvel)
-        self._commands = torch.cat((self._qpos[:, task.position_columns], qvel[:, task.velocity_columns]), dim=1)
+        following = np.minimum(np.arange(len(reference.qpos)) + 1, len(reference.qpos) - 1)  # the row after each
+        self.poses, self.next_anchors = task.tensor(reference.poses), task.tensor(reference.poses[following, -1])
+        self._qpos = task.tensor(reference.qpos)
+        qpos, qvel = task.tensor(reference.qpos[following]), task.tensor(reference.qvel[following])
+        self._commands = torch.cat((qpos[:, task.position_columns], qvel[:, task.velocity_columns]), dim=1)
         self._starts = ClipStarts(task, contract.motion.start_pose == "default")
         self._origin = task.episode_state(3)
         self.last_anchor = task.episode_state(3, 4)  # the robot's, before the step
@@ -106,9 +104,9 @@ class MotionCommand(ClipCommand):
         self._starts.begin_at(self.reference.qpos[self._first], self.reference.qvel[self._first])
         return self._first
 
-    def rows(self, ahead: int = 0) -> Tensor:
-        """(num_envs,): each episode's row of the reference, so many steps from now."""
-        return (self.task.episode_steps + (self._first + ahead)).clamp(max=self._last)
+    def rows(self) -> Tensor:
+        """(num_envs,): each episode's row of the reference."""
+        return (self.task.episode_steps + self._first).clamp_max(self._last)
 
     def configuration(self) -> Tensor:
         """The robots' `qpos` in the clip's own world."""
@@ -131,7 +129,7 @@ class MotionCommand(ClipCommand):
         torch.where(envs.view(-1, 1, 1), anchor, self.last_anchor, out=self.last_anchor)
 
     def planned(self, robot: RobotState) -> Tensor:
-        return self._commands.index_select(0, self.moment(robot).next_row)
+        return self._commands.index_select(0, self.moment(robot).row)
 
     def measure(self, robot: RobotState) -> None:
         now = self.moment(robot)
@@ -159,7 +157,7 @@ class MotionCommand(ClipCommand):
 
     def ghost(self) -> Tensor:
         qpos = self._qpos.index_select(0, self.rows())
-        return torch.cat((qpos[:, :3] + self._origin, qpos[:, 3:]), dim=1)
+        return torch.cat((qpos[:, :3] + self._origin, qpos[:, 3:]), dim=1) if self.task.built.terrain else qpos
 
     def repairs(self) -> Iterator[tuple[Tree, str]]:
         return repairs(self._contract, self.reference, self.task.built)

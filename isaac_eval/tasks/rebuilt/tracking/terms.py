@@ -24,7 +24,7 @@ def _places_from_anchor(robot: RobotState, poses: Tensor) -> Tensor:
 
 def _rotations_from_anchor(robot: RobotState, poses: Tensor) -> Tensor:
     """Likewise, the first two columns of their rotations, row by row."""
-    return (_moment(robot).poses[:, -1:, :, :3].transpose(2, 3) @ poses[..., :2]).flatten(1)
+    return (_moment(robot).poses[:, -1:, :, :3, None] * poses[:, :, :, None, :2]).sum(2).flatten(1)
 
 
 def motion_anchor_pos_b(robot: RobotState) -> Tensor:
