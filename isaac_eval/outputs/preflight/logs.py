@@ -14,7 +14,7 @@ import numpy as np
 
 from isaac_eval import __version__
 from isaac_eval.errors import UsageError
-from isaac_eval.outputs.report.tables import as_text
+from isaac_eval.outputs.spreadsheet import as_text
 from isaac_eval.scene.trajectory import Trajectory
 from isaac_eval.store.files import FORMAT_VERSION, inside, replacing
 from isaac_eval.terminal import printable, short_path
