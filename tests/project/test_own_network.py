@@ -10,7 +10,7 @@ import isaac_eval
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.trainers.rsl_rl.config import RslRlConfig
 from tests.project.walking import QUICK, encoder, network, resolved, save, write_checkout
-from tests.support import run_cli, scores
+from tests.support import answer_of, run_cli, scores
 
 MODULES = "rsl_rl/rsl_rl/modules.py"
 
@@ -84,6 +84,7 @@ class TakesTwo(torch.nn.Module):
         return self.actor(torch.cat((obs, self.estimator(obs_history)), dim=1))[0]
 
 
+@pytest.mark.slow
 def test_the_export_holds_what_is_known_and_each_form_of_a_policy_scores_alike(checkout, tmp_path):
     run, words = save(tmp_path / "run", 3, "estimator").parent, (f"source={checkout}", "task=estimator")
     assert run_cli("play", run, *words, *QUICK, "eval.task.episode_seconds=0.2")[0] == 0
@@ -103,3 +104,12 @@ def test_the_export_holds_what_is_known_and_each_form_of_a_policy_scores_alike(c
         )
         assert set(spec.config.env_settings()["parts"].values()) == {(0,), (2,)}
         assert score["return"]["mean"] == pytest.approx(scores(run)[0]["return"]["mean"], abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["own_history", "two_parts"])
+def test_a_network_with_memory_or_in_two_parts_is_exported(task, checkout, tmp_path):
+    answer, output = answer_of("export", save(tmp_path, 1, task), f"source={checkout}", f"task={task}")
+    assert answer["exit_status"] == 0, output
+    inputs = {"own_history": {"observation", "state_0"}, "two_parts": {"observation.obs", "observation.obs_history"}}
+    assert set(answer["model"]["inputs"]) == inputs[task]

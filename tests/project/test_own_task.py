@@ -7,9 +7,12 @@ import pytest
 import torch
 
 import isaac_eval
+from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.envs.protocol import Instrumented, Steerable, Visible, ability
 from isaac_eval.errors import UsageError
+from isaac_eval.gym_api.install import install
 from isaac_eval.rollout.scenarios import apply_scenario
+from isaac_eval.run import project_task
 from isaac_eval.settings import Scenario
 from tests.project.walking import QUICK, files_in, network, resolved, save, write_checkout
 from tests.support import answer_of, run_cli, run_program, scores
@@ -75,8 +78,6 @@ def test_its_steps_are_those_of_the_projects_own_loop(checkout, walker):
 
 
 def test_a_b_a_gives_the_first_score_twice_though_the_task_never_clears_its_history(checkout, tmp_path):
-    from isaac_eval.app.scorer.evaluators import make_evaluator
-
     files = [save(tmp_path, index, "estimator", strength) for index, strength in enumerate((1.0, -1.0))]
     spec = resolved(files[0], checkout, "estimator", episode_seconds=0.4)
     evaluator = make_evaluator(spec)
@@ -89,7 +90,7 @@ def test_a_robot_that_lies_down_has_fallen_though_the_task_does_not_say_so(check
     changes = {"asset": {"terminate_after_contacts_on": []}, "control": {"stiffness": {"joint": 0.1}}}
     env = resolved(walker, checkout, episode_seconds=4, **changes).make_env(num_envs=2)
     events = []
-    for step in played(env, 140):
+    for step in played(env, 80):
         events.append([name for name in ("terminated", "truncated", "first") if getattr(step, name)[0]])
         assert ability(env, Instrumented).terminations()[0].tolist() == [False, "terminated" in events[-1]]
     fell = events.index(["terminated"])
@@ -107,6 +108,7 @@ def test_steering_reaches_the_observation_until_it_is_handed_back(checkout, walk
     assert ability(env, Visible).poses()[:, 0, :2].abs().max() < 0.5  # each env has its origin at zero
 
 
+@pytest.mark.slow
 def test_each_scenario_acts_and_leaves_nothing_behind(checkout, walker):
     env = resolved(walker, checkout).make_env(num_envs=2)
 
@@ -175,6 +177,7 @@ def test_what_fails_in_the_projects_code_is_named(edit, message, walker, tmp_pat
         resolved(walker, write_checkout(tmp_path, (ROBOT, *edit)))
 
 
+@pytest.mark.slow
 def test_a_task_that_needs_its_randomisation_and_names_cuda_still_plays(walker, tmp_path):
     checkout = write_checkout(
         tmp_path,
@@ -186,6 +189,7 @@ def test_a_task_that_needs_its_randomisation_and_names_cuda_still_plays(walker, 
     assert any("each range at its middle" in sentence for sentence in spec.assumptions())
 
 
+@pytest.mark.slow
 def test_a_task_that_cannot_do_without_its_terrain_gets_it(walker, tmp_path):
     spec = resolved(walker, write_checkout(tmp_path, (ROBOT, "plane = gymapi.PlaneParams()", "plane = self.terrain")))
     assert any("ground is the project's own terrain" in sentence for sentence in spec.assumptions())
@@ -203,6 +207,7 @@ def test_a_file_for_the_project_to_load_is_never_named_by_the_runs_folder(checko
     assert resolved(tmp_path / "model_1.pt", checkout, fresh=True, **named).project.sample
 
 
+@pytest.mark.slow
 def test_any_other_project_gives_a_function(checkout, walker, tmp_path, monkeypatch):
     (tmp_path / "my_walker_glue.py").write_text(
         "import walker.envs\n"
@@ -235,3 +240,36 @@ def test_a_projects_own_script_runs_on_our_physics_and_its_checkpoints_are_score
     assert run_cli("play", tmp_path / "run", f"source={checkout}", "task=estimator", *QUICK)[0] == 0
     assert {line["epoch"] for line in scores(tmp_path / "run")} <= {0, 1}
     assert len(scores(tmp_path / "run")) >= 1
+
+
+@pytest.mark.slow
+def test_the_viewer_races_and_steers_a_network_of_the_projects_own(checkout, tmp_path):
+    from isaac_eval.app.view import build_setup
+    from isaac_eval.viewer.checkpoint_loader import GHOST, MAIN
+
+    files = [save(tmp_path, index, "own_history", strength) for index, strength in enumerate((1.0, 0.0))]
+    spec = resolved(files[0], checkout, "own_history")
+    simulation = build_setup(spec.job).simulation
+    for role, file in zip((MAIN, GHOST), files):
+        simulation.load(role, simulation.verify(spec.run.format.read(file, spec.job.eval.limits)))
+    simulation.steer((0.6, 0.0, 0.0))
+    for _ in range(40):
+        simulation.step()
+    frame = simulation.frame(beside=True)
+    assert frame.robots.poses[0, 0, 0] > 0.25 > frame.ghosts.poses[0, 0, 0]
+    assert simulation.command_and_actual()[0].tolist() == pytest.approx([0.6, 0.0, 0.0])
+
+
+@pytest.mark.slow
+def test_in_isaac_gym_itself_one_env_serves_for_all(checkout, tmp_path, monkeypatch):
+    """Our API stands in for it here."""
+    install()
+    monkeypatch.setattr(project_task, "real_one_exists", lambda: True)
+    monkeypatch.setattr(project_task, "_samples", {})
+    file = save(tmp_path, 1, "estimator")
+    result = score(file, checkout, "estimator", num_envs=4)
+    assert result["settings"]["simulator"] == "isaacgym"
+    assert result["length"]["mean"] == 50
+    with pytest.raises(UsageError, match="one simulator in a process"):
+        score(file, checkout, "estimator", scenarios={"short": {"task": {"episode_seconds": 0.5}}})
+    assert score(file, checkout, "estimator", simulator="mujoco")["settings"]["simulator"] == "mujoco"

@@ -8,6 +8,10 @@ import pytest
 import torch
 
 import isaac_eval
+from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.run.request import make_job
+from isaac_eval.run.resolve import resolve
+from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from tests.project.walking import files_in, resolved
 from tests.support import Program, run_program, scores
 
@@ -40,9 +44,6 @@ def test_its_published_policy_walks(variable, task, policy, most_falls, largest_
 
 
 def test_the_g1_observes_what_our_preset_does_in_the_same_state():
-    from isaac_eval.run.request import make_job
-    from isaac_eval.run.resolve import resolve
-
     checkout = checkout_in("UNITREE_RL_GYM")
     policy = checkout / "deploy/pre_train/g1/motion.pt"
     theirs = resolved(policy, checkout, "g1", trust_code=True).make_env()
@@ -62,13 +63,30 @@ def test_the_g1_observes_what_our_preset_does_in_the_same_state():
     state["qpos"][:, [int(joint.qposadr[0]) for joint in joints]] = task.dof_pos
     state["qvel"][:, [int(joint.dofadr[0]) for joint in joints]] = task.dof_vel
     state["actions"][:], state["steps"][:] = task.actions, task.episode_length_buf
-    for env, command in enumerate(task.commands[:, :3].tolist()):
-        ours.steer(command)
-        torch.testing.assert_close(ours.set_state(state)[env], step.observation[env], atol=1e-5, rtol=0)
+    ours.set_state(state)
+    ours.task.command.copy_(task.commands[:, :3])
+    ours.task.observation_manager.start(torch.ones(4, dtype=torch.bool), RobotState(ours.task))
+    print("largest difference:", (ours.task.observe() - step.observation).abs().max())
+    torch.testing.assert_close(ours.task.observe(), step.observation, atol=1e-5, rtol=0)
+
+
+def test_the_g1_scores_alike_before_and_after_other_weights(tmp_path):
+    checkout = checkout_in("UNITREE_RL_GYM")
+    spec = resolved(checkout / "deploy/pre_train/g1/motion.pt", checkout, "g1", trust_code=True, episode_seconds=2)
+    other = torch.jit.load(spec.run.only)
+    other.actor.state_dict()["0.weight"].neg_()
+    other.save(tmp_path / "other.pt")
+    evaluator = make_evaluator(spec)
+    files = (spec.run.only, tmp_path / "other.pt")
+    a, b = (evaluator.verify(spec.run.format.read(file, spec.job.eval.limits)) for file in files)
+    first, between, again = (evaluator.play(weights, 4, 0).returns.tolist() for weights in (a, b, a))
+    assert first == again != between
 
 
 def test_himlocos_own_training_is_followed_and_our_actions_are_its_own(tmp_path):
-    checkout = Path(shutil.copytree(checkout_in("HIMLOCO_GO2W"), tmp_path / "HIMLoco", ignore=lambda *_: [".git"]))
+    checkout = Path(
+        shutil.copytree(checkout_in("HIMLOCO_GO2W"), tmp_path / "HIMLoco", ignore=lambda *_: [".git", "logs"])
+    )
     train = ("-m", "isaac_eval.script", "legged_gym/scripts/train.py", "--task=go2w", "--num_envs=16")
     quick = ("headless=True", "eval.episodes=4", "eval.retest_episodes=0", "eval.task.episode_seconds=1")
     with Program(*train, "--max_iterations=3", cwd=checkout) as training:
