@@ -43,7 +43,7 @@ _ELSEWHERE = {
     "cartpole_direct": "tests/isaaclab",
     "go1_velocity": "tests/mjlab",
     "simulator=rsl_rl": "tests/envs/test_rsl_rl.py",
-    "source=HIMLoco": "tests/project",
+    "source=(HIMLoco|my_gym)": "tests/project",
     "task=g1": "tests/robots/test_readers.py",
     "eval.ray=": "tests/app/test_on_ray.py",
 }
