@@ -145,6 +145,14 @@ def test_a_joint_stops_at_its_top_speed_and_its_base_keeps_the_momentum(tmp_path
     torch.testing.assert_close(read(sim, "actor_root_state")[:, 0, 12], -speeds / 3, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("effort", [2, 20])
+def test_a_motor_pushes_its_joint_only_a_little_beyond_its_limit(tmp_path, effort):
+    sim = wheels(tmp_path, hasLimits=True, lower=-0.5, upper=0.25, effort=effort)
+    gym.set_dof_actuation_force_tensor(sim, unwrap(torch.tensor([99.0, -99.0])))
+    simulate(sim, 100)
+    assert read(sim, "dof_state")[:, 0, 0].tolist() == pytest.approx([0.25, -0.5], abs=0.051)
+
+
 def test_drives_follow_their_own_targets_and_report_their_torque(tmp_path):
     sim = wheels(tmp_path, driveMode=gymapi.DOF_MODE_POS, stiffness=20, damping=1)
     turning = gym.get_actor_dof_properties(sim.envs[1], 0)

@@ -59,3 +59,4 @@ class Description:
     joints: dict[str, StatedJoint] = field(default_factory=dict)  # those that move
     joint_above: dict[str, str] = field(default_factory=dict)  # by link; only a URDF has these, and is ordered by them
     actuators: list[Actuator] = field(default_factory=list)
+    is_pyramidal: bool = False  # an MJCF asks for that friction cone

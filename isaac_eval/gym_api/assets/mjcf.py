@@ -31,6 +31,7 @@ def import_mjcf(root: Element, path: Path, how: Import, description: Description
         return file.is_file()
 
     expand(root, path, is_file)
+    description.is_pyramidal = any(option.get("cone") == "pyramidal" for option in root.iter("option"))
     _drop_what_is_skipped(root)
     text = tostring(root, encoding="unicode")
     source = read_mjcf(text, root, path)

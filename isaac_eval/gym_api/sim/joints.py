@@ -76,6 +76,8 @@ class Joints:
         angles, speeds = self._hinges()
         self._state.qpos[:, self._qpos] = torch.where(chosen, positions, angles)
         self._state.qvel[:, self._qvel] = torch.where(chosen, velocities, speeds)
+        # So that an episode does not depend on the one before, even in the last digit.
+        self._state.qacc_warmstart.masked_fill_(chosen.any(1, keepdim=True), 0.0)
 
     def send_controls(self) -> None:
         """Gives the physics each motor's torque with its joint at rest at zero. MuJoCo adds the rest."""

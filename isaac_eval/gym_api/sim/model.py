@@ -18,11 +18,14 @@ from isaac_eval.gym_api.sim.sensors import add_sensors
 from isaac_eval.gym_api.sim.speed_limits import add_speed_limits
 from isaac_eval.gym_api.values.enums import RIGID_BODY_DISABLE_GRAVITY, RIGID_BODY_DISABLE_SIMULATION
 from isaac_eval.gym_api.values.options import SimParams
+from isaac_eval.gym_api.values.properties import UNLIMITED
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE
 
 LONGEST_STEP = 0.005  # seconds; with longer ones, feet sink in and light legs gain energy
 _MOST_SUBSTEPS = 1000
 _GROUND_BIT = 30
+_YIELD = 0.05  # rad
+_LIMIT_DAMPING, _LIMIT_IMPEDANCES = 1.3, (0.7, 0.95)
 _DEPTH = 1.0  # m of solid ground under a terrain's lowest point
 
 
@@ -39,6 +42,9 @@ def build_model(env: Env, grounds: Sequence[Plane | Terrain], params: SimParams)
     """The model of this env, which stands for all."""
     spec = mujoco.MjSpec()
     substeps = _set_options(spec.option, params)
+    # A pyramid gives way at 0.7 of the friction between its edges, and under a round cone a foot creeps unless stiff.
+    if not any(actor.asset.description.is_pyramidal for actor in env.actors):
+        spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
     for index, actor in enumerate(env.actors):
         _add_actor(spec, index, actor)
     for index, ground in enumerate(grounds):
@@ -56,7 +62,9 @@ def build_model(env: Env, grounds: Sequence[Plane | Terrain], params: SimParams)
     except ValueError as error:
         raise UsageError(f"MuJoCo cannot build the task's actors: {error}") from None
     _fill_terrains(model, [ground for ground in grounds if isinstance(ground, Terrain)])
-    return Built(model, make_layout(model, env.actors), substeps, overlapping)
+    layout = make_layout(model, env.actors)
+    _cushion_limits(model, layout, env.actors)
+    return Built(model, layout, substeps, overlapping)
 
 
 def _set_options(option: mujoco.MjOption, params: SimParams) -> int:
@@ -66,9 +74,7 @@ def _set_options(option: mujoco.MjOption, params: SimParams) -> int:
     substeps *= math.ceil(params.dt / substeps / LONGEST_STEP * (1 - 1e-6))
     option.timestep, option.gravity = params.dt / substeps, list(params.gravity)
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # as PhysX's drives are implicit
-    option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10  # with less, a foot creeps
-    # The midphase's boxes are fixed to a body's centre of mass, which a task may move.
-    option.disableflags = int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE) | int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    option.disableflags = int(mujoco.mjtDisableBit.mjDSBL_ISLAND)  # looking for them only costs time
     return substeps
 
 
@@ -89,7 +95,6 @@ def _add_actor(spec: mujoco.MjSpec, index: int, actor: Actor) -> None:
         joint = own.joint(name)
         joint.limited, joint.range, joint.margin = mujoco.mjtLimited.mjLIMITED_TRUE, (-1, 1), 0
         joint.actfrclimited, joint.springref = mujoco.mjtLimited.mjLIMITED_FALSE, 0
-        joint.solref_limit, joint.solimp_limit = _hard(spec), spec.default.joint.solimp_limit
     # Attaching would warn of each option in which the two differ.
     for name in ("timestep", "gravity", "integrator", "cone", "impratio", "disableflags"):
         setattr(own.option, name, getattr(spec.option, name))
@@ -104,9 +109,24 @@ def _exclude_children_of_the_base(spec: mujoco.MjSpec, model: mujoco.MjModel) ->
         spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
 
 
-def _hard(spec: mujoco.MjSpec) -> tuple[float, float]:
-    """As stiff as the step allows, since PhysX's contacts and limits are rigid."""
-    return 2 * spec.option.timestep, 1.0
+def _cushion_limits(model: mujoco.MjModel, layout: Layout, actors: Sequence[Actor]) -> None:
+    """Softens each joint's limits, as far as its motor then pushes it no further beyond them than `_YIELD`.
+
+    PhysX slows a joint as it nears its limit. A stiff MuJoCo limit would let it pass, and then throw it back.
+    """
+    torques = np.concatenate([_strongest_torques(actor) for actor in actors])
+    stiffness = (2 * model.opt.timestep * _LIMIT_DAMPING) ** -2
+    # Under an acceleration a, a limit of impedance d yields by a (1 - d) / stiffness.
+    slack = _YIELD * stiffness / np.maximum(torques * model.dof_invweight0[layout.dof_qvel], 1e-9)
+    is_hinge = model.jnt_type[layout.joints] == mujoco.mjtJoint.mjJNT_HINGE
+    model.jnt_solref[layout.joints] = 2 * model.opt.timestep, _LIMIT_DAMPING
+    model.jnt_solimp[layout.joints, :2] = np.clip(1 - slack * is_hinge, *_LIMIT_IMPEDANCES)[:, None]
+
+
+def _strongest_torques(actor: Actor) -> np.ndarray:
+    gears = {each.joint: abs(each.properties.motor_effort) for each in actor.asset.description.actuators}
+    efforts = actor.properties.dofs["effort"].astype(float)
+    return np.where(efforts < UNLIMITED, efforts, [gears.get(name, UNLIMITED) for name in actor.asset.dof_names])
 
 
 def _add_ground(spec: mujoco.MjSpec, name: str, ground: Plane | Terrain) -> None:
@@ -151,7 +171,8 @@ def _set_contacts(spec: mujoco.MjSpec, env: Env) -> None:
                 geom.conaffinity |= 1 << _GROUND_BIT
             # With priority, a shape's own friction counts against the ground. It is set to the mean of the two.
             geom.priority, geom.condim, geom.margin, geom.gap, geom.solmix = 1, 3, 0, 0, 1
-            geom.solref, geom.solimp = _hard(spec), spec.default.geom.solimp
+            # As stiff as the step allows, since PhysX's contacts are rigid.
+            geom.solref, geom.solimp = (2 * spec.option.timestep, 1), spec.default.geom.solimp
 
 
 def _add_actuators(spec: mujoco.MjSpec, actors: Sequence[Actor]) -> None:

@@ -18,8 +18,16 @@ class VhacdParams(SimpleNamespace):
     """The settings of a convex decomposition. They are kept and never read, since a mesh collides by its hull."""
 
 
-class AttractorProperties(SimpleNamespace):
+@dataclass
+class AttractorProperties(Struct):
     """What `create_rigid_body_attractor` takes, which is refused."""
+
+    rigid_handle: int = -1
+    axes: int = 0
+    stiffness: float = 0.0
+    damping: float = 0.0
+    target: Transform = field(default_factory=Transform)
+    offset: Transform = field(default_factory=Transform)
 
 
 @dataclass

@@ -22,7 +22,7 @@ class EditableThreadedPhysics(ThreadedPhysics):
     """`EditablePhysics` through mjbatch. Envs that all have the same model pay nothing for what could differ."""
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, substeps: int, threads: int = 0) -> None:
-        super().__init__(copy.copy(model), num_envs, substeps, threads)
+        super().__init__(_without_midphase(model), num_envs, substeps, threads)
         self.inputs = Inputs(*(torch.tensor(array, dtype=torch.float32) for array in self._input_doubles))
         self._input_floats = [tensor.numpy() for tensor in self.inputs]
 
@@ -38,7 +38,7 @@ class EditableThreadedPhysics(ThreadedPhysics):
 
     def set_model(self, model: mujoco.MjModel, envs: np.ndarray) -> None:
         if len(envs) == self._num_envs:
-            self.retune(copy.copy(model))
+            self.retune(_without_midphase(model))
             return
         for name in (*EDITABLE_FIELDS, "gravity"):
             values, shared = (getattr(each.opt if name == "gravity" else each, name) for each in (model, self._model))
@@ -55,6 +55,13 @@ class EditableThreadedPhysics(ThreadedPhysics):
             for name in self._own_fields.keys() & set(KINEMATIC_FIELDS):
                 self._placer.batch.expand(name)[:] = self._own_fields[name]
         return self._placer.place(self._qpos, self._qvel, *self._input_floats[1:])
+
+
+def _without_midphase(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy that does not use the midphase's boxes, which hold for one size and centre of mass of each body."""
+    model = copy.copy(model)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+    return model
 
 
 class _Placer:
