@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs tests/isaacgymenvs on Python 3.8, under the clone of IsaacGymEnvs that ISAACGYMENVS names. Arguments go to pytest.
+# Runs tests/isaacgymenvs under the clone of IsaacGymEnvs that ISAACGYMENVS names. Arguments go to pytest.
 set -euo pipefail
 
 if [[ ! -d ${ISAACGYMENVS:-}/isaacgymenvs/tasks ]]; then
@@ -13,4 +13,7 @@ Clone it, and name the clone's top folder:
 END
     exit 2
 fi
-ISAACGYMENVS=$(cd "$ISAACGYMENVS" && pwd) PY38_TESTS=tests/isaacgymenvs exec "$(dirname "$0")/test_py38.sh" "$@"
+ISAACGYMENVS=$(cd "$ISAACGYMENVS" && pwd)
+cd "$(dirname "$0")/.."
+# Without TorchScript, the tests can reach the tasks' calls of torch.where.
+PYTORCH_JIT=0 OMP_NUM_THREADS=1 exec .venv/bin/pytest --confcutdir tests/isaacgymenvs tests/isaacgymenvs "$@"

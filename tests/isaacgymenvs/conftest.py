@@ -1,20 +1,27 @@
-"""tools/test_isaacgymenvs.sh runs these, under IsaacGymEnvs' own source. Isaac Gym is a stand-in."""
+"""tools/test_isaacgymenvs.sh runs these, under IsaacGymEnvs' own source. Isaac Gym's API is ours, on MuJoCo."""
 
 import os
 import sys
-from pathlib import Path
 from unittest import mock
 
+import gymnasium
 import pytest
+import torch
 
 from isaac_eval.envs import registry
+from isaac_eval.envs.project.running.surroundings import restore_numpy_aliases
+from isaac_eval.gym_api.install import install
 
 if "ISAACGYMENVS" not in os.environ:
     raise pytest.UsageError("Run these with tools/test_isaacgymenvs.sh, which says how to get IsaacGymEnvs.")
-os.environ["PYTORCH_JIT"] = "0"  # or `_new_process` could not reach the tasks' calls of torch.where
-sys.path += [str(Path(__file__).with_name("stand_in")), os.environ["ISAACGYMENVS"]]
-# IsaacGymEnvs imports all of its tasks at once. Only IndustReal, which is not tested, calls these.
-sys.modules.update({name: mock.MagicMock() for name in ("warp", "pysdf", "urdfpy")})
+sys.dont_write_bytecode = True
+sys.path.append(os.environ["ISAACGYMENVS"])
+# IsaacGymEnvs imports all of its tasks at once. Only IndustReal and the plots of AMP, which are not tested, call these.
+UNUSED = ("warp", "pysdf", "urdfpy", "tkinter", "mpl_toolkits.mplot3d", "matplotlib.animation", "matplotlib.pyplot")
+sys.modules.update({name: mock.MagicMock() for module in UNUSED for name in (module, module.partition(".")[0])})
+sys.modules.update({"gym": gymnasium, "gym.spaces": gymnasium.spaces})
+restore_numpy_aliases()
+install()
 registry.import_early("isaacgym", "isaacgym")
 
 
@@ -29,8 +36,6 @@ def forget_the_simulator():
 
 @pytest.fixture(autouse=True)
 def _new_process(tmp_path, monkeypatch):
-    import torch
-
     forget_the_simulator()
     monkeypatch.chdir(tmp_path)
     # DeXtreme's reward has integers for a condition, which this torch refuses on the CPU.

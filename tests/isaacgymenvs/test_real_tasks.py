@@ -13,6 +13,7 @@ SHORT = f"task.env.episodeLength={LENGTH}"
 RANDOMISED = "task.task.randomize=True"
 EASY_GOALS = "task.env.successTolerance=1.5"  # so that some are reached in an episode's last step
 HAND = (SHORT, EASY_GOALS, "task.env.resetTime=-1")
+ONE_HAND = "~task.task.randomization_params.actor_params.hand.scale"  # its meshes cannot be scaled for each env
 TASKS = {
     "Cartpole": ("task=Cartpole",),
     "Ant": ("task=Ant", SHORT),
@@ -29,7 +30,7 @@ TASKS = {
     "AllegroHand": ("task=AllegroHand", SHORT, EASY_GOALS),
     "AllegroKuka": ("task=AllegroKuka", "train=AllegroKukaPPO", SHORT, "task.env.randomizeObjectDimensions=False"),
     "DeXtreme": ("task=AllegroHandDextremeManualDR", *HAND),
-    "DeXtreme with ADR": ("task=AllegroHandDextremeADR", *HAND),
+    "DeXtreme with ADR": ("task=AllegroHandDextremeADR", ONE_HAND, *HAND),
 }
 
 
@@ -71,7 +72,7 @@ def test_a_round_is_the_same_whatever_played_before_it(name):
 
 def test_dextremes_random_clocks_give_whole_episodes():
     never = ("task.env.successTolerance=0", "task.env.fallDistance=9", "task.env.resetTime=-1")
-    env = make_env("task=AllegroHandDextremeADR", SHORT, *never)
+    env = make_env("task=AllegroHandDextremeADR", ONE_HAND, SHORT, *never)
     for seed in range(10):
         env.reset(seed)
         ended = torch.stack([step.truncated | step.terminated for step in play(env, LENGTH - 2)])
@@ -81,10 +82,10 @@ def test_dextremes_random_clocks_give_whole_episodes():
 
 def test_randomisation_has_its_full_range_from_the_first_round_and_does_not_compound():
     env = make_env(*TASKS["Ant, randomised"])
-    task, scales = env._task, []
+    task, scales = env._task, []  # of the 0.1 that its MJCF has
     for seed in range(20):
         env.reset(seed)
-        scales += [task.gym.get_actor_dof_properties(each, 0)["damping"] for each in task.envs]
+        scales += [task.gym.get_actor_dof_properties(each, 0)["damping"] / 0.1 for each in task.envs]
     assert 0.5 <= min(map(min, scales)) < 0.55
     assert 1.45 < max(map(max, scales)) <= 1.5
 

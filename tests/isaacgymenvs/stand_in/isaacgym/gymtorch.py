@@ -1,6 +1,0 @@
-def wrap_tensor(descriptor):
-    return descriptor
-
-
-def unwrap_tensor(tensor):
-    return tensor

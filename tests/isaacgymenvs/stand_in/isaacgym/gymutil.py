@@ -1,1 +1,0 @@
-"""Tasks import this to draw in a window."""

@@ -1,1 +1,0 @@
-"""AnymalTerrain imports this. On a plane it calls nothing of it."""

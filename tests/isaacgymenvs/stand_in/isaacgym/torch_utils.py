@@ -1,1 +1,0 @@
-"""IndustReal imports this, and is not tested."""
