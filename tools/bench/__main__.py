@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 from tests.support import make_run, save_untrained
-from tools.bench import keeping_up, overhead, processes, robot, speed, tracking, trainers
+from tools.bench import keeping_up, overhead, processes, robot, source, speed, tracking, trainers
 from tools.bench.setup import BenchSetup
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "backlog": speed.backlog_against_physics,
     "robot": robot.scoring,
     "tracking": tracking.scoring,
+    "source": source.scoring,
     "cpu-graph": speed.cpu_graph,
     "batch": speed.batched_against_single,
     "player": speed.against_player,
@@ -35,6 +36,7 @@ _ON_THE_CPU = (
     "backlog",
     "robot",
     "tracking",
+    "source",
     "cpu-graph",
     "player",
     "policy",
@@ -46,7 +48,7 @@ _ON_THE_CPU = (
     "whole-runs",
 )
 _ON_A_GPU = ("batch", "first-score", "player", "gpu-memory")
-_NEED_NO_TRAINED_RUN = {"trainers", "robot", "tracking", "batch", "first-score", "gpu-memory", "whole-runs"}
+_NEED_NO_TRAINED_RUN = {"trainers", "robot", "tracking", "source", "batch", "first-score", "gpu-memory", "whole-runs"}
 
 
 def main() -> None:

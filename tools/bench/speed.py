@@ -70,7 +70,9 @@ class _BarePhysics:
         pass
 
 
-def _rollout(bench: BenchSetup, evaluator: Evaluator, checkpoint: Checkpoint, *others: RolloutObserver) -> Rollout:
+def scoring_rollout(
+    bench: BenchSetup, evaluator: Evaluator, checkpoint: Checkpoint, *others: RolloutObserver
+) -> Rollout:
     """A first score, with all that the scorer looks at while it plays."""
 
     def observers() -> list[RolloutObserver]:
@@ -81,7 +83,7 @@ def _rollout(bench: BenchSetup, evaluator: Evaluator, checkpoint: Checkpoint, *o
 
 def play_a_score(bench: BenchSetup, evaluator: Evaluator, checkpoint: Checkpoint, *others: RolloutObserver) -> int:
     """Returns its env-steps."""
-    rollout = _rollout(bench, evaluator, checkpoint, *others)
+    rollout = scoring_rollout(bench, evaluator, checkpoint, *others)
     evaluator.play_all([rollout], physics_threads(), Pace().pause)
     return int(rollout.result.lengths.sum())
 
@@ -94,10 +96,10 @@ def over_bare_physics(
     evaluator, ratios, rates = make_evaluator(resolved), [], []
     checkpoints = [resolved.run.format.read(path, Limits()) for path in paths]
     controls, envs = [_Controls() for _ in paths], [resolved.make_env() for _ in paths]
-    evaluator.play_all([_rollout(bench, evaluator, *each) for each in zip(checkpoints, controls)], threads)
+    evaluator.play_all([scoring_rollout(bench, evaluator, *each) for each in zip(checkpoints, controls)], threads)
     for _ in range(1 if bench.rehearsal else turns):
         bare = [_BarePhysics(env, noted.steps) for env, noted in zip(envs, controls)]
-        rollouts = [_rollout(bench, evaluator, *each) for each in zip(checkpoints, bare)]
+        rollouts = [scoring_rollout(bench, evaluator, *each) for each in zip(checkpoints, bare)]
         ours = theirs = 0.0
         while unfinished := [rollout for rollout in rollouts if not rollout.result]:
             block_ends = map(_BLOCK_STEPS.__le__, itertools.count(1)).__next__
@@ -129,7 +131,9 @@ def batched_against_single(bench: BenchSetup) -> None:
     evaluators = [make_evaluator(bench.resolved(batch=batch, **same)) for batch in (1, count)]
 
     def score_all(evaluator: Evaluator) -> None:
-        evaluator.play_all([_rollout(bench, evaluator, checkpoint) for checkpoint in checkpoints], physics_threads())
+        evaluator.play_all(
+            [scoring_rollout(bench, evaluator, checkpoint) for checkpoint in checkpoints], physics_threads()
+        )
 
     turns = [
         [bench.seconds(partial(score_all, each)) for each in evaluators] for _ in range(2 if bench.rehearsal else 4)
