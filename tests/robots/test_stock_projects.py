@@ -116,6 +116,8 @@ def test_robot_labs_command_events_and_curriculum_are_all_read(tmp_path):
             **without_wheels(OTHERS + CALVES),
             "observations.policy.clock": {"func": f"{ROBOT_LAB}.observations:phase", "params": {"cycle_time": 0.6}},
             "commands.base_velocity.class_type": f"{ROBOT_LAB}.commands:UniformThresholdVelocityCommand",
+            "base_link_name": "base",
+            "wheel_joint_names": CALVES,
             "events.reset_base.func": f"{ROBOT_LAB}.events:reset_root_state_uniform",
             "events.com": event("randomize_com_positions", com_distribution_params=(-0.1, 0.1), operation="add"),
             "events.spin": event(

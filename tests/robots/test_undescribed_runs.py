@@ -89,7 +89,7 @@ def test_an_exports_scales_clips_histories_and_imu_are_read_and_the_rest_is_list
     ("changes", "message"),
     [
         ({"joint_names": METADATA["joint_names"] + ",neck"}, "13 joints, and quadruped.urdf has 12, without neck"),
-        ({"action_scale": "0.5,0.5"}, "2 numbers in action_scale.*action_joints"),
+        ({"action_scale": "0.5,0.5"}, "action_scale has 2 numbers.*action_joints"),
         ({"joint_stiffness": ",".join("1" * 12), "joint_damping": ",".join("0" * 12)}, "gains lie outside MuJoCo"),
         ({"observation_names": "command,phase"}, "observation phase .* not known"),
         ({"observation_terms_scale": "1.0"}, "1 entries for 7 observations"),
@@ -99,6 +99,14 @@ def test_what_an_export_leaves_open_is_refused_by_name(tmp_path, changes, messag
     export(tmp_path / "run" / "policy.onnx", **changes)
     with pytest.raises(UsageError, match=message):
         _ = rebuilt(tmp_path / "run", quadruped.write(tmp_path)).task
+
+
+def test_joints_that_the_model_lacks_are_dropped_once_the_driven_ones_are_named(tmp_path):
+    lists = {key: f"1.5,{METADATA[key]}" for key in ("joint_stiffness", "joint_damping", "default_joint_pos")}
+    export(tmp_path / "run" / "policy.onnx", joint_names=f"thumb,{METADATA['joint_names']}", **lists)
+    task = rebuilt(tmp_path / "run", quadruped.write(tmp_path), action_joints=[".*_joint"])
+    assert task.task.built.motors.stiffness.tolist() == [runs.STIFFNESS] * 12
+    assert "no such joint: thumb" in " ".join(task.assumptions())
 
 
 def test_exports_of_different_tasks_are_not_scored_as_one(tmp_path):

@@ -91,6 +91,20 @@ def test_feet_that_the_model_fuses_carry_the_weight_and_time_their_flight(tmp_pa
         close([values["flight"][0, foot], values["stance"][0, foot]], [0.005 * (flight + 1), 0.005 * stance])
 
 
+@pytest.mark.slow
+def test_terms_from_the_source_read_the_same_on_warp(tmp_path):
+    sensor = "env.scene['contact_forces'].data"
+    paths = readings(
+        stance=f"{sensor}.current_contact_time", bodies="data.body_pos_w", push="env.scene['imu'].data.lin_acc_b"
+    )
+    task = rebuilt(tmp_path, {"forces": own("feet_forces", sensor_cfg=FEET), **paths}, SENSORS, {"damping": 2})
+    envs = [env_for(task, 1, warp=warp) for warp in (False, True)]
+    threaded, warp = (by_term(env, [env.step(torch.zeros(1, 12)) for _ in range(25)][-1].observation) for env in envs)
+    assert threaded["forces"].sum() > 50
+    for name, tolerance in (("forces", 1.0), ("stance", 0.011), ("bodies", 2e-3), ("push", 0.3)):
+        close(warp[name], threaded[name], tolerance)
+
+
 def test_accelerations_and_earlier_actions_are_those_of_the_last_steps(tmp_path):
     paths = readings(gain="data.joint_acc", before="env.action_manager.prev_action")
     env = env_for(rebuilt(tmp_path, paths, changes={"control_period": 0.005}))

@@ -90,6 +90,7 @@ def test_an_event_whose_state_a_term_reads_is_run_too(tmp_path):
         (own("masses_or_zeros"), {}, r'env.scene\["robot"\].root_physx_view, which has no answer'),
         (own("leg_offset"), {}, "env.leg_offset, which only the project's draw_leg_offset sets"),
         (own("leg_offset"), {**OFFSET, "events.offset.mode": "interval"}, "the interval event offset changes"),
+        (own("distance"), EASED, "env.distance, which the project's EasedVelocityCommand also sets"),
         (own("plotted"), {}, "No module named 'no_such_plotting_package'"),
         (own("marked"), {}, r"MARKERS, which line \d+ .* isaaclab.markers.VisualizationMarkers"),
         (

@@ -57,7 +57,9 @@ def _is_object(name: str, part: Tree) -> bool:
 def is_contact_sensor(sensor: Tree) -> bool:
     """mjlab saves no sensor's class, so its keys tell."""
     kind = str(sensor.get("class_type") or "")
-    return kind.endswith("ContactSensor") if kind else "primary" in sensor or sensor.keys() == {"prim_path"}
+    if kind:
+        return kind.startswith(("isaaclab", "omni.isaac.")) and kind.endswith(":ContactSensor")
+    return "primary" in sensor or sensor.keys() == {"prim_path"}
 
 
 def link_pattern(sensor: Tree, saved: SavedEnv) -> str:

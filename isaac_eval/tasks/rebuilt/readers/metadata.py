@@ -55,12 +55,15 @@ def mjlabs_own(exports: Iterable[Metadata]) -> Metadata:
 def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
     """Reads the joints' order, gains, default pose and action scales. Returns the joints as the model calls them."""
     exported = listed_in(metadata, "joint_names")
-    names = [draft.own_name(name) for name in exported]
-    if lacking := [name for name, own in zip(exported, names) if not own]:
+    own_names = [draft.own_name(name) for name in exported]
+    names, lacking = list(filter(None, own_names)), [name for name, own in zip(exported, own_names) if not own]
+    if lacking and "action_joints" not in draft.changes:
         raise UsageError(
-            f"{draft.origin} names {len(exported)} joints, and {draft.robot.path.name} has {len(draft.robot.joints)}, "
-            f"without {', '.join(lacking[:4])}. Check that robot= names this run's robot."
+            f"In {draft.origin} are {len(exported)} joints, and {draft.robot.path.name} has {len(draft.robot.joints)}, "
+            f"without {', '.join(lacking[:4])}. Check that robot= names this run's robot. If the policy drives "
+            "none of those, name the joints that it does drive in eval.task.action_joints=[...]."
         )
+    draft.joints([re.escape(name) for name in lacking])  # which reports them as dropped
     draft.put(joint_order=names)
     draft.put_for(names, "motor", "implicit")
     for key, saved in (
@@ -70,8 +73,8 @@ def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
         ("action_scale", "action_scale"),
     ):
         values = [float(entry) for entry in listed_in(metadata, saved)]
-        if len(values) == len(names):
-            draft.put(**{key: dict(zip(names, values))})
+        if len(values) == len(exported):
+            draft.put(**{key: {name: value for name, value in zip(own_names, values) if name}})
         elif key == "action_scale" and (len(values) == 1 or (values and "action_joints" in draft.changes)):
             draft.put(action_scale=values if len(values) > 1 else values[0])
         elif key in draft.changes:
@@ -79,7 +82,7 @@ def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
         else:
             remedy = "action_joints=[...]" if key == "action_scale" and values else f"{key}="
             raise UsageError(
-                f"{draft.origin} has {len(values)} numbers in {saved} for its {len(names)} joints, and does not say "
+                f"In {draft.origin}, {saved} has {len(values)} numbers for {len(exported)} joints, and nothing says "
                 f"whose they are. Name the run's env.yaml with run_config=FILE, or add eval.task.{remedy}."
             )
     stiffness, damping = draft.get("stiffness") or {}, draft.get("damping") or {}

@@ -108,6 +108,7 @@ class Env(StandIn):
     ) -> None:
         task, contract, cfg = world.task, world.task.built.contract, as_config(world.config)
         device = str(task.qpos.device)
+        cfg.sim.device, cfg.scene.num_envs = device, len(task.qpos)
         physics_step = lookup(world.config, "sim.dt") or lookup(world.config, "sim.mujoco.timestep")
         super().__init__(
             world,

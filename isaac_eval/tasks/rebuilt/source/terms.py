@@ -14,7 +14,7 @@ from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.mdp.unknown_terms import refuse_unknown_terms, unknown_besides_terms
 from isaac_eval.tasks.rebuilt.model.run_sensors import is_contact_sensor, saved_sensors
-from isaac_eval.tasks.rebuilt.registry import Kind, Term, sourced_terms
+from isaac_eval.tasks.rebuilt.registry import Kind, Term, last_word, sourced_terms
 from isaac_eval.tasks.rebuilt.source.contacts import ContactLog
 from isaac_eval.tasks.rebuilt.source.files import split_name
 from isaac_eval.tasks.rebuilt.source.lab_math import LabMath
@@ -100,15 +100,28 @@ class SourceTerms:
             raise ContactsNeeded
         refuse_unknown_terms(self._task.built.contract, faults)
         for name in sorted(stored):
-            for writer in writers_of(name, self._checkouts):
-                if writer.is_env:
-                    raise UsageError(
-                        f"A term from the source keeps env.{name}, which the project's own env, {writer.name}, also "
-                        "sets. That class is not run, so write the term with isaac_eval.register_term."
-                    )
+            self._check_other_writers(name)
         tool = self._world.saved.tool
         if own := [f"the {entry}" for entry in self._entries if not stock_term(tool, entry.function)]:
             self.notes.insert(0, f"From the source, on a stand-in for training's env: {', '.join(own)}.")
+
+    def _check_other_writers(self, attribute: str) -> None:
+        """A term keeps this on the env. Code that training also ran, and that is not run here, may have changed it."""
+        world = self._world
+        replaced = [saved_terms(world, "commands")[world.saved.command], *saved_terms(world, "actions").values()]
+        never_run = {last_word(str(term.get("class_type"))) for term in replaced}
+        run = {last_word(entry.function) for entry in (*self._entries, *(each for each, _ in self._session.commands()))}
+        for writer in writers_of(attribute, self._checkouts):
+            if writer.is_env or writer.name in never_run:
+                raise UsageError(
+                    f"A term from the source keeps env.{attribute}, which the project's {writer.name} also sets. That "
+                    "class is not run here, so write the term with isaac_eval.register_term."
+                )
+            if not (writer.name in run or writer.only_creates):
+                world.note(
+                    f"A term keeps env.{attribute}, which the project's {writer.name} also sets. That runs here only "
+                    "if a term calls it."
+                )
 
     def _names_contact_sensor(self) -> bool:
         params = repr([entry.saved.get("params") for entry in self._entries])

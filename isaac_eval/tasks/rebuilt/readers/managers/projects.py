@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _UNITREE_CLOCK = "src.tasks.velocity.mdp.observations.phase"
 _UNITREE_STANDSTILL = 0.1
 _ROBOT_LAB_DEAD_ZONE = 0.2  # m/s
+_LISTS_OF_NAMES = re.compile(r"(\w+_)?(link|joint)_names?")  # at the top of its configs
 
 
 def project_observation(
@@ -55,6 +57,9 @@ def project_command(draft: Draft, env: Tree, kind: str) -> Tree:
     """The keys of `commands` by which a command of this class differs from the uniform one. Empty if it is unknown."""
     if not (is_robot_labs(kind) and last_word(kind) == "UniformThresholdVelocityCommand"):
         return {}
+    lists = [key for key in env if _LISTS_OF_NAMES.fullmatch(str(key))]
+    if lists:
+        ignore("robot_lab fills its terms in from it, and those are read.", env, *lists)
     patches = lookup(env, "scene.terrain.terrain_generator.sub_terrains") or {}
     if "pits" in patches:
         draft.assume("commands", "In training, a robot in a pit is sent straight ahead. Here it keeps its command.")

@@ -9,6 +9,7 @@ class EasedVelocityCommand(mdp.UniformVelocityCommand):
     def _update_command(self):
         super()._update_command()
         self.eased = 0.5 * self.vel_command_b
+        self._env.distance += self.eased[:, :1]
 
 
 @configclass

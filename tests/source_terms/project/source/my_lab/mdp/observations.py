@@ -73,6 +73,12 @@ def wander(env):
     return env._wander
 
 
+def distance(env):
+    if not hasattr(env, "distance"):
+        env.distance = torch.zeros(env.num_envs, 1)
+    return env.distance
+
+
 def leg_offset(env):
     return getattr(env, "leg_offset", torch.zeros(env.num_envs, 1))
 
