@@ -167,7 +167,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     unscaled = "" if "observation_terms_scale" in metadata else ", with the stock scales and no history"
     draft.assume(
         "observations",
-        f"{draft.origin} only names its observations, so each is taken to be the one of that name in mjlab's velocity "
+        f"The export only names its observations, so each is taken to be the one of that name in mjlab's velocity "
         f"task{unscaled}. The run's env.yaml, in run_config=FILE, would settle that.",
     )
     assume_stock_motors(draft, names)
