@@ -11,6 +11,7 @@ import torch
 
 from isaac_eval.envs.project.entries import Entry
 from isaac_eval.envs.project.env import ProjectEnv
+from isaac_eval.envs.project.recognition import files_with
 from isaac_eval.envs.project.step_outputs import Part, match_parts
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
@@ -26,6 +27,7 @@ from isaac_eval.trainers.rsl_rl.own_network import saved_groups
 from isaac_eval.trainers.rsl_rl.weights import layout_of
 
 _STOCK_CLASSES = ("ActorCritic", "ActorCriticRecurrent")
+_HAS_RUNNER = rb"def get_inference_policy\b"
 _PROBE_SIZES = (1.0, 10.0, 300.0)  # of observations: the larger reach any clip or squashing
 _TOLERANCE = 1e-4
 
@@ -50,7 +52,7 @@ def _stock_or_own(config: RslRlConfig, job: Job, entry: Entry, env: ProjectEnv) 
     if named in ACTIVATIONS:
         config = dataclasses.replace(config.with_activation(named), knows_activation=True, trial=None)
     is_stock = entry.train_settings.get("runner.policy_class_name", _STOCK_CLASSES[0]) in _STOCK_CLASSES
-    if is_stock and (not named or named in ACTIVATIONS) and not _has_own_runner(env):
+    if is_stock and (not named or named in ACTIVATIONS) and not files_with(job.source, _HAS_RUNNER):
         return config
     try:
         inference = _inference(entry, env)
@@ -60,14 +62,6 @@ def _stock_or_own(config: RslRlConfig, job: Job, entry: Entry, env: ProjectEnv) 
     if _acts_alike(inference, config, env):
         return dataclasses.replace(config, knows_activation=True, trial=None)
     return _own(config, job, entry, env)
-
-
-def _has_own_runner(env: ProjectEnv) -> bool:
-    return any(
-        isinstance(value, type) and value.__module__ == module.__name__ and hasattr(value, "get_inference_policy")
-        for module in env.project.importer.modules()
-        for value in vars(module).values()
-    )
 
 
 def _own(config: RunConfig, job: Job, entry: Entry, env: ProjectEnv) -> OwnNetworkConfig:
