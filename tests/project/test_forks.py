@@ -65,6 +65,7 @@ def first_steps(checkpoint, checkout, task="plain"):
     return steps[-1].observation.tolist(), steps[-1].reward.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EDITS)
 def test_its_steps_are_the_same(name, checkout, tmp_path):
     file, fork = save(tmp_path / "run", 1), write_checkout(tmp_path, *EDITS[name])

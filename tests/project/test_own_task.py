@@ -195,6 +195,7 @@ def test_a_task_that_cannot_do_without_its_terrain_gets_it(walker, tmp_path):
     assert any("ground is the project's own terrain" in sentence for sentence in spec.assumptions())
 
 
+@pytest.mark.slow
 def test_a_file_for_the_project_to_load_is_never_named_by_the_runs_folder(checkout, tmp_path):
     save(tmp_path, 1)
     (tmp_path / "eval").mkdir()
@@ -223,6 +224,7 @@ def test_any_other_project_gives_a_function(checkout, walker, tmp_path, monkeypa
     assert by_function["return"] == score(walker, checkout)["return"]
 
 
+@pytest.mark.slow
 def test_a_refusal_inside_a_checkout_suggests_it(tmp_path):
     checkout = write_checkout(tmp_path)
     for task, words in (("plain", ()), ("estimator", ()), ("plain", ("task=plain",)), ("plain", ("task=go2",))):
