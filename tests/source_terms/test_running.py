@@ -138,6 +138,13 @@ def test_a_task_file_runs_no_code_unless_the_source_is_named(tmp_path):
         _ = copied.task
 
 
+def test_a_task_whose_unknown_term_is_left_out_has_the_digest_of_one_without_it(tmp_path):
+    limit = {"func": "isaaclab.envs.mdp.terminations:joint_pos_out_of_limit", "params": {}}
+    without = rebuilt(tmp_path, edits={"terminations.limit": limit}, changes={"terminations.limit": None}, source=())
+    assert without.saved.contract.saved_env
+    assert without.digest == rebuilt(tmp_path, source=()).digest
+
+
 def test_a_registered_function_goes_before_the_source(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_registered", {kind: {} for kind in registry._registered})
     isaac_eval.register_term("observation", "plotted", lambda robot: robot.command)

@@ -12,6 +12,7 @@ from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.motors.kinds import computed_kind, motors_of, network_motors
 from isaac_eval.tasks.rebuilt.motors.network_file import absolute_files
 from isaac_eval.tasks.rebuilt.patterned import BY_PATTERN, with_patterns
+from isaac_eval.tasks.rebuilt.registry import sourced_terms
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import Tree, merge, nest
 
@@ -40,6 +41,8 @@ def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, pre
     if "observations" in changes:
         _move_biases(tree)
     result = parse(tree, prefix)
+    if not sourced_terms(result):  # nothing reads it then, so it must not count toward a digest
+        result.saved_env = None
     _drop_replaced_motors(contract, result)
     if "actuator_network" in changes:
         result.actuator_network = absolute_files(result.actuator_network, Path.cwd())

@@ -205,9 +205,9 @@ def assume_stock_motors(draft: Draft, names: list[str], rounding: float = _ROUND
             effort = abs(scales[name]) * stiffness[name] / _EFFORT_PER_ACTION
             draft.put_for([name], "effort_limit", round(effort, 1), "assumed")
     model = draft.robot.path.name
-    armature = f"follow from the gains of {len(stock)} motors, as for mjlab's own robots" if stock else f"are {model}'s"
-    limits = "follow from the action scales" if draft.get("effort_limit") else f"are {model}'s"
-    draft.assume("armature", f"Nothing gives armatures or effort limits. The first {armature}. The second {limits}.")
+    derived = "armature and limit follow" if draft.get("effort_limit") else "armature follows"
+    but = f", but for {len(stock)} motors whose {derived} from their gains, as in mjlab's own robots" if stock else ""
+    draft.assume("armature", f"Nothing gives armatures or effort limits, so they are those of {model}{but}.")
 
 
 def _is_of_velocity_task(metadata: Metadata) -> bool:
