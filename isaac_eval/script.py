@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Sequence
 
 from isaac_eval.checkouts import check_checkouts
+from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 
 _USAGE = "Usage: python -m isaac_eval.script [source=CHECKOUT ...] SCRIPT [ARGUMENTS]"
@@ -24,6 +25,7 @@ def run_script(source: Sequence[str], script: Path, arguments: Sequence[str]) ->
     from isaac_eval.envs.project.running.packages import Packages
     from isaac_eval.gym_api.install import install
 
+    registry.choose("mujoco", "", "")
     install(over_real=True)
     surroundings.restore_numpy_aliases()
     importer = Importer(Packages(source), {}, keeps_trackers=True)

@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.tasks.rebuilt.model.stance import stance_in
-from isaac_eval.tasks.rebuilt.velocity.collapse import CollapseRule
 from isaac_eval.tasks.rebuilt.velocity.measures import SUMS, episode_metrics, step_figures, tracking_and_errors
 from isaac_eval.tasks.rebuilt.velocity.spec import velocity_spec
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
     from isaac_eval.gym_api.sim.sim import Sim
+    from isaac_eval.tasks.rebuilt.velocity.collapse import CollapseRule
 
 # As legged_gym and IsaacGymEnvs name the ranges of the first three commands.
 _RANGES = {
@@ -103,6 +102,10 @@ class VelocityMeasures:
         return self._episode_state[-1]
 
     def _collapse_rule(self) -> CollapseRule | None:
+        # These need a newer MuJoCo than there is for Isaac Gym's own Python, where the rest of this module runs too.
+        from isaac_eval.tasks.rebuilt.model.stance import stance_in
+        from isaac_eval.tasks.rebuilt.velocity.collapse import CollapseRule
+
         asset, pose = self._sim.robot, getattr(self._task, "default_dof_pos", None)
         if not isinstance(pose, Tensor) or pose.shape[-1] != len(asset.dof_names):
             return None
