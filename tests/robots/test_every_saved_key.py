@@ -15,6 +15,7 @@ from isaac_eval.tasks.rebuilt.readers.registry import reader_of, source_in
 from isaac_eval.tasks.robots.robot import load_robot
 from tests.robots import files, quadruped, runs, wheeled
 from tests.support import SHARED_RUNS, needs_shared_runs
+from tests.tracking import runs as tracking
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -105,3 +106,11 @@ def test_no_key_of_a_stock_task_is_dropped_in_silence(tmp_path, name):
 def test_no_key_of_a_real_run_is_dropped_in_silence(file, robot):
     document = source_in(SHARED_RUNS / file, Limits()).document
     assert silent_keys(document, load_robot(str(SHARED_RUNS.parent / "robots" / robot))) == []
+
+
+@pytest.mark.slow
+def test_no_key_of_a_tracking_task_is_silent(tmp_path):
+    env = tracking.isaaclab_env()
+    env["events"] = runs.isaaclab_env()["events"]
+    robot = tracking.read_env(tmp_path, env=env).robot
+    assert silent_keys(source_in(tmp_path / "env.yaml", Limits()).document, robot) == []

@@ -28,7 +28,7 @@ def said(*words, status=0):
     return output
 
 
-@pytest.mark.parametrize("form", runs.FORMS)
+@pytest.mark.parametrize("form", [pytest.param("isaaclab", marks=pytest.mark.slow), "export", "deploy"])
 def test_each_form_of_run_is_scored_over_its_whole_clip(tmp_path, form):
     run, words = runs.write_run(tmp_path, form)
     output = said("play", run, *words, *runs.QUICK)

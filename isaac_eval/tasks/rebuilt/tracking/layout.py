@@ -60,7 +60,7 @@ def _listed(patterns: list[str], built: RobotModel) -> list[str]:
         if not (found := matching(pattern, robot.joints)):
             raise UsageError(
                 f"The motion has {len(patterns)} joints, and {robot.path.name} has {len(robot.joints)}, of which none "
-                f"is its {pattern}. {suggest(pattern, robot.joints)} {OTHER_ROBOT}"
+                f"is its {pattern}. {OTHER_ROBOT}"
             )
         joints += found
     if unclear := [name for name in built.joints.names if joints.count(name) != 1]:

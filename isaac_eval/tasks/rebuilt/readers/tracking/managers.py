@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Tuple
 
 import msgspec
 
-from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, terms_in
+from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
+from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, standard_name, terms_in
 from isaac_eval.tasks.rebuilt.readers.tracking.usual import ENDS, OBSERVATIONS
 from isaac_eval.tasks.rebuilt.registry import Kind, last_word, registered
 from isaac_eval.tasks.rebuilt.tracking.contract import FAMILY, usual_terminations
@@ -69,7 +69,8 @@ class MotionTerms:
         is_standard = peek(params, "command_name") == self._name and params.keys() <= {"command_name", *keys}
         if not is_standard or registered(kind, function):
             return False
-        whole(params)
+        ignore("It is this command's name.", params, "command_name")
+        ignore("It gives only the direction of gravity.", params, "asset_cfg")
         self._note_origin(function)
         return True
 
@@ -103,7 +104,12 @@ class MotionTerms:
     def _read_starts(self) -> None:
         """The command places the robot after every event has, so it alone counts."""
         command, scene = self._command, self._env["scene"]
-        articulation = scene.get("robot") or scene["entities"]["robot"]["articulation"]
+        robot = scene.get("robot") or scene["entities"]["robot"]
+        articulation, reason = robot.get("articulation") or robot, "The motion's command places the robot."
+        ignore(reason, robot["init_state"], "pos", "rot")
+        for _, event in terms_in(self._env.get("events")):
+            if standard_name(event["func"]).startswith("reset_"):
+                ignore(reason, event)
         reset = {key: dict((command.get(f"{key}_range") or {}).items()) for key in ("pose", "velocity")}
         factor = articulation.get("soft_joint_pos_limit_factor", 1.0)
         self._draft.put(reset={**reset, "joint_offset": command["joint_position_range"], "joint_limit_factor": factor})
