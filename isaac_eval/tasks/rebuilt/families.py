@@ -15,7 +15,7 @@ USUAL_FAMILY = "velocity"
 # Our own are given as "module:class", and imported at first use.
 _families: dict[str, type | str] = {
     USUAL_FAMILY: "isaac_eval.tasks.rebuilt.velocity.contract:VelocityContract",
-    "tracking": "isaac_eval.tasks.rebuilt.tracking.contract:TrackingContract",
+    "tracking": "isaac_eval.tasks.rebuilt.tracking.family:TrackingFamily",
 }
 
 

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Dict, Iterator, List, Literal, Mapping, Optional, Union
+from typing import Dict, Iterator, List, Literal, Optional, Union
 
 import msgspec
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Settings, Termination
-
-if TYPE_CHECKING:
-    from isaac_eval.tasks.rebuilt.mdp.commands import CommandTerm
-    from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
-    from isaac_eval.tasks.rebuilt.registry import Kind, Term
 
 FAMILY = "tracking"
 
@@ -44,7 +39,7 @@ def usual_terminations() -> list[Termination]:
 
 
 class TrackingContract(Contract, kw_only=True):
-    """A task in which a robot follows a reference motion from its first frame to its last."""
+    """A task in which a robot follows a reference motion from its first frame to its last. family.py plays it."""
 
     own_test_keys = ("motion.bodies", "motion.start", "motion.end", "motion.start_pose")
     own_compared_keys = ("motion.digest", "motion.fps")
@@ -77,16 +72,6 @@ class TrackingContract(Contract, kw_only=True):
     def episode_steps(self) -> int:
         whole = max(1, self.clip_steps.stop - self.clip_steps.start)  # the command refuses a clip that has none
         return whole if self.episode_seconds == math.inf else min(whole, super().episode_steps)
-
-    def command_term(self, task: RobotTask) -> CommandTerm:
-        from isaac_eval.tasks.rebuilt.tracking.command import MotionCommand
-
-        return MotionCommand(task)
-
-    def own_terms(self, kind: Kind) -> Mapping[str, Term]:
-        from isaac_eval.tasks.rebuilt.tracking.terms import TERMS
-
-        return TERMS[kind]
 
     def idle_keys(self) -> Iterator[tuple[str, str]]:
         for key in ("file", "digest", "frames"):
