@@ -97,7 +97,9 @@ def test_the_export_holds_what_is_known_and_each_form_of_a_policy_scores_alike(c
     assert (json.loads(held["control_period"]), json.loads(held["unknown"])) == (0.02, ["observations"])
 
     torch.jit.script(TakesTwo()).save(tmp_path / "policy.pt")
-    for export in (run / "eval" / "best.onnx", tmp_path / "policy.pt"):
+    names = {"input_names": ["obs_history", "obs"], "output_names": ["actions"], "dynamo": False}
+    torch.onnx.export(TakesTwo(), (torch.zeros(1, 144), torch.zeros(1, 48)), tmp_path / "policy.onnx", **names)
+    for export in (run / "eval" / "best.onnx", tmp_path / "policy.pt", tmp_path / "policy.onnx"):
         spec = resolved(export, checkout, "estimator", trust_code=True, episode_seconds=0.2)
         score = isaac_eval.evaluate(
             export, source=checkout, task="estimator", trust_code=True, episodes=4, max_steps=10

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from isaac_eval.errors import InvalidCheckpoint
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto, ValueInfoProto
 
 MASK = "action_mask"
+_OBSERVED = re.compile(r"obs|hist", re.IGNORECASE)  # as a project's export names an observation and its history
 _CLOCK = "time_step"  # by which a tracking policy's export picks a frame of its motion
 _PART = "observation."  # as our own export names the parts of a dict
 
@@ -55,7 +57,7 @@ def signature_of(model: ModelProto) -> Signature:
             states.append(State(inputs.pop(name), output))
     acting = _needed_for(model, ["action", "actions", *(state.output for state in states)])
     unused = [inputs.pop(_CLOCK)] if _CLOCK in inputs and len(outputs) > 1 and _CLOCK not in acting else []
-    is_dict = all(name.startswith(_PART) for name in inputs)
+    is_dict = all(name.startswith(_PART) or (len(inputs) > 1 and _OBSERVED.search(name)) for name in inputs)
     if not inputs or not (is_dict or len(inputs) == 1):
         raise InvalidCheckpoint(
             f"unsupported: it takes {', '.join(inputs)[:120] or 'nothing'}, and only one observation can be given. "
@@ -71,7 +73,7 @@ def signature_of(model: ModelProto) -> Signature:
         shape = state.port.shape
         if len(shape) not in (2, 3) or not all((*shape[:-2], shape[-1])):
             raise InvalidCheckpoint(f"unsupported: its state {state.port.name[:80]} is not (layers, batch, units)")
-    observations = {name[len(_PART) :] if is_dict else "": port for name, port in inputs.items()}
+    observations = {re.sub(f"^{re.escape(_PART)}", "", name) if is_dict else "": port for name, port in inputs.items()}
     return Signature(observations, mask, states, _port(actions[0]), unused)
 
 
