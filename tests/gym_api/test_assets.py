@@ -58,7 +58,8 @@ def test_an_mjcf_keeps_its_order_and_its_actuators_though_mujoco_would_refuse_it
     assert [gym.get_asset_actuator_joint_name(asset, index) for index in range(2)] == ["knee", "hip_z"]
     assert gym.get_asset_actuator_properties(asset)[1].motor_effort == 45
     knee = gym.get_asset_dof_properties(asset)[3]
-    assert knee.tolist() == pytest.approx((True, -2, 0, gymapi.DOF_MODE_POS, 100, 3, 7, 0.3, 0, 0.02))
+    assert knee["hasLimits"]
+    assert knee.tolist()[1:] == pytest.approx((-2, 0, gymapi.DOF_MODE_POS, 100, 3, 7, 0.3, 0, 0.02))
 
 
 def test_collapsing_an_mjcf_keeps_its_mass(tmp_path):

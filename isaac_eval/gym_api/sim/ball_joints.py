@@ -35,9 +35,6 @@ class BallJoints:
         # -1 where the axes are left-handed. Turning the other way about each then stands for x, y and z.
         self._hands = torch.tensor(hands, dtype=torch.float32, device=device)[:, None]
 
-    def __bool__(self) -> bool:
-        return bool(len(self._columns))
-
     def _with(self, values: Tensor, balls: Tensor) -> Tensor:
         return values.index_copy(1, self._columns.flatten(), balls.flatten(1))
 

@@ -22,6 +22,18 @@ from isaac_eval.physics.editable.protocol import EditablePhysics
 _NO_SPEED_LIMIT = 1000.0  # m/s or rad/s; no robot gets there before it counts as diverged
 
 
+def _products_to_axes() -> np.ndarray:
+    """(16, 9): from the products of an xyzw quaternion's parts to where its three axes point, in one product."""
+    table = np.zeros((4, 4, 3, 3))
+    table[3, 3] = np.eye(3)
+    for axis, unit in enumerate(np.eye(3)):
+        table[axis, axis] -= np.eye(3)
+        table[3, axis] = 2 * np.cross(unit, np.eye(3))
+        for other in range(3):
+            table[axis, other, axis, other] += 2
+    return table.reshape(16, 9)
+
+
 class Bodies:
     """Reads and sets the bodies' states, and applies forces to them."""
 
@@ -31,8 +43,8 @@ class Bodies:
         self._physics, device = physics, state.qpos.device
         self._ids = columns(layout.bodies, device)
         self._trees = torch.tensor(model.body_rootid[layout.bodies], dtype=torch.long, device=device)
-        self._origins = state.qpos.new_tensor(origins)
-        self._first_bodies = np.flatnonzero(np.isin(layout.bodies, layout.roots)).tolist()
+        self._origins, self._is_placed = state.qpos.new_tensor(origins), bool(origins.any())
+        self._to_axes = state.qpos.new_tensor(_products_to_axes())
         # For each actor, its live position, wxyz rotation and velocities. One that is fixed has no velocities.
         self._roots: list[tuple[Tensor, Tensor, Tensor | None]] = []
         self._speed_limits: list[tuple[Tensor, float]] = []
@@ -53,6 +65,7 @@ class Bodies:
         )
         shape = len(state.qpos), len(layout.bodies)
         self._masses, self._centres = state.qpos.new_zeros(*shape, 1), state.qpos.new_zeros(*shape, 3)
+        self._root_centres = [self._centres[:, row] for row in np.flatnonzero(np.isin(layout.bodies, layout.roots))]
         self._inertias = state.qpos.new_zeros(*shape, 3, 3)
         self.wrenches = state.qpos.new_zeros(*shape, 6)  # for the next step only: at the centre of mass, in the world
         self._is_pushed = False
@@ -69,9 +82,11 @@ class Bodies:
         turn = rotation.roll(-1, 1)
         if velocity is None:
             return torch.cat((position - self._origins, turn, position.new_zeros(len(position), 6)), 1)
-        spin, centre = velocity[:, 3:], self._centres[:, self._first_bodies[actor]]
-        swept, spin = quat_apply(turn.repeat(2, 1), torch.stack((cross(spin, centre), spin)))
-        return torch.cat((position - self._origins, turn, velocity[:, :3] + swept, spin), 1)
+        linear, spin = velocity.chunk(2, 1)
+        in_its_frame = torch.stack((cross(spin, self._root_centres[actor]), spin), 1)
+        axes = ((turn.unsqueeze(2) * turn.unsqueeze(1)).flatten(1) @ self._to_axes).view(-1, 3, 3)
+        swept, spin = torch.bmm(in_its_frame, axes).unbind(1)
+        return torch.cat((position - self._origins, turn, linear + swept, spin), 1)
 
     def set_root_state(self, actor: int, states: Tensor, chosen: Tensor) -> None:
         """From (num_envs, 13), in the envs that are `chosen`, which is (num_envs, 1)."""
@@ -83,7 +98,7 @@ class Bodies:
         position.copy_(torch.where(chosen, place + self._origins, position))
         rotation.copy_(torch.where(chosen, turn.roll(1, 1), rotation))
         if velocity is not None:
-            linear = linear - cross(angular, quat_apply(turn, self._centres[:, self._first_bodies[actor]]))
+            linear = linear - cross(angular, quat_apply(turn, self._root_centres[actor]))
             velocity.copy_(
                 torch.where(chosen, torch.cat((linear, quat_apply(quat_conjugate(turn), angular)), 1), velocity)
             )
@@ -98,7 +113,9 @@ class Bodies:
         placed, ids = self._physics.kinematics(), self._ids
         spin, linear = placed.cvel[:, ids].split(3, 2)
         linear = linear + cross(spin, placed.xipos[:, ids] - placed.subtree_com[:, self._trees])
-        positions = placed.xpos[:, ids] - self._origins[:, None] if from_origins else placed.xpos[:, ids]
+        positions = (
+            placed.xpos[:, ids] - self._origins[:, None] if from_origins and self._is_placed else placed.xpos[:, ids]
+        )
         return torch.cat((positions, placed.xquat[:, ids].roll(-1, 2), linear, spin), 2)
 
     def apply(self, forces: Tensor | None, torques: Tensor | None, points: Tensor | None, is_local: bool) -> None:

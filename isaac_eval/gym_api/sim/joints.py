@@ -34,8 +34,10 @@ class Joints:
         layout, device = built.layout, state.qpos.device
         self._state, self.count = state, len(layout.joints)
         self._qpos, self._qvel = columns(layout.dof_qpos, device), columns(layout.dof_qvel, device)
+        is_in_order = isinstance(self._qpos, slice) and isinstance(self._qvel, slice)
+        self._views = (state.qpos[:, self._qpos], state.qvel[:, self._qvel]) if is_in_order else None
         self.actors = torch.tensor(layout.dof_actors, device=device)
-        self._balls = BallJoints(actors, device)
+        self._balls = BallJoints(actors, device) if any(actor.asset.ball_joints() for actor in actors) else None
         is_free = ~np.concatenate([actor.properties.dofs["hasLimits"] for actor in actors])
         wraps = is_free & (built.model.jnt_type[layout.joints] == mujoco.mjtJoint.mjJNT_HINGE)
         self._wraps = torch.tensor(wraps, device=device) if wraps.any() else None
@@ -56,7 +58,7 @@ class Joints:
         self._has_drives |= bool(is_driven(dofs).any())
 
     def _hinges(self) -> tuple[Tensor, Tensor]:
-        return self._state.qpos[:, self._qpos], self._state.qvel[:, self._qvel]
+        return self._views or (self._state.qpos[:, self._qpos], self._state.qvel[:, self._qvel])
 
     def read(self) -> tuple[Tensor, Tensor]:
         """Positions and velocities. They may be the physics' own memory."""
