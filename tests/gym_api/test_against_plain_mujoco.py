@@ -2,6 +2,7 @@
 
 import mujoco
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,6 +22,7 @@ from tests.gym_api.building import (
     simulate,
     standing,
     unwrap,
+    wrap,
 )
 from tests.robots.quadruped import ISAACGYM_ORDER
 
@@ -113,6 +115,28 @@ def test_three_hinges_read_and_act_as_a_ball_joint(tmp_path):
     assert (by_effort - joints[0, :, 1]).abs().max() > 0.01
     torch.testing.assert_close(by_effort, by_torque)
     assert "ball joints at z_first" in " ".join(sim.assumptions)
+
+
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_jacobians_give_the_bodies_velocities_and_the_mass_matrix_their_energy(tmp_path, is_fixed):
+    sim = make_sim(floor=None)
+    text = LIMB.replace('name="knee"', 'name="knee" pos="0.1 0 0.05"').replace('size="0.1"', 'size="0.1" pos="0.1 0 0"')
+    populate(sim, (load_text(sim, tmp_path, text, fix_base_link=is_fixed), at()))
+    jacobians, masses = (
+        wrap(gym.acquire_jacobian_tensor(sim, "actor0")),
+        wrap(gym.acquire_mass_matrix_tensor(sim, "actor0")),
+    )
+    roots, joints = random_state(sim, 0, 4)
+    gym.refresh_jacobian_tensors(sim)
+    gym.refresh_mass_matrix_tensors(sim)
+    speeds = torch.cat([roots[1, 0, 7:], joints[1, :, 1]])[6 * is_fixed :]
+    torch.testing.assert_close(jacobians[1] @ speeds, read(sim, "rigid_body_state")[1, int(is_fixed) :, 7:])
+    model = sim.model
+    data = plain_data(model, sim, 1)
+    data.qvel[-1] = model.joint("0/hip_z").armature[0] = 0  # the pacer, and what steadies a motor
+    mujoco.mj_forward(model, data)
+    mujoco.mj_energyVel(model, data)
+    assert speeds @ masses[1] @ speeds / 2 == pytest.approx(data.energy[1], rel=1e-4)
 
 
 def test_the_poses_to_draw_are_the_bodies_states(urdf):

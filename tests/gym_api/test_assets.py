@@ -76,6 +76,13 @@ def test_an_edited_file_is_read_again(tmp_path):
     assert [gym.get_asset_dof_properties(asset)["effort"][0] for asset in assets] == [5, 5000]
 
 
+def test_an_asset_whose_file_is_gone_is_still_drawn(tmp_path):
+    sim = make_sim()
+    populate(sim, (load_text(sim, tmp_path, quadruped.urdf()), at()))
+    (tmp_path / "asset.xml").unlink()
+    assert len(sim.scene().shapes) == 17
+
+
 def test_indices_count_within_the_actor_the_env_or_the_simulation(urdf):
     sim = make_sim()
     populate(sim, (gym.create_sphere(sim, 0.1), at()), (load(sim, urdf), at()), count=3, spacing=2)
@@ -124,7 +131,7 @@ def a_negative_mass(sim, ball):
         (a_late_actor, "create_actor on a simulation that is already prepared"),
         (a_late_filter, "collision filters that differ"),
         (a_negative_mass, "gives sphere a mass that is negative"),
-        (lambda sim, ball: gym.acquire_jacobian_tensor(sim, "arm"), "gym.acquire_jacobian_tensor"),
+        (lambda sim, ball: gym.create_rigid_body_attractor(None, None), "gym.create_rigid_body_attractor"),
         (lambda sim, ball: gym.get_camera_image(sim, None, gym.create_camera_sensor(None, None), 0), "camera's image"),
         (lambda sim, ball: gym.create_sim(0, 0, gymapi.SIM_FLEX), "Flex"),
         (lambda sim, ball: gym.load_asset(sim, "/nowhere", "robot.urdf"), "/nowhere/robot.urdf, which does not exist"),

@@ -64,7 +64,9 @@ class Asset:
         return [path for path, signature in self.robot.source.files.items() if signature is not None]
 
     def looks(self) -> Scene:
-        """Its visual shapes, on the bodies of `robot.model`."""
+        """Its visual shapes, on the bodies of `robot.model`. Once its file is gone, its collision shapes."""
+        if not (self.origin.solid or self.path.is_file()):  # a task may write one only to load it
+            return self.robot.scene
         return import_asset(self.origin, Import.of(self.options)._replace(with_looks=True)).robot.scene
 
     def _depth_first(self, body: int) -> Iterator[int]:

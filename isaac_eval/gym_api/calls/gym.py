@@ -11,6 +11,7 @@ import numpy as np
 from isaac_eval.gym_api.backend import backend_for, note_created
 from isaac_eval.gym_api.calls.actors import ActorCalls
 from isaac_eval.gym_api.calls.assets import AssetCalls
+from isaac_eval.gym_api.calls.matrices import MatrixCalls
 from isaac_eval.gym_api.calls.properties import PropertyCalls
 from isaac_eval.gym_api.calls.states import StateCalls
 from isaac_eval.gym_api.calls.tensors import TensorCalls
@@ -22,7 +23,7 @@ from isaac_eval.gym_api.values.enums import SimType
 from isaac_eval.gym_api.values.options import HeightFieldParams, PlaneParams, SimParams, TriangleMeshParams
 
 
-class Gym(AssetCalls, ActorCalls, PropertyCalls, TensorCalls, StateCalls, WindowCalls):
+class Gym(AssetCalls, ActorCalls, PropertyCalls, TensorCalls, MatrixCalls, StateCalls, WindowCalls):
     """Isaac Gym's interface. Methods and their parameters have its names, and one that is not here is refused."""
 
     def __init__(self) -> None:

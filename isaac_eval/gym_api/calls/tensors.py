@@ -64,12 +64,6 @@ class TensorCalls:
         sim.tensors.refresh_dof_forces()
         return True
 
-    def refresh_jacobian_tensors(self, sim: Sim) -> bool:
-        """There is none, since acquiring one is refused. The same holds for mass matrices."""
-        return True
-
-    refresh_mass_matrix_tensors = refresh_jacobian_tensors
-
     def set_actor_root_state_tensor(self, sim: Sim, states: Tensor) -> bool:
         sim.tensors.set_roots(states.data, None)
         return True

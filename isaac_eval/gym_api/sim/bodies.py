@@ -64,16 +64,16 @@ class Bodies:
             state.qpos.new_tensor(drag.clip(0, 1 / (model.opt.timestep * built.substeps))) if drag.any() else None
         )
         shape = len(state.qpos), len(layout.bodies)
-        self._masses, self._centres = state.qpos.new_zeros(*shape, 1), state.qpos.new_zeros(*shape, 3)
-        self._root_centres = [self._centres[:, row] for row in np.flatnonzero(np.isin(layout.bodies, layout.roots))]
-        self._inertias = state.qpos.new_zeros(*shape, 3, 3)
+        self.masses, self.centres = state.qpos.new_zeros(*shape, 1), state.qpos.new_zeros(*shape, 3)
+        self._root_centres = [self.centres[:, row] for row in np.flatnonzero(np.isin(layout.bodies, layout.roots))]
+        self.inertias = state.qpos.new_zeros(*shape, 3, 3)
         self.wrenches = state.qpos.new_zeros(*shape, 6)  # for the next step only: at the centre of mass, in the world
         self._is_pushed = False
 
     def set_masses(self, envs: np.ndarray, bodies: np.ndarray) -> None:
         """These envs' bodies have these properties."""
         rows = torch.as_tensor(envs)
-        for tensor, values in ((self._masses, "mass"), (self._centres, "com"), (self._inertias, "inertia")):
+        for tensor, values in ((self.masses, "mass"), (self.centres, "com"), (self.inertias, "inertia")):
             tensor[rows] = tensor.new_tensor(bodies[values].copy()).view(tensor.shape[1:])
 
     def root_state(self, actor: int) -> Tensor:
@@ -126,7 +126,7 @@ class Bodies:
                 forces, torques = (each if each is None else quat_apply(turn, each) for each in (forces, torques))
             if points is not None and forces is not None:
                 from_frame = quat_apply(turn, points) if is_local else points - position
-                torques = cross(from_frame - quat_apply(turn, self._centres), forces)
+                torques = cross(from_frame - quat_apply(turn, self.centres), forces)
         for part, added in zip(self.wrenches.split(3, 2), (forces, torques)):
             if added is not None:
                 part += added
@@ -136,8 +136,8 @@ class Bodies:
         """Hands the wrenches to the physics, with the drag of the assets' damping."""
         if self._drag is not None:
             _, turn, linear, angular = self.states().split((3, 4, 3, 3), 2)
-            momentum = quat_apply(turn, (self._inertias @ quat_apply(quat_conjugate(turn), angular)[..., None])[..., 0])
-            self.apply(-self._drag[:, :1] * self._masses * linear, -self._drag[:, 1:] * momentum, None, is_local=False)
+            momentum = quat_apply(turn, (self.inertias @ quat_apply(quat_conjugate(turn), angular)[..., None])[..., 0])
+            self.apply(-self._drag[:, :1] * self.masses * linear, -self._drag[:, 1:] * momentum, None, is_local=False)
         if self._is_pushed:
             self._physics.inputs.xfrc_applied[:, self._ids] = self.wrenches
 

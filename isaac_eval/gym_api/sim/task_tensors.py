@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import torch
 from torch import Tensor
 
@@ -28,12 +30,25 @@ class TaskTensors:
         self.by_env = {name: torch.zeros(self._envs, *shape, device=device) for name, shape in shapes.items()}
         self._roots = self.by_env["actor_root_state"].unbind(1)
         self._positions, self._velocities = self.by_env["dof_state"].unbind(2)
+        self._derived: dict[tuple[str, str], tuple[Tensor, Callable[[], Tensor]]] = {}
         self.probe: GainProbe | None = None
         self.refresh_roots()
         self.refresh_dofs()
 
     def acquire(self, name: str) -> Tensor:
         return self.by_env[name].flatten(0, 1)
+
+    def derive(self, kind: str, actor: str, compute: Callable[[], Tensor]) -> Tensor:
+        """A tensor of one actor, which exists only once the task has asked for it."""
+        if (kind, actor) not in self._derived:
+            self.by_env[f"{kind} of {actor}"] = tensor = compute().to(self._positions.device).contiguous()
+            self._derived[kind, actor] = tensor, compute
+        return self._derived[kind, actor][0]
+
+    def refresh_derived(self, kind: str) -> None:
+        for (own_kind, _), (tensor, compute) in self._derived.items():
+            if own_kind == kind:
+                tensor.copy_(compute())
 
     def refresh_roots(self) -> None:
         self._world.update()
