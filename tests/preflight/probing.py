@@ -11,10 +11,10 @@ from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Handover
 from tests.robots.building import env_of
 
 
-def recorded(contract, seconds, act=None, script=(), scenario=None, before_step=None):
+def recorded(contract, seconds, act=None, script=(), scenario=None, before_step=None, overtime=0.0):
     """(one episode from the held pose, its env). `act` takes the time, and by default all actions are zero."""
     manoeuvre, env = Handover(script), env_of(contract, 1, probed=True)
-    manoeuvre.seconds = seconds
+    manoeuvre.seconds, manoeuvre.overtime_seconds = seconds, overtime
     probe = Probe(env, [Part(manoeuvre, script)])
     played = apply_scenario(probe, "test", scenario or Scenario())
     env.step_only(probe.playing)

@@ -118,6 +118,16 @@ def test_a_wheel_that_rolls_does_not_slip_and_its_target_is_a_speed(tmp_path):
     assert episode.foot_slip[-1].max() < 0.005
 
 
+def test_a_collapse_that_begins_as_a_manoeuvre_ends_is_a_fall_and_adds_no_row(legged):
+    def fold(time):
+        return [0.0] * 4 + [1.0 * (time >= 0.3)] * 4 + [-2.0 * (time >= 0.3)] * 4
+
+    contract = legged(terminations=[], episode_seconds=20, action_clip=10)
+    episode, _ = recorded(contract, 0.8, fold, STILL, overtime=manoeuvre("handover").overtime_seconds)
+    assert (episode.fell, len(episode.position)) == (True, 160)
+    assert not recorded(contract, 0.8, fold, STILL)[0].fell, "which is too short for a collapse to count"
+
+
 def test_recording_changes_no_episode(legged):
     plain, probed = env_of(legged(), 2), env_of(legged(), 2, probed=True)
     probed.watch = lambda targets: None

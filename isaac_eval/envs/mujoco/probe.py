@@ -40,10 +40,15 @@ class Probe:
         built = env.task.built
         self._motors = np.flatnonzero(~built.motors.is_passive)
         self._feet = Feet(built.model, built.robot, built.stance)
-        self._lengths = [max(1, math.ceil(part.manoeuvre.seconds / env.spec.step_time - 1e-6)) for part in parts]
+        self._lengths = [max(1, self._steps_in(part.manoeuvre.seconds)) for part in parts]
+        overtimes = (self._steps_in(part.manoeuvre.overtime_seconds) for part in parts)
+        self._ends = [length + overtime for length, overtime in zip(self._lengths, overtimes)]
         self._states: list[list[np.ndarray]] = []  # of this control step's physics steps, as are the next
         self._readings: list[np.ndarray] = []
         env.watch = self._before_physics_step
+
+    def _steps_in(self, seconds: float) -> int:
+        return math.ceil(seconds / self.spec.step_time - 1e-6)
 
     def reset(self, seed: int) -> Tensor:
         self._steps = 0
@@ -71,11 +76,12 @@ class Probe:
         rows = self._rows()
         for env in self.playing.nonzero()[:, 0].tolist():
             diverged = bool(step.outcomes["diverged"][env])
-            # Once the physics has blown up, its numbers mean nothing.
-            self._recorded[env].append(np.nan_to_num(rows[: 1 if diverged else None, env], True, 0.0, 0.0, 0.0))
+            if self._steps <= self._lengths[env]:
+                # Once the physics has blown up, its numbers mean nothing.
+                self._recorded[env].append(np.nan_to_num(rows[: 1 if diverged else None, env], True, 0.0, 0.0, 0.0))
             is_judged = self._steps * self.spec.step_time > self._parts[env].manoeuvre.grace_seconds
             fell = diverged or (is_judged and bool(step.terminated[env]))
-            if fell or self._steps == self._lengths[env]:
+            if fell or self._steps == self._ends[env]:
                 self.playing[env] = False
                 self._endings[env] = fell, {name: float(values[env]) for name, values in step.metrics.items()}
         return step
@@ -83,7 +89,7 @@ class Probe:
     @property
     def progress(self) -> float:
         """The share of the longest episode that has been played."""
-        return self._steps / max(self._lengths)
+        return self._steps / max(self._ends)
 
     def _before_physics_step(self, targets: Tensor) -> None:
         task = self._task

@@ -31,6 +31,7 @@ class Manoeuvre(ABC):
     highlights: Sequence[str] = ()  # figures of the joints, whose highest is also a figure of the manoeuvre
     starts_held = True  # at rest in the default pose. Otherwise it starts as the task's episodes do.
     grace_seconds = 0.0  # for so long, the task's terminations end no episode
+    overtime_seconds = 0.0  # for so long it plays on unrecorded, and a fall still counts
 
     def measure(self, episode: Trajectory, script: Script) -> Mapping[str, float]:
         """Those of `metrics` that this episode shows. Infinity is for something that it never came to."""

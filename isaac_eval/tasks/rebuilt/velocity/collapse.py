@@ -19,7 +19,7 @@ _VERY_LOW, _VERY_LOW_LOAD = 0.45, 0.9  # likewise, for one whose folded legs lie
 _FLAT = 0.38  # its legs are folded flat, whatever carries it
 _BENT = 0.8  # of the height on straight legs: the most that _FLAT is a share of, so that a tall stance may crouch too
 _LOAD_SECONDS = 0.15  # over which the load is averaged, since a running robot is often in the air
-_DOWN_SECONDS = 1.0  # anything shorter is a stumble: a Go2 on high stairs is on its knees for 0.6 s, and walks on
+DOWN_SECONDS = 1.0  # anything shorter is a stumble: a Go2 on high stairs is on its knees for 0.6 s, and walks on
 _RISING_SECONDS = 2.0  # for a robot that starts on the ground
 _LAST_SECONDS = 0.5  # for one that is still down as time runs out
 _RECOVERY = 3.0  # a step that is not down makes up for this many that were
@@ -47,7 +47,7 @@ class CollapseRule:
         self._centre_and_up = constant(np.column_stack((stance.trunk_centre, stance.up)))
         self._flat_height = _FLAT * min(stance.trunk_height, _BENT * stance.straight_height)
         self._around = constant(np.multiply(_AROUND, stance.trunk_height))
-        seconds = _DOWN_SECONDS, _RISING_SECONDS, min(_LAST_SECONDS, episode_seconds / 2)
+        seconds = DOWN_SECONDS, _RISING_SECONDS, min(_LAST_SECONDS, episode_seconds / 2)
         self._patience = constant(np.array(seconds) / step_time - 1e-3).unbind()  # in steps
         self._load, self._steps_down = episode_state(), episode_state()
         self._has_stood = episode_state(dtype=torch.bool)

@@ -12,6 +12,7 @@ from isaac_eval.scene.trajectory import Trajectory
 from isaac_eval.store.preflight import Plot, Sweep
 from isaac_eval.task_spec import Control, Metric
 from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Handover, Manoeuvre, Script, curve
+from isaac_eval.tasks.rebuilt.velocity.collapse import DOWN_SECONDS
 
 _STILL = (0.0, 0.0, 0.0)
 _YAW = 2  # the axis
@@ -64,6 +65,8 @@ def velocity_manoeuvres(controls: Sequence[Control]) -> list[Manoeuvre]:
         manoeuvres.append(Turn(turns))
     if directions:
         manoeuvres.append(Speed(directions))
+    for each in manoeuvres:  # a collapse takes a while to count, and may have begun in the last step
+        each.overtime_seconds = DOWN_SECONDS
     return manoeuvres
 
 
