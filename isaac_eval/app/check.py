@@ -21,7 +21,7 @@ from isaac_eval.app.subject import (
     score_if_needed,
     wiring_of_best,
 )
-from isaac_eval.deploy.files import judge_file, judge_files_in_run
+from isaac_eval.deploy.files import judge_file, judge_files_in_run, with_its_network
 from isaac_eval.deploy.unitree.folder import NETWORK, holds_our_config
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_standing, show_verdict
@@ -134,6 +134,7 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
             other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name], terminal)
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
         wrong_files = judge_files_in_run(subject.resolved)
+        named_file = [with_its_network(each, gate["deploy"], _names_of_weights(subject)) for each in named_file]
         judged += named_file or wrong_files  # the one that the user names is the one that goes to the robot
         judged += _not_working(subject, samples[NOMINAL].so_far(counts[0]), caveats)
     terminal.end_progress()
@@ -147,6 +148,12 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     outdate_reports_above(job)
     _show_verdict(subject, record, terminal)
     return record
+
+
+def _names_of_weights(subject: Subject) -> list[str]:
+    """The digest of its weights and, if it is an export, that of the weights which it was made from."""
+    is_onnx = subject.resolved.run.format.suffix == ".onnx"
+    return [subject.weights.digest, our_metadata(subject.checkpoint.content).get("weights", "") if is_onnx else ""]
 
 
 def _record(

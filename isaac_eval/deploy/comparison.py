@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from isaac_eval.deploy.differences import clip_differences, differences, motor_differences
 from isaac_eval.deploy.sensors import unmeasured
-from isaac_eval.deploy.unitree.config import faults_of
+from isaac_eval.deploy.unitree.faults import faults_of
 from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Contract
@@ -20,6 +20,7 @@ from isaac_eval.tasks.rebuilt.readers.registry import read_task
 if TYPE_CHECKING:
     from isaac_eval.run.rebuilt_task import RebuiltTask
 
+_POSITIONS = "JointPositionAction"
 _UNREAD = re.compile("The run has (.*), which the task here leaves out.")  # as a Ledger says it
 
 
@@ -28,6 +29,7 @@ class Comparison(NamedTuple):
 
     differences: list[str]
     remarks: list[str]  # what the comparison does not show
+    left_to_network: str = ""  # a remark on the clips that this kind of file cannot hold
 
 
 def require_motor_order(source: TaskSource, rebuilt: RebuiltTask) -> None:
@@ -43,22 +45,28 @@ def compare(source: TaskSource, rebuilt: RebuiltTask, contract: Contract, traine
     with reading_of(source.origin):
         if is_unitree and not order:
             order = _order_as_mapped(source, run)
-        reading, robot = read_task(source, contract.robot, {}, {}, {"motor_order": order} if order else {})
-        file = Wiring(reading.contract, robot)
-        found = differences(file, run, order if is_unitree else file.motor_order())
-        clips = clip_differences(file, run, min(contract.action_clip or math.inf, trainers_clip))
-        found += faults_of(source.document, order) if is_unitree else [*clips, *motor_differences(file, run)]
+        faults = faults_of(source.document, order) if is_unitree else []
+        if is_unitree and (kinds := list(source.document["actions"])) != [_POSITIONS]:
+            named = " and ".join(map(str, kinds)) or "no action"
+            raise UsageError(f"{source.origin} has {named}, and only a {_POSITIONS} alone can be compared.")
+    try:
+        with reading_of(source.origin):
+            reading, robot = read_task(source, contract.robot, {}, {}, {"motor_order": order} if order else {})
+            file = Wiring(reading.contract, robot)
+            found = differences(file, run, order if is_unitree else file.motor_order())
+            clips = clip_differences(file, run, min(contract.action_clip or math.inf, trainers_clip))
+            found += faults if is_unitree else [*clips, *motor_differences(file, run)]
+    except UsageError:
+        if not faults:
+            raise
+        return Comparison(faults, [f"Nothing else in {source.origin} was compared."])
     unread = map(_UNREAD.fullmatch, reading.notes)
     remarks = [f"{source.origin} has {keys[1]}, which was not compared." for keys in unread if keys]
     remarks += unmeasured(file.contract).values()
     if source.origin == rebuilt.saved.origin:
         remarks.append(f"The run's task was read from {source.origin} itself, so that cannot show how it was trained.")
-    if is_unitree and clips:
-        remarks.append(
-            f"{' '.join(clips)} A deploy.yaml cannot hold that, so its ONNX file must, as that of "
-            "isaac-eval export format=unitree does."
-        )
-    return Comparison(found, remarks)
+    left = f"{' '.join(clips)} A deploy.yaml cannot hold that, so its ONNX file must." if is_unitree and clips else ""
+    return Comparison(found, remarks, left)
 
 
 def _order_as_mapped(source: TaskSource, run: Wiring) -> list[str]:

@@ -8,8 +8,9 @@ from __future__ import annotations
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Collection, Iterator
 
+from isaac_eval.deploy.unitree.folder import exported_beside
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.checks import DEPLOY, digest_of, record_files
@@ -18,7 +19,7 @@ from isaac_eval.store.records import FileInRun, Judgement
 from isaac_eval.tasks.rebuilt.readers import deploy, rl_sar
 from isaac_eval.tasks.rebuilt.readers.protocol import TaskSource
 from isaac_eval.tasks.rebuilt.readers.registry import reader_of, source_in
-from isaac_eval.terminal import short_path
+from isaac_eval.terminal import printable, short_path
 
 if TYPE_CHECKING:
     from isaac_eval.run.spec import RunSpec
@@ -31,8 +32,7 @@ _MOST_NAMED = 2  # differences in a verdict
 
 def judge_file(resolved: RunSpec, given: str) -> Judgement:
     """Whether a file, or the one in a folder, is wired as the run is played. Raises UsageError if it cannot tell."""
-    path, rebuilt = Path(os.path.abspath(given)), resolved.rebuilt
-    path = next(_files_in(path), path)
+    path, rebuilt = _named(given), resolved.rebuilt
     if not (source := _source_in(path, resolved) if path.is_file() else None):
         cause = "is neither Unitree's deploy.yaml nor rl_sar's config.yaml" if path.exists() else "does not exist"
         raise UsageError(f"deploy={given} {cause}. Check the path.")
@@ -44,7 +44,26 @@ def judge_file(resolved: RunSpec, given: str) -> Judgement:
     comparison = compare(source, rebuilt, rebuilt.contract, resolved.config.action_clip)
     for remark in comparison.remarks:
         log.warning("%s", remark)
+    if comparison.left_to_network and not exported_beside(path):  # an export's network holds the clips
+        log.warning("%s", comparison.left_to_network)
     return _judgement(_name(path, resolved), comparison.differences)
+
+
+def with_its_network(judged: Judgement, given: str, weights: Collection[str]) -> Judgement:
+    """That judgement, which fails too if an export has put other weights beside the file."""
+    held = exported_beside(_named(given))
+    if "weights" not in held or held["weights"] in weights:
+        return judged
+    other = (
+        f"The network beside it was exported from {printable(held.get('checkpoint', 'a checkpoint'))}, with other "
+        "weights than are checked. Export again."
+    )
+    return _judgement(judged["file"], [other, *judged["differences"]])
+
+
+def _named(given: str) -> Path:
+    path = Path(os.path.abspath(given))
+    return next(_files_in(path), path)
 
 
 def judge_files_in_run(resolved: RunSpec) -> list[Judgement]:

@@ -63,8 +63,10 @@ def last_check(out: OutFolder, weights: str, wiring: str, settings_id: str = "")
     last, of_policy = own[-1], [check for check in own if not is_of_file_alone(check)]
     if not (of_policy and last["passed"] and is_of_file_alone(last)):
         return last
-    rows = [*(row for row in of_policy[-1]["requirements"] if row["name"] != DEPLOY), *last["requirements"]]
-    return {**of_policy[-1], "requirements": rows, "passed": all(row["passed"] for row in rows)}
+    earlier = of_policy[-1]
+    rows = [*(row for row in earlier["requirements"] if row["name"] != DEPLOY), *last["requirements"]]
+    unmet = {row["name"] for row in earlier["requirements"] if not row["passed"]}
+    return {**earlier, "requirements": rows, "passed": earlier["passed"] or unmet == {DEPLOY}}
 
 
 def is_of_file_alone(check: CheckRecord) -> bool:

@@ -15,9 +15,9 @@ def blind_env(seconds=1.0):
     return env
 
 
-def blind_walker():
+def blind_walker(blur=0.0):
     """The tests' walker, which takes its command for the velocity that it no longer observes."""
-    state = walker()
+    state = walker(blur)
     weights, mean, std = state["mlp.0.weight"], state["obs_normalizer._mean"][0], state["obs_normalizer._std"][0] + 0.01
     seen, commanded = slice(0, 2), slice(9, 11)
     weights[:, commanded] += weights[:, seen] * std[commanded] / std[seen]

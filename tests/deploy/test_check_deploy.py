@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from isaac_eval.deploy.differences import _is_same_gain
 from isaac_eval.deploy.files import judge_file
 from isaac_eval.errors import UsageError
+from isaac_eval.results.checks import last_check, record_check
+from isaac_eval.robustness.requirements import Requirement
 from isaac_eval.run.request import make_job
 from isaac_eval.run.resolve import resolve
-from tests.deploy.runs import FEW, config_in
+from isaac_eval.store.layout import OutFolder
+from tests.deploy.runs import FEW, blind_walker, config_in
 from tests.robots.files import SDK_ORDER
 from tests.run.walking import IMPOSSIBLE, LOOSE, says_ship, succeeds
 from tests.support import run_cli
+from tests.trainers.rsl_rl.saved import save
 
 ACTION = "actions.JointPositionAction"
 SWAPPED = [0, 3, 9, 6, 1, 4, 10, 7, 2, 5, 11, 8]
@@ -62,12 +66,24 @@ def differences(exported_once, tmp_path):
         ({"observations.base_ang_vel.clip": [-1, 1]}, "clip of base_ang_vel is -1 to 1 in the file, and none in the"),
         ({"observations.last_action.history_length": 3}, "history of last_action, in steps, is 3 in the file, and 1"),
         ({"observations.last_action.history_length": 0}, "the controller leaves it out"),
-        ({f"{ACTION}.scale": 0.7}, "scale is no list of 12 entries"),
+        ({f"{ACTION}.scale": 0.7}, "scale is no list of 12 numbers"),
+        ({f"{ACTION}.clip": [-1, 1]}, "clip is no list of 12 pairs of bounds"),
+        ({"observations.joint_vel_rel.scale": [1.0] * 3}, "scale of joint_vel_rel is no list of 12 numbers"),
+        ({"observations.base_ang_vel.scale": 0}, "scale of base_ang_vel is no list of 3 numbers"),
+        ({"stiffness": [16] * 11}, "So it sets none for RL_calf_joint"),
+        ({"damping.1": float("nan")}, "damping is no list of numbers"),
+        ({"commands": {}}, "no commands.base_velocity.ranges.lin_vel_x"),
+        ({"joint_ids_map": list(range(29))}, "has motor 28, and the run's robot has 12 motors"),
     ],
 )
 def test_one_mistake_is_one_difference_with_both_values(differences, changes, told):
     (found,) = differences(changes)
     assert told in found
+
+
+def test_a_null_scale_or_offset_is_what_the_controller_makes_of_it(differences):
+    assert "The action scale of FL_hip_joint is 1 in the file" in differences({f"{ACTION}.scale": None})[0]
+    assert "The action offset of RR_calf_joint is 0 in the file" in differences({f"{ACTION}.offset": None})[-1]
 
 
 def test_two_swapped_legs_are_named_joint_by_joint(differences):
@@ -108,7 +124,12 @@ def test_a_gain_may_be_rounded_but_not_be_a_tenth_off(gain, digits):
 
 @pytest.mark.parametrize(
     ("changes", "told"),
-    [({"joint_ids_map": GONE}, "is neither"), ({"step_dt": GONE}, "step_dt"), ({"joint_ids_map.0": 0}, "number once")],
+    [
+        ({"joint_ids_map": GONE}, "is neither"),
+        ({"step_dt": GONE}, "step_dt"),
+        ({"joint_ids_map.0": 0}, "number once"),
+        ({"actions.JointVelocityAction": {"scale": [1] * 12}}, "has JointPositionAction and JointVelocityAction"),
+    ],
 )
 def test_a_file_that_cannot_be_compared_is_refused(differences, changes, told):
     with pytest.raises(UsageError, match=told):
@@ -129,6 +150,28 @@ def test_a_file_alone_earns_no_ship_and_keeps_one_that_a_limit_has_earned(run, f
     assert output.count("The joint of action") == 6 + 2, "all in the table, and two in the verdict"
     assert "Do not ship" in output
     assert f"Ship. It passed its check: {LOOSE}, deploy=" in succeeds("check", run, f"deploy={files}", *FEW)
+
+
+def test_a_folder_that_holds_an_earlier_best_fails_though_its_file_is_right(run, files):
+    save(run, 400, blind_walker(0.001))
+    status, output = run_cli("check", run / "model_400.pt", LOOSE, f"deploy={files}", *FEW)
+    assert status == 3
+    assert "exported from model_350.pt, with other weights" in output
+    assert "its ONNX file must" not in output
+
+
+def test_a_file_that_passes_mends_only_a_check_that_failed_on_a_file(tmp_path):
+    def last_after(*rows):
+        out = OutFolder(tmp_path)
+        for passed, own in ((False, rows), (True, [("deploy", True)])):
+            judged = [Requirement(name, False, "", "", 0).judgement(0, [int(not met)] * 2, 1) for name, met in own]
+            check = {"weights": "w", "wiring": "x", "settings_id": "s", "passed": passed, "requirements": judged}
+            record_check(out, check)
+        return last_check(out, "w", "x")["passed"]
+
+    assert last_after(("max.fall_rate", True), ("deploy", False))
+    assert not last_after(("max.fall_rate", False), ("deploy", False))
+    assert not last_after(("max.fall_rate", True))
 
 
 @pytest.mark.slow

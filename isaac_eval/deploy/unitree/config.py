@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import json
 import textwrap
-from typing import Iterator, Mapping, Sequence
+from typing import Mapping, Sequence
 
 import numpy as np
 import yaml
 
 from isaac_eval.deploy.wiring import Term, Wiring
-from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK, STANDSTILL, observations_in
-from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
+from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK, STANDSTILL
 from isaac_eval.trees import Tree, plain
 
 KEYBOARD = "keyboard_velocity_commands"
@@ -120,32 +119,3 @@ def encode(config: Tree, joints: Sequence[str]) -> str:
     return "".join(f"# {line}\n" for line in names) + yaml.safe_dump(
         plain(config), sort_keys=False, default_flow_style=None, width=110
     )
-
-
-def faults_of(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:
-    """A sentence for each place where the controller would not do what somebody's deploy.yaml seems to say."""
-    motors = config["joint_ids_map"]
-    for key in ("stiffness", "damping"):
-        if beyond := [motor_order[motor] for motor in motors if motor >= len(config[key])]:
-            yield (
-                f"The file's {key} has {len(config[key])} numbers, which the controller gives to the first motors. "
-                f"So it sets none for {', '.join(beyond)}."
-            )
-    lists = {"default_joint_pos": config["default_joint_pos"]}
-    for kind, action in terms_in(config["actions"]):
-        chosen = action.get("joint_ids")
-        if not isinstance(chosen, list) or None in chosen:
-            lists.update({f"{kind}.{key}": action[key] for key in ("scale", "offset", "clip") if action.get(key)})
-        elif len(config["actions"]) == 1 and chosen != list(range(len(motors))):
-            yield f"The file's {kind} has the joint_ids {chosen}, and the controller goes by joint_ids_map alone."
-    for key, values in lists.items():
-        if not isinstance(values, list) or len(values) != len(motors):
-            yield f"The file's {key} is no list of {len(motors)} entries, which the controller needs."
-    observations = observations_in(config)
-    terms = dict(terms_in(observations))
-    lengths = {term.get("history_length") or 1 for term in terms.values()}
-    if observations.get("use_gym_history") and len(lengths) > 1:
-        yield "The file has use_gym_history, with which the controller gives all terms the history of the first."
-    for name, term in terms.items():
-        if term.get("history_length") == 0:
-            yield f"The file's {name} has a history_length of 0, with which the controller leaves it out."

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterable, Mapping
 
 from isaac_eval.errors import UsageError
-from isaac_eval.formats.onnx_metadata import spells_our_keys
+from isaac_eval.formats.onnx_metadata import read_metadata, spells_our_keys
 from isaac_eval.store.files import replacing, write_bytes
 from isaac_eval.terminal import short_path
 
@@ -54,6 +54,16 @@ def _is_ours(folder: Path, name: str) -> bool:
 def holds_our_config(folder: Path) -> bool:
     """Whether an export wrote this folder's deploy.yaml."""
     return _is_ours(folder, CONFIG)
+
+
+def exported_beside(config: Path) -> dict[str, str]:
+    """The metadata of the network that the controller loads with this deploy.yaml. Empty unless an export wrote it."""
+    folder = config.parent.parent
+    with contextlib.suppress(OSError):
+        if config == folder / CONFIG and (folder / NETWORK).is_file():
+            content = (folder / NETWORK).read_bytes()
+            return read_metadata(content) if spells_our_keys(content) else {}
+    return {}
 
 
 def refuse_foreign(folder: Path, names: Iterable[str]) -> None:

@@ -49,11 +49,12 @@ def read(draft: Draft, given: Saved) -> Reading:
     }
     if len(driven) == len(motors) == len(names) and driven != names:  # a list would be read in the actions' order
         of_all = {key: dict(zip(names, values)) for key, values in of_all.items()}
+    scale, offset = action["scale"] or 1.0, action["offset"] or 0.0  # as the controller takes a null
     draft.put(
         action="position" if kind == "JointPositionAction" and not others else " and ".join(saved["actions"]),
         action_joints=driven or [".*"],
-        action_scale=_one_or_all(action["scale"]),
-        action_offset=None if action["offset"] == of_all["default_pose"] else action["offset"],
+        action_scale=_one_or_all(scale),
+        action_offset=None if offset == of_all["default_pose"] else offset,
         **of_all,
         control_period=saved["step_dt"],
     )
