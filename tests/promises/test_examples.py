@@ -82,8 +82,8 @@ RUN_HERE = [
 @pytest.mark.parametrize("name", TREES)
 def test_every_command_parses(name):
     examples = set(commands(pages(TREES[name])))
-    shown = {command for command, *_ in examples}
-    assert shown == set(COMMANDS) if name == "today" else shown <= set(COMMANDS)
+    later = {"preflight"} if name == "release" else set()
+    assert {command for command, *_ in examples} == set(COMMANDS) - later
     for command, *words in examples:
         arguments = sort_arguments(without_json_switch(words)[0], command)
         from_plain(Job, {"target": ".", **{group: arguments.under(group) for group in GROUPS}})
