@@ -2,24 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from isaac_eval.outputs.chart import Chart
 from isaac_eval.store.records import Statistics
 from isaac_eval.task_spec import Metric, TaskSpec
-
-
-def early_ends(score: Statistics) -> str:
-    """A sentence on where in the clip episodes end early. Empty if none does, or if the task has no clip."""
-    ends = score["along_clip"]["ends"] if "along_clip" in score else []
-    if not ends:
-        return ""
-    seconds = np.repeat([end["second"] for end in ends], [end["episodes"] for end in ends])
-    first, middle, last = (f"{second:.1f}" for second in (seconds[0], seconds[(len(seconds) - 1) // 2], seconds[-1]))
-    count = f"{len(seconds)} of {score['episodes']} episodes {'ends' if len(seconds) == 1 else 'end'} early"
-    if first == last:
-        return f"{count}, at {middle} s of the clip."
-    return f"{count}, from {first} to {last} s of the clip. The median is {middle} s."
 
 
 def clip_chart(score: Statistics, task: TaskSpec) -> Chart:

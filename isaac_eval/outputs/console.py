@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
-from isaac_eval.outputs.along_clip import early_ends
 from isaac_eval.outputs.survival import interval_in_words
 from isaac_eval.results.margins import in_words
 from isaac_eval.results.reader import RunResults
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.early_ends import early_ends
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import (
     BestRecord,
@@ -188,7 +188,7 @@ class ScoreTable(Reporter):
         if headlines:
             figures = (f"{metric.label} {metric.text(metrics[metric.name])}" for metric in headlines)
             line(f"  falls {falls_in_words(metrics)}, {', '.join(figures)}")
-        if shown and (ends := early_ends(shown)):
+        if shown and not best and (ends := early_ends(shown)):  # a best has it in its verdict
             line(f"  {ends}", "yellow")
         if "success_rate" in metrics:
             line(f"  success rate: {metrics['success_rate']:.0%}")

@@ -10,6 +10,7 @@ from isaac_eval.results.checks import is_of_file_alone, is_unfinished, last_chec
 from isaac_eval.results.margins import in_words, narrowest
 from isaac_eval.results.older.checks import is_blind_check
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.early_ends import ends_in_words
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.records import BestRecord, Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
 from isaac_eval.store.score_point import ScorePoint
@@ -54,6 +55,7 @@ def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
         reasons = [*doubts, *reasons, _figures(evidence)]
         if kind != "ship" and "incomplete" in evidence.caveats:
             kind = "best_so_far"
+    reasons.append(_where_it_fails(best))
     return {**checked, "kind": kind, "title": TITLES[kind], "reasons": list(filter(None, dict.fromkeys(reasons)))}
 
 
@@ -120,6 +122,11 @@ def _falls_in_half(evidence: Evidence) -> str:
         if score.fall_rate >= 0.5
     ]
     return f"It falls in {_listed(shares)}." if shares else ""
+
+
+def _where_it_fails(best: Leader) -> str:
+    ends = ends_in_words(best.get("early_ends", ()), best["episodes"])
+    return f"Under {best['scenario']}, {ends}" if ends and best["scenario"] != NOMINAL else ends
 
 
 def _like_untrained(best: Leader, evidence: Evidence) -> str:

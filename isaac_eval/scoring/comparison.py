@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Sequence
 
 from isaac_eval.rollout.statistics import Pool, separation_needed
-from isaac_eval.store.records import Reported
+from isaac_eval.store.records import EarlyEnd, Measurement, Reported, reported
 
 # In standard errors. tools/simulate_race.py shows what a change does.
 _OPTIMISM = 1.5  # above its mean, to choose which to keep and to retest
@@ -17,10 +17,23 @@ _REAL_CHANCE = 1.64  # one in twenty
 _BORROWED_EPISODES = 32  # the weight of the run's usual variance against a smaller one of a checkpoint's own
 
 
-class FirstLine(Reported):
-    """What is kept of a first score: a long record is replayed at each start, and whole lines are large."""
+class KeptLine(Reported, total=False):
+    """What is kept of a score or a retest: a long record is replayed at each start, and whole lines are large."""
+
+    early_ends: list[EarlyEnd]  # where the task plays a clip
+
+
+class FirstLine(KeptLine):
+    """What is kept of a first score."""
 
     written: float
+
+
+def kept_of(line: Measurement) -> KeptLine:
+    kept: KeptLine = {**reported(line)}
+    if "along_clip" in line:
+        kept["early_ends"] = line["along_clip"]["ends"]
+    return kept
 
 
 @dataclass
@@ -32,7 +45,7 @@ class Entrant:
     divergence: float = 0.0  # the largest share of a batch of its nominal episodes that diverged, unless only strays
     firsts: dict[str, FirstLine] = field(default_factory=dict)  # by scenario, as are the next two
     pools: dict[str, Pool] = field(default_factory=dict)
-    confirmations: dict[str, Reported] = field(default_factory=dict)
+    confirmations: dict[str, KeptLine] = field(default_factory=dict)
 
     @property
     def scenario(self) -> str:

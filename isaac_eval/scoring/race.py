@@ -15,7 +15,7 @@ from typing import Collection, Mapping, NamedTuple
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.results.axes import AXES
 from isaac_eval.rollout.statistics import Pool
-from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine
+from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine, kept_of
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.settings import NOMINAL, EvalSettings
 from isaac_eval.store.records import Contender, Idle, Leader, Margin, Measurement, Purpose, means, reported
@@ -75,13 +75,13 @@ class Race:
             self._task = TaskSpec.of(result)
             entrant.divergence = max(entrant.divergence, result["metrics"]["diverged_rate"])
         if entrant and result.get("purpose") == "confirm":
-            entrant.confirmations[scenario] = result
+            entrant.confirmations[scenario] = kept_of(result)
             entrant.retested = True
         elif entrant and measured and scenario in entrant.firsts:
             entrant.pools[scenario].add(result["episodes"], *measured)
             entrant.retested |= result["kind"] == "retest"
         elif entrant and measured and result["kind"] == "score":
-            entrant.firsts[scenario] = {**reported(result), "written": result["written"]}
+            entrant.firsts[scenario] = {**kept_of(result), "written": result["written"]}
             entrant.pools.setdefault(scenario, Pool()).add(result["episodes"], *measured)
             if self._is_complete(entrant):
                 self._comparison.note_first_score(entrant.pool)
@@ -266,6 +266,8 @@ class Race:
         }
         if leader.scenario != NOMINAL:
             best["nominal"] = means(leader.firsts[NOMINAL])
+        if "early_ends" in line:
+            best["early_ends"] = line["early_ends"]
         if self.idle:
             best["idle"] = self.idle
         if by_margin:

@@ -356,6 +356,7 @@ class _BestOptions(_Rescored, Provenance, total=False):
     idle: Idle  # where the task's own metrics do not tell
     nominal: Means  # its first score with no scenario, where it was chosen under one
     margin: Margin  # that `rank_by` names, once it has been measured
+    early_ends: list[EarlyEnd]  # of its episodes, where the task plays a clip
 
 
 class Leader(Reported, _BestOptions):

@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.results.reader import RunResults
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
+from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.replays import load_replays
 from isaac_eval.viewer.page.header import header
 from tests.robots import quadruped
@@ -28,7 +30,8 @@ def said(*words, status=0):
     return output
 
 
-@pytest.mark.parametrize("form", [pytest.param("isaaclab", marks=pytest.mark.slow), "export", "deploy"])
+@pytest.mark.slow
+@pytest.mark.parametrize("form", runs.FORMS)
 def test_each_form_of_run_is_scored_over_its_whole_clip(tmp_path, form):
     run, words = runs.write_run(tmp_path, form)
     output = said("play", run, *words, *runs.QUICK)
@@ -40,6 +43,7 @@ def test_each_form_of_run_is_scored_over_its_whole_clip(tmp_path, form):
     assert "steps run eagerly" not in output
 
 
+@pytest.mark.slow
 def test_an_export_gets_the_same_figures_between_recorded_steps(tmp_path):
     run, _ = runs.write_run(tmp_path, "export")
     job = Job(str(run), robot=str(tmp_path / "quadruped.urdf"), eval=EvalSettings(num_envs=3))
@@ -61,7 +65,11 @@ def test_a_clip_with_a_jump_is_reported_to_fail_at_that_second(tmp_path):
     run, words = runs.write_run(tmp_path)
     spliced = runs.write_npz(tmp_path / "spliced.npz", runs.tables(change=jump))
     sentence = "4 of 4 episodes end early, at 0.7 s of the clip."
-    assert sentence in said("play", run, *words, *runs.QUICK, f"motion={spliced}", "eval.task.motion.start=0.2")
+    output = said("play", run, *words, *runs.QUICK, f"motion={spliced}", "eval.task.motion.start=0.2")
+    assert output.count(sentence) == 1
+    best = RunResults.read(OutFolder(run / "eval", ".pt")).best
+    assert best["early_ends"] == [{"second": 0.7, "episodes": 4}]
+    assert sentence in best["verdict"]["reasons"]
     (score,) = scores(run)
     along = score["along_clip"]
     assert along["ends"] == [{"second": 0.7, "episodes": 4}]

@@ -15,7 +15,7 @@ import jinja2
 import markupsafe
 
 from isaac_eval.envs.registry import title
-from isaac_eval.outputs.along_clip import clip_chart, early_ends
+from isaac_eval.outputs.along_clip import clip_chart
 from isaac_eval.outputs.chart import Axis, series_style
 from isaac_eval.outputs.console import margin
 from isaac_eval.outputs.differences import assignments
@@ -31,6 +31,7 @@ from isaac_eval.outputs.survival import interval_in_words, undisturbed
 from isaac_eval.outputs.video.store import BEST, current_videos, shown_in
 from isaac_eval.results.failures import Failure, failure_file, how_it_ended, read_failure
 from isaac_eval.results.margins import in_words
+from isaac_eval.store.early_ends import early_ends
 from isaac_eval.store.records import Measurement
 from isaac_eval.store.working import falls_in_words
 from isaac_eval.terminal import number, printable
