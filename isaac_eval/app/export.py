@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
 import logging
 import math
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple, TypedDict
 
 from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.app.subject import score_if_needed, wiring_of_best
@@ -98,7 +99,27 @@ def export(job: Job, terminal: Terminal, out: str = "") -> ExportSummary:
         score_if_needed(job, terminal)
         results.refresh()
     with refusing(source, target, "FILE"):
-        return write_onnx(prepare(on_cpu(job), results), target)
+        prepared = prepare(on_cpu(job), results)
+        return write_onnx(prepared, target, _adding_motion(prepared))
+
+
+def _adding_motion(prepared: Prepared) -> Callable[[bytes], bytes] | None:
+    """What puts the clip that the verdict is about into a tracking policy's export.
+
+    A policy that is ONNX already keeps its inputs, so it gets the clip only in place of another.
+    """
+    rebuilt = prepared.resolved.rebuilt if prepared.resolved else None
+    if not rebuilt:
+        return None
+    from isaac_eval.tasks.rebuilt.tracking.command import MotionCommand
+    from isaac_eval.trainers.onnx.motion import gives_motion, with_motion
+
+    command, content = rebuilt.task.command_term, prepared.checkpoint.content
+    if not isinstance(command, MotionCommand):
+        return None
+    if prepared.run.format.suffix == ".onnx" and (not gives_motion(content) or command.reference.is_inside(content)):
+        return None
+    return functools.partial(with_motion, motion=command.reference.as_tables())
 
 
 def on_cpu(job: Job) -> Job:
@@ -201,8 +222,8 @@ def prepare(job: Job, results: RunResults) -> Prepared:
     return Prepared(run, config, resolved, checkpoint, weights, spec, images, wiring, described, about)
 
 
-def write_onnx(prepared: Prepared, target: Path) -> ExportSummary:
-    """Writes the policy with its metadata, once ONNX Runtime has given its actions."""
+def write_onnx(prepared: Prepared, target: Path, finish: Callable[[bytes], bytes] | None = None) -> ExportSummary:
+    """Writes the policy with its metadata, once ONNX Runtime has given its actions. `finish` may add to it."""
     from isaac_eval.policy.export import copy_with_metadata, export_policy
 
     run, config, _, checkpoint, weights, spec, images, wiring, described, about = prepared
@@ -220,9 +241,10 @@ def write_onnx(prepared: Prepared, target: Path) -> ExportSummary:
     if run.format.suffix == ".onnx":
         from isaac_eval.trainers.onnx.clips import with_clips
 
-        model = copy_with_metadata(with_clips(checkpoint.content, config.build_policy(spec)), target, metadata)
+        content = with_clips(checkpoint.content, config.build_policy(spec))
+        model = copy_with_metadata(finish(content) if finish else content, target, metadata)
     else:
-        model = export_policy(config.build_policy(spec), spec, weights, target, images, metadata)
+        model = export_policy(config.build_policy(spec), spec, weights, target, images, metadata, finish)
     return {"model": model, "file": str(target.absolute()), **about}
 
 

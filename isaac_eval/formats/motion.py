@@ -10,12 +10,13 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import json
 import math
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING, Mapping, NamedTuple
 
 import numpy as np
 
@@ -25,9 +26,10 @@ if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto, TensorProto
 
 MOST_MEGABYTES = 512  # of a file, packed or unpacked: three hours of a humanoid
+PLAYED_KEY = "motion_outputs"  # in the metadata of an export into which we wrote a PlayedMotion: its names, as JSON
 _BASE_COLUMNS = 7  # of a CSV: a position and a quaternion
 _WIDTHS = {"body_pos_w": 3, "body_quat_w": 4, "body_lin_vel_w": 3, "body_ang_vel_w": 3}
-_TABLES = ("joint_pos", "joint_vel", *_WIDTHS)
+TABLES = ("joint_pos", "joint_vel", *_WIDTHS)
 _NEEDED = ("joint_pos", "body_pos_w", "body_quat_w")
 _NAMES = ("joint_names", "body_names")
 _LOOKUPS = ("Gather", "GatherND", "Identity")  # the operators between an export's table and its output
@@ -48,6 +50,7 @@ class MotionFile:
     fps: float | None = None  # where the file says
     joint_names: tuple[str, ...] = ()  # likewise, as are the next
     body_names: tuple[str, ...] = ()
+    is_played: bool = False  # it is a PlayedMotion, to which the rate and the part of its original no longer apply
 
     @functools.cached_property
     def digest(self) -> str:
@@ -56,6 +59,14 @@ class MotionFile:
         for values in (self.position, self.quaternion, self.joint_position, self.joint_velocity, self.base_velocity):
             content.update(b"" if values is None else values.tobytes())
         return content.hexdigest()[:12]
+
+
+class PlayedMotion(NamedTuple):
+    """The part of a motion that a task plays, with a row for each control step."""
+
+    tables: dict[str, np.ndarray]  # as an .npz has them
+    joint_names: list[str]
+    body_names: list[str]  # the base first
 
 
 def is_csv(path: str | Path) -> bool:
@@ -129,7 +140,7 @@ def _from_npz(path: Path) -> MotionFile:
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as file:
-            arrays = {key: np.asarray(file[key]) for key in (*_TABLES, "fps") if key in file}
+            arrays = {key: np.asarray(file[key]) for key in (*TABLES, "fps") if key in file}
             for key in (key for key in _NAMES if key in file):
                 with contextlib.suppress(ValueError):  # pickled names are never opened, and no trainer reads them
                     arrays[key] = np.asarray(file[key])
@@ -139,30 +150,44 @@ def _from_npz(path: Path) -> MotionFile:
 
 
 def _from_onnx(path: Path) -> MotionFile:
+    return motion_in_export(path.read_bytes())
+
+
+def motion_in_export(content: bytes) -> MotionFile:
+    """Raises ValueError for an ONNX model that holds none."""
     if not importlib.util.find_spec("onnx"):
         raise ValueError("reading it needs onnx, which pip install onnx gives")
     import onnx
     from google.protobuf.message import DecodeError
 
     try:
-        model = onnx.ModelProto.FromString(path.read_bytes())
+        model = onnx.ModelProto.FromString(content)
     except DecodeError:
         raise ValueError("the ONNX model is cut off or damaged") from None
     graph, metadata = model.graph, {entry.key: entry.value for entry in model.metadata_props}
-    tables = {output.name: _table_behind(graph, output.name) for output in graph.output if output.name in _TABLES}
+    tables = {output.name: _table_behind(graph, output.name) for output in graph.output if output.name in TABLES}
     if not tables:
         raise ValueError("this export has no motion inside")
     try:
         arrays = {name: onnx.numpy_helper.to_array(table) for name, table in tables.items()}
     except (TypeError, KeyError):
         raise ValueError("its tables are damaged") from None
-    names = {key: np.array(metadata[key].split(",")) for key in _NAMES if metadata.get(key)}
+    names = _names_in(metadata)
     motion = _from_tables({**arrays, **names})
     if "body_names" in names and not motion.body_names:
         raise ValueError(
             f"it has {arrays['body_pos_w'].shape[1]} bodies, and its metadata names {len(names['body_names'])}"
         )
-    return motion
+    return replace(motion, is_played=PLAYED_KEY in metadata)
+
+
+def _names_in(metadata: Mapping[str, str]) -> dict[str, np.ndarray]:
+    if PLAYED_KEY not in metadata:
+        return {key: np.array(metadata[key].split(",")) for key in _NAMES if metadata.get(key)}
+    try:
+        return {key: np.array(json.loads(metadata[PLAYED_KEY])[key], str, ndmin=1) for key in _NAMES}
+    except (ValueError, LookupError, TypeError):
+        raise ValueError(f"{PLAYED_KEY} in its metadata is damaged") from None
 
 
 def _table_behind(graph: GraphProto, output: str) -> TensorProto:
@@ -193,7 +218,7 @@ def _from_tables(arrays: Mapping[str, np.ndarray]) -> MotionFile:
             f"joint_pos has the shape {of_joints} and body_pos_w {of_bodies}, and each needs a row for each frame"
         )
     tables = {}
-    for key in (key for key in _TABLES if key in arrays):
+    for key in (key for key in TABLES if key in arrays):
         shape = (of_joints[0], of_bodies[1], _WIDTHS[key]) if key in _WIDTHS else of_joints
         if arrays[key].shape != shape:
             raise ValueError(f"{key} has the shape {arrays[key].shape}, where the other arrays call for {shape}")

@@ -7,7 +7,7 @@ import inspect
 import io
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Collection, Mapping, Sequence, TypedDict
+from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping, Sequence, TypedDict
 
 import numpy as np
 import torch
@@ -101,10 +101,12 @@ def export_policy(
     path: Path,
     images: Collection[str],
     metadata: Mapping[str, str],
+    finish: Callable[[bytes], bytes] | None = None,
 ) -> Exported:
     """Writes the policy with these weights to `path`, as ONNX.
 
     `images` holds the keys of the observation's uint8 parts; a flat observation's key is "". `spec` is on the CPU.
+    `finish` adds to the model what has no part in its actions.
 
     Raises InvalidCheckpoint, UsageError or OSError, and then leaves `path` as it was.
     """
@@ -128,6 +130,9 @@ def export_policy(
                 f"This network cannot be exported ({type(error).__name__}: {cause}). "
                 f"It may use only operations that ONNX opset {OPSET} has, at any batch size. Nothing was written."
             ) from error
+    if finish:
+        content = finish(content)
+        session = _open(content)
     write_bytes(path, content)
     inputs, outputs = _describe(session.get_inputs()), _describe(session.get_outputs())
     return {"inputs": inputs, "outputs": outputs, "difference": difference}

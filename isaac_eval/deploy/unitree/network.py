@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING
 
 from isaac_eval.errors import UsageError
-from isaac_eval.trainers.onnx.checkpoints import graphs_in, read_model
-from isaac_eval.trainers.onnx.clips import clip_nodes, rename
+from isaac_eval.trainers.onnx.checkpoints import read_model
+from isaac_eval.trainers.onnx.clips import clip_nodes, keep_only, rename
 from isaac_eval.trainers.onnx.signature import Port, signature_of
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def for_controller(content: bytes, inputs: int, outputs: int, action_clip: float
         raise UsageError(f"The policy takes {signature.rows} observations at once. Export it from its trainer for one.")
     _suit_runtime(model)
     (observation,), action = signature.observations.values(), signature.action
-    _keep_only(graph, action.name)
+    keep_only(graph, [action.name])
     inner = {name: rename(graph, name) for name in dict.fromkeys((observation.name, action.name, INPUT, OUTPUT))}
     before = _passed_on(graph, INPUT, inner[observation.name], observation, math.inf)
     after = _passed_on(graph, inner[action.name], OUTPUT, action, action_clip)
@@ -58,20 +58,6 @@ def _suit_runtime(model: ModelProto) -> None:
             "Export it from its trainer with an earlier one."
         )
     model.ir_version = min(max(model.ir_version, 4), _LAST_IR_VERSION)  # before 4, each weight had to be an input
-
-
-def _keep_only(graph: GraphProto, output: str) -> None:
-    """Removes all that this output does not depend on, such as the motion inside a tracking policy."""
-    needed, kept = {output}, []
-    for node in reversed(graph.node):
-        if needed.intersection(node.output):
-            inner = (each for attribute in node.attribute if attribute.HasField("g") for each in graphs_in(attribute.g))
-            needed.update(node.input, *(part.input for each in inner for part in each.node))
-            kept.append(node)
-    weights = [tensor for tensor in graph.initializer if tensor.name in needed]
-    for field, entries in (("node", kept[::-1]), ("initializer", weights)):
-        graph.ClearField(field)
-        getattr(graph, field).extend(entries)
 
 
 def _passed_on(graph: GraphProto, source: str, target: str, port: Port, clip: float) -> list[NodeProto]:

@@ -52,6 +52,20 @@ def rename(graph: GraphProto, name: str) -> str:
     return new
 
 
+def keep_only(graph: GraphProto, outputs: Iterable[str]) -> None:
+    """Removes all that these outputs do not depend on, such as the motion inside a tracking policy."""
+    needed, kept = set(outputs), []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            inner = (each for attribute in node.attribute if attribute.HasField("g") for each in graphs_in(attribute.g))
+            needed.update(node.input, *(part.input for each in inner for part in each.node))
+            kept.append(node)
+    weights = [tensor for tensor in graph.initializer if tensor.name in needed]
+    for field, entries in (("node", kept[::-1]), ("initializer", weights)):
+        graph.ClearField(field)
+        getattr(graph, field).extend(entries)
+
+
 def clip_nodes(
     graph: GraphProto, port: Port, source: str, target: str, low: float | Iterable[float], high: float | Iterable[float]
 ) -> list[NodeProto]:

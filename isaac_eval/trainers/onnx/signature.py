@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 MASK = "action_mask"
 _OBSERVED = re.compile(r"obs|hist", re.IGNORECASE)  # as a project's export names an observation and its history
-_CLOCK = "time_step"  # by which a tracking policy's export picks a frame of its motion
+CLOCK = "time_step"  # by which a tracking policy's export picks a frame of its motion
 _PART = "observation."  # as our own export names the parts of a dict
 
 
@@ -56,7 +56,7 @@ def signature_of(model: ModelProto) -> Signature:
         if output := next((candidate for candidate in candidates if outputs.pop(candidate, None)), None):
             states.append(State(inputs.pop(name), output))
     acting = _needed_for(model, ["action", "actions", *(state.output for state in states)])
-    unused = [inputs.pop(_CLOCK)] if _CLOCK in inputs and len(outputs) > 1 and _CLOCK not in acting else []
+    unused = [inputs.pop(CLOCK)] if CLOCK in inputs and len(outputs) > 1 and CLOCK not in acting else []
     is_dict = all(name.startswith(_PART) or (len(inputs) > 1 and _OBSERVED.search(name)) for name in inputs)
     if not inputs or not (is_dict or len(inputs) == 1):
         raise InvalidCheckpoint(

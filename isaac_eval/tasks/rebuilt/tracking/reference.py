@@ -10,7 +10,7 @@ import torch
 from scipy.spatial.transform import Rotation, Slerp
 
 from isaac_eval.errors import UsageError
-from isaac_eval.formats.motion import is_csv
+from isaac_eval.formats.motion import PlayedMotion, is_csv, motion_in_export
 from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.rebuilt.model.checks import require
@@ -43,6 +43,7 @@ class Reference:
         kinematics = Kinematics(built.model, self.frames)
         self.misfit = misfit_of(settings, self.file, self.layout, built)
         self._contract, self._built = contract, built
+        self._is_resampled = abs(contract.frames_per_step - 1) > 1e-9
         self.qpos, self.qvel = self._played()  # as MuJoCo has them
         poses = [kinematics(chunk) for chunk in torch.tensor(self.qpos).float().split(_CHUNK)]
         self.poses = torch.cat(poses).contiguous().numpy()  # (steps, frames, 3, 4)
@@ -52,14 +53,13 @@ class Reference:
         first = max(0, steps.start - 1)  # a step more on each side, for the velocities at its ends
         last = min(steps.stop + 1, math.floor((len(self.file.position) - 1) / contract.frames_per_step + 1e-6))
         qpos = self.layout.configurations(self.file, self._built)
-        is_resampled = abs(contract.frames_per_step - 1) > 1e-9
-        if is_resampled:
+        if self._is_resampled:
             qpos = _resampled(qpos, np.arange(first, last + 1) * contract.frames_per_step)
         else:
             qpos = qpos[first : last + 1]
         turns = Rotation.from_quat(np.roll(qpos[:, 3:7], -1, axis=1))
         qvel = self._differences(qpos, turns)
-        if not is_resampled:
+        if not self._is_resampled:
             self._take_saved_velocities(qvel, turns, slice(first, last + 1))
         part = slice(steps.start - first, steps.stop - first + 1)
         return qpos[part], qvel[part]
@@ -86,6 +86,30 @@ class Reference:
             if self._contract.velocity_point == "centre_of_mass":
                 linear = linear - np.cross(angular, turns.apply(model.body_ipos[1].copy()))
             qvel[:, :3], qvel[:, 3:6] = linear, turns.inv().apply(angular)
+
+    def is_inside(self, export: bytes) -> bool:
+        """Whether this ONNX model holds the very motion that is played, at the rate at which it is played."""
+        try:
+            return not self._is_resampled and motion_in_export(export).digest == self.file.digest
+        except ValueError:
+            return False
+
+    def as_tables(self) -> PlayedMotion:
+        """For an export: the policy's joints, and the base, the tracked bodies and the anchor."""
+        model, joints = self._built.model, self._built.joints.names
+        names = [*self.bodies, self.anchor]
+        others = [name for name in dict.fromkeys(names) if name != self._built.robot.base]
+        poses = self.poses[:, [names.index(name) for name in others]]
+        turns = Rotation.from_matrix(poses[..., :3].reshape(-1, 3, 3)).as_quat() if others else np.empty((0, 4))
+        turns = np.roll(turns, 1, axis=1).reshape(len(poses), len(others), 4)
+        tables = {
+            "joint_pos": self.qpos[:, [model.joint(name).qposadr[0] for name in joints]],
+            "joint_vel": self.qvel[:, [model.joint(name).dofadr[0] for name in joints]],
+            "body_pos_w": np.concatenate((self.qpos[:, None, :3], poses[..., 3]), axis=1),
+            "body_quat_w": np.concatenate((self.qpos[:, None, 3:7], turns), axis=1),
+        }
+        floats = {name: table.astype(np.float32) for name, table in tables.items()}
+        return PlayedMotion(floats, joints, [self._built.robot.base, *others])
 
     def notes(self) -> list[str]:
         """A sentence for each doubt about the motion."""

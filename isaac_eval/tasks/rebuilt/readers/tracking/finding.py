@@ -120,7 +120,8 @@ def _export_with_motion(exports: list[Path]) -> Path | None:
     found: dict[str, Path] = {}
     for path in exports:
         with contextlib.suppress(UsageError):
-            found.setdefault(load_motion(path).digest, path)
+            if not (motion := load_motion(path)).is_played:  # ours may hold a part, or a motion that was only tried
+                found.setdefault(motion.digest, path)
     return next(iter(found.values())) if len(found) == 1 else None
 
 
