@@ -13,9 +13,12 @@ import numpy as np
 import torch
 import yaml
 
+from isaac_eval.run.request import make_job
+from isaac_eval.run.resolve import resolve
 from isaac_eval.tasks.robots.robot import load_robot
 from tests.robots import quadruped, runs
 from tests.robots.building import read_file
+from tests.support import run_cli
 
 FORMS = ("isaaclab", "export", "deploy")
 SECONDS, HEADING, PLACE = 1.0, 0.6, (1.0, -0.5)
@@ -209,6 +212,21 @@ def write_run(folder, form="isaaclab", actors=None, arrays=None):
     (run / "params" / "agent.yaml").write_text(yaml.dump(agent))
     write_npz(run / "squat.npz", arrays)
     return run, (robot,)
+
+
+def said(*words, status=0):
+    actual, output = run_cli(*words)
+    assert actual == status, output
+    return output
+
+
+def resolved(run, task=None, **settings):
+    robot = str(next(folder / "quadruped.urdf" for folder in run.parents if (folder / "quadruped.urdf").is_file()))
+    return resolve(make_job(run, {"robot": robot, "eval": {"task": task or {}}, **settings}))
+
+
+def motion_of(run, **settings):
+    return resolved(run, **settings).rebuilt.contract.motion
 
 
 def read_env(folder, changes=None, arrays=None, env=None):

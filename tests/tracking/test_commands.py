@@ -15,19 +15,14 @@ from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.replays import load_replays
 from isaac_eval.viewer.page.header import header
 from tests.robots import quadruped
-from tests.support import SHARED_RUNS, needs_shared_runs, run_cli, scores
+from tests.support import SHARED_RUNS, needs_shared_runs, scores
 from tests.tracking import runs
+from tests.tracking.runs import said
 from tests.viewer.viewing import advance, session_on
 
 pytest.importorskip("onnxruntime")
 
 G1 = SHARED_RUNS.parent / "robots" / "g1_mjlab" / "g1.xml"
-
-
-def said(*words, status=0):
-    actual, output = run_cli(*words)
-    assert actual == status, output
-    return output
 
 
 @pytest.mark.slow

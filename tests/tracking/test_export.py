@@ -6,8 +6,7 @@ import pytest
 from isaac_eval.formats.motion import read_motion
 from tests.support import scores
 from tests.tracking import runs
-from tests.tracking.test_commands import said
-from tests.tracking.test_reading import motion_of
+from tests.tracking.runs import motion_of, said
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

@@ -7,21 +7,11 @@ import pytest
 import yaml
 
 from isaac_eval.errors import UsageError
-from isaac_eval.run.request import make_job
-from isaac_eval.run.resolve import resolve
 from isaac_eval.tasks.rebuilt import task_file
 from tests.robots import quadruped
 from tests.robots.building import read_file
 from tests.tracking import runs
-
-
-def resolved(run, task=None, **settings):
-    robot = str(next(folder / "quadruped.urdf" for folder in run.parents if (folder / "quadruped.urdf").is_file()))
-    return resolve(make_job(run, {"robot": robot, "eval": {"task": task or {}}, **settings}))
-
-
-def motion_of(run, **settings):
-    return resolved(run, **settings).rebuilt.contract.motion
+from tests.tracking.runs import motion_of, resolved
 
 
 def test_every_key_of_the_command_is_read_and_nothing_is_left_out(tmp_path):
