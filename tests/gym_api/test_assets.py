@@ -70,6 +70,11 @@ def test_collapsing_an_mjcf_keeps_its_mass(tmp_path):
     assert merged[0].com.z == pytest.approx(0.2 * apart[1].mass / merged[0].mass)
 
 
+def test_a_shape_that_a_convex_hull_cannot_stand_for_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="signed distance fields"):
+        load_text(make_sim(), tmp_path, quadruped.urdf().replace("</collision>", "<sdf/></collision>"))
+
+
 def test_an_edited_file_is_read_again(tmp_path):
     sim = make_sim()
     assets = [load_text(sim, tmp_path, wheel(limit=f'effort="{effort}"')) for effort in (5, 5000)]

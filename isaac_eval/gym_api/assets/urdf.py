@@ -11,6 +11,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from isaac_eval.formats.urdf import parse_urdf
 from isaac_eval.gym_api.assets.description import Description, Import, StatedJoint
+from isaac_eval.gym_api.refusal import unsupported
 from isaac_eval.gym_api.values.properties import UNLIMITED
 from isaac_eval.scene.transforms import from_wxyz
 from isaac_eval.tasks.robots.source import RobotSource
@@ -19,6 +20,8 @@ from isaac_eval.tasks.robots.urdf import read_urdf
 
 def import_urdf(robot: Element, path: Path, how: Import, description: Description) -> RobotSource:
     """Edits the <robot> element, reads it, and fills the description."""
+    if robot.find("link/collision/sdf") is not None:  # a thread or a hole, which a convex hull would fill
+        raise unsupported(f"collisions by signed distance fields (<sdf> in {path.name})")
     for joint in parse_urdf(robot).joints:  # which also refuses what is not sound, before anything is changed
         description.joint_above[joint.child] = joint.name
     for joint in robot.findall("joint"):
