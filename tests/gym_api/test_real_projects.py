@@ -42,7 +42,7 @@ def checkout_in(variable):
 
 
 def test_the_ground_carries_the_weight_of_legged_gyms_robots(tmp_path):
-    """On its own terrain, with random masses. Cassie cannot stand without a policy, and may slide before it lies still."""
+    """On its own terrain, with random masses. Cassie cannot stand without a policy, and may slide for a while."""
     (tmp_path / "stand.py").write_text(STANDING)
     words = (f"source={checkout_in('LEGGED_GYM')}", "stand.py", "--num_envs=4", "--headless")
     output = run_program("-m", "isaac_eval.script", *words, cwd=tmp_path)
