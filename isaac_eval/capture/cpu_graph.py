@@ -38,7 +38,21 @@ _UFUNCS: Mapping[str, np.ufunc] = {
     "clamp_max": np.minimum,
 }
 _REDUCTIONS: Mapping[str, np.ufunc] = {"any": np.logical_or, "amax": np.maximum, "amin": np.minimum}
-_TAKE_OUT = ("addmm", "mm", "sum", "atan2", "hypot", "addcmul", "nan_to_num", "clamp")
+_TAKE_OUT = (
+    "addmm",
+    "mm",
+    "bmm",
+    "sin",
+    "cos",
+    "exp",
+    "sqrt",
+    "sum",
+    "atan2",
+    "hypot",
+    "addcmul",
+    "nan_to_num",
+    "clamp",
+)
 
 
 def cpu_capture(work: Work) -> Work:
