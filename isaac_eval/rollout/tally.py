@@ -39,6 +39,7 @@ class Tally:
         clip_steps = (spec.episode_length or 0) if spec.task.along_clip else 0
         self._stretch = math.ceil(clip_steps / _STRETCHES)
         self._so_far = self._zeros(torch.float32, 1 + math.ceil(clip_steps / self._stretch) if clip_steps else 0)
+        self._stretch_at = torch.tensor(-(-np.arange(clip_steps + 1) // (self._stretch or 1)), device=spec.device)
 
     def _zeros(self, dtype: torch.dtype, *leading: int) -> Tensor:
         return torch.zeros(*leading, self._spec.rows, dtype=dtype, device=self._spec.device)
@@ -69,7 +70,7 @@ class Tally:
         self._lengths += self.alive
         self._keep(step.metrics, self.alive)
         if self._stretch:
-            stretch = (self._lengths + (self._stretch - 1)) // self._stretch
+            stretch = self._stretch_at.index_select(0, self._lengths)
             self._so_far.scatter_(0, stretch.unsqueeze(0), self._outcomes[self._spec.task.along_clip].unsqueeze(0))
         ended = done.logical_and_(self.alive)
         self._terminated |= ended & step.terminated

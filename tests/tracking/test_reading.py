@@ -91,6 +91,17 @@ def test_a_csv_takes_its_rate_and_its_part_from_the_controller_and_else_asks(tmp
     assert motion_of(run, motion=str(run / "params" / "other.csv")).fps is None
 
 
+def test_an_npz_that_stands_for_a_csv_does_not_take_its_rate(tmp_path):
+    pytest.importorskip("onnx")
+    run, _ = runs.write_run(tmp_path, "deploy")
+    (run / "params" / "squat.csv").unlink()
+    runs.write_npz(run / "params" / "squat.npz")
+    state = {"policy_dir": "run", "motion_file": "run/params/squat.csv", "fps": 30}
+    (tmp_path / "config.yaml").write_text(yaml.dump({"FSM": {"Mimic": state}}))
+    assert resolved(run).rebuilt.contract.episode_steps == 50
+    assert "0.6 times its speed" in " ".join(resolved(run, {"motion": {"fps": 30}}).rebuilt.assumptions())
+
+
 def test_a_task_file_is_read_back_as_it_was_and_means_the_file_that_it_names(tmp_path):
     reading = runs.read_env(tmp_path).reading
     (tmp_path / "copy").mkdir()
@@ -126,6 +137,7 @@ def test_the_motion_of_another_robot_is_refused_with_both_counts(tmp_path, array
         _ = runs.read_env(tmp_path, arrays=arrays()).task
 
 
+@pytest.mark.slow
 def test_columns_go_by_their_names_and_a_misread_file_is_played_as_it_is_but_reported(tmp_path):
     expected = runs.read_env(tmp_path).task.command_term.reference.qpos
     arrays = runs.tables(order=quadruped.FILE_ORDER)
@@ -163,6 +175,7 @@ def test_a_velocity_task_refuses_a_motion(tmp_path):
         resolved(run, motion=str(runs.write_npz(tmp_path / "a.npz")))
 
 
+@pytest.mark.slow
 def test_diagnose_tries_only_the_rates_that_a_file_speaks_for(tmp_path):
     def rates(arrays):
         repairs = runs.read_env(tmp_path, arrays=arrays).task.command_term.repairs()
@@ -173,6 +186,7 @@ def test_diagnose_tries_only_the_rates_that_a_file_speaks_for(tmp_path):
     assert rates({**runs.tables(fps=100), "fps": np.array([50])}) == [100]
 
 
+@pytest.mark.slow
 def test_another_runs_export_gives_its_motion_by_the_names_of_its_joints(tmp_path):
     onnx = pytest.importorskip("onnx")
     run, _ = runs.write_run(tmp_path)

@@ -122,6 +122,11 @@ class Reference:
                 f"Training takes one frame for each action, and so the clip is played at {rate / stated:.2g} times its "
                 f"speed. eval.task.motion.fps={stated:g} plays it at its own."
             )
+        if settings.fps and stated and abs(stated / settings.fps - 1) > _SAME_RATE:
+            notes.append(
+                f"{Path(settings.file).name} has {stated:g} frames a second, and motion.fps is {settings.fps:g}. So "
+                f"the clip is played at {settings.fps / stated:.2g} times its speed."
+            )
         return notes
 
 

@@ -52,6 +52,8 @@ def attach_motion(reading: Reading, robot: Robot, named: str, files: RunFiles | 
         # All of these were said of another file.
         contract.motion = settings = msgspec.structs.replace(settings, fps=None, quaternion=None, joint_order=None)
         settings.start, settings.end = 0.0, None
+    if is_csv(settings.file) and not is_csv(path):  # the CSV's rate is not that of what was made from it
+        settings.fps = None
     settings.file, settings.digest, settings.frames = os.path.abspath(path), motion.digest, len(motion.position)
     if settings.joint_order is None:
         settings.joint_order = _order_of_columns(contract, motion, robot)
