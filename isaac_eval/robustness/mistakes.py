@@ -36,7 +36,7 @@ _USUAL_VALUES: Mapping[str, Sequence[object]] = {
     "control_period": (0.01, 0.02, 0.04),
 }
 _USUAL_WHEEL_SCALES = (1.0, 5.0, 10.0, 20.0)  # rad/s
-_USUAL_SCALES: Mapping[str, Sequence[object]] = {
+_USUAL_SCALES: Mapping[str, Sequence[float | list[float]]] = {
     "base_lin_vel": (1.0, 2.0),
     "base_ang_vel": (1.0, 0.25, 0.2),
     "command": (1.0, [2.0, 2.0, 0.25]),

@@ -19,7 +19,7 @@ from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.gym_api.install import install, real_one_exists
 from isaac_eval.settings import Job
-from isaac_eval.spaces import EnvSpec, head_width
+from isaac_eval.spaces import EnvSpec, ObservationShape, head_width
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import RunConfig
@@ -244,7 +244,7 @@ def _own_random_numbers() -> ContextManager[None]:
     return generators_restored("cpu")
 
 
-def _sizes(shape: object) -> str:
+def _sizes(shape: ObservationShape) -> str:
     shapes = shape.values() if isinstance(shape, dict) else [shape]
     return " + ".join(" x ".join(map(str, each)) for each in shapes)  # type: ignore[call-overload]
 

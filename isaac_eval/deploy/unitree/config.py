@@ -85,7 +85,8 @@ def config_of(wiring: Wiring, sizes: Sequence[int], ranges: Mapping[str, Sequenc
 def _observations(wiring: Wiring, sizes: Sequence[int]) -> Tree:
     terms: Tree = {}
     for term, size in zip(wiring.terms, sizes):
-        observation, name, params = term.observation, name_in_controller(term, wiring), {}
+        observation, name = term.observation, name_in_controller(term, wiring)
+        params: Tree = {}
         if name in _COMMAND_NAMES:
             params = {"command_name": _COMMAND_NAMES[name]}
         elif name.startswith("gait_phase"):

@@ -45,7 +45,9 @@ class Controller:
         self.motors: list[int] = self.config["joint_ids_map"]
         self._session = LimitedSession(read_model((folder / NETWORK).read_bytes()))
         self._terms = {name: term for name, term in self.config["observations"].items() if isinstance(term, dict)}
-        self._histories = {name: deque(maxlen=term["history_length"]) for name, term in self._terms.items()}
+        self._histories: dict[str, deque[np.ndarray]] = {
+            name: deque(maxlen=term["history_length"]) for name, term in self._terms.items()
+        }
         self.action, self._steps = np.zeros(len(self.motors), np.float32), 0
 
     def reset(self, state: LowState) -> None:

@@ -63,7 +63,8 @@ class ControllerFiles:
         noiseless = {**resolved.task(), "observation_noise": {}, "observation_bias": {}, "sensor_noise": "none"}
         env = cast("RebuiltEnv", resolved.make_env(task=noiseless, num_envs=1, threads=1))
         with contextlib.closing(env), torch.no_grad():
-            controller = Controller(folder, resolved.job.eval.limits, self._motion and self._motion.read_back(folder))
+            clip = self._motion.read_back(folder) if self._motion else None
+            controller = Controller(folder, resolved.job.eval.limits, clip)
             rehearsal = Rehearsal(controller, policy, env, self._wiring.motor_order())
             rehearsal.check_settings()
             rehearsal.check_clips()

@@ -90,8 +90,8 @@ def put_in_place(folder: Path, contents: Mapping[str, bytes]) -> None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 drafts.enter_context(replacing(path)).write_bytes(content)
     except BaseException:  # one policy's network must never lie beside another's gains
-        for path, content in earlier.items():
-            _restore(path, content)
+        for path, before in earlier.items():
+            _restore(path, before)
         raise
     for path in outdated:
         path.unlink()

@@ -15,6 +15,7 @@ import mujoco
 import numpy as np
 
 from isaac_eval.deploy.unitree.folder import CSV, NPZ
+from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.task import ContractTask
@@ -65,7 +66,8 @@ class MotionFile:
             places, turns = self._bodies()
             arrays = {"joint_pos": self._positions, "joint_vel": self._velocities, "fps": [1 / _NPZ_PERIOD]}
             arrays.update(body_pos_w=places, body_quat_w=turns)
-            np.savez(file, **{key: np.ascontiguousarray(values, np.float32) for key, values in arrays.items()})
+            singles: Tree = {key: np.ascontiguousarray(values, np.float32) for key, values in arrays.items()}
+            np.savez(file, **singles)
         return file.getvalue()
 
     def _bodies(self) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import torch
 
 from isaac_eval.deploy.unitree.controller import Controller, LowState
 from isaac_eval.errors import UsageError
+from isaac_eval.spaces import Observation
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ class Rehearsal:
         """Plays a few seconds, with commands from these ranges. Returns the largest difference of a target, in rad."""
         env, controller, random = self._env, self._controller, np.random.default_rng(0)
         self._steer(ranges, None)
-        observation, is_new, largest = env.reset(0), True, 0.0
+        observation: Observation = env.reset(0)
+        is_new, largest = True, 0.0
         for step in range(1, _STEPS + 1):
             state = self._low_state()
             if is_new:
@@ -81,7 +83,7 @@ class Rehearsal:
         """Moves the joystick at random, or else lets go of it."""
         if ranges:
             low, high = np.transpose(list(ranges.values()))
-            self._env.steer((random.uniform(low, high) if random else np.clip(0.0, low, high)).tolist())
+            self._env.steer(np.clip(random.uniform(low, high) if random else 0.0, low, high).tolist())
 
     def _low_state(self) -> LowState:
         robot = RobotState(self._task)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Mapping, Protocol
+from typing import Any, Hashable, Mapping, Protocol
 
 from isaac_eval.envs.common.named_code import refuse_named_code
 from isaac_eval.envs.isaacgym.imports import clear_resolvers
@@ -18,7 +18,7 @@ from isaac_eval.trees import Tree
 from isaac_eval.user_modules import allow_modules
 
 
-class Entry(Protocol):
+class Entry(Hashable, Protocol):
     """A task of a project, before it is built."""
 
     name: str

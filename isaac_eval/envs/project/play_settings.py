@@ -93,7 +93,8 @@ def for_playing(settings: Tree, changes: Mapping[str, object], keeps_switches: b
     Some tasks observe what they have randomised, and fail without it. With `keeps_switches`, randomisation stays on,
     and each of its ranges shrinks to its middle.
     """
-    options, played = options_in(changes), {}
+    options = options_in(changes)
+    played: Tree = {}
     for key, value in settings.items():
         is_random = bool(_RANDOMISATION.search(key))
         is_curriculum = _CURRICULUM.search(key) and not _lays_out_terrain(key, options)

@@ -66,7 +66,9 @@ def layout_of(returned: object, task: Any) -> StepLayout:
     flags = [index for index in vectors if index not in rewards]
     reward = [index for index in rewards if vectors[index] is getattr(task, "rew_buf", None)] or rewards
     done = [index for index in vectors if vectors[index] is getattr(task, "reset_buf", None)]
-    is_reward_wide = any(each is getattr(task, "rew_buf", "none") and each.numel() > rows for each in returned)
+    is_reward_wide = any(
+        each is getattr(task, "rew_buf", None) and each.numel() > rows for each in returned if isinstance(each, Tensor)
+    )
     if is_reward_wide or not reward or not (done or flags):
         shapes = ", ".join(
             str(tuple(each.shape)) if isinstance(each, Tensor) else type(each).__name__ for each in returned

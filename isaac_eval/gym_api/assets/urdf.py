@@ -22,8 +22,8 @@ def import_urdf(robot: Element, path: Path, how: Import, description: Descriptio
     """Edits the <robot> element, reads it, and fills the description."""
     if robot.find("link/collision/sdf") is not None:  # a thread or a hole, which a convex hull would fill
         raise unsupported(f"collisions by signed distance fields (<sdf> in {path.name})")
-    for joint in parse_urdf(robot).joints:  # which also refuses what is not sound, before anything is changed
-        description.joint_above[joint.child] = joint.name
+    for parsed in parse_urdf(robot).joints:  # which also refuses what is not sound, before anything is changed
+        description.joint_above[parsed.child] = parsed.name
     for joint in robot.findall("joint"):
         _import_joint(joint, how, description)
     for link in robot.findall("link"):

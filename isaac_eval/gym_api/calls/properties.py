@@ -30,7 +30,7 @@ def _check_count(given: Sized, own: Sized, what: str, asset: Asset) -> None:
         raise UsageError(f"The task sets the properties of {len(given)} {what}, and {asset.path.name} has {len(own)}.")
 
 
-def _check_values(is_sound: np.ndarray, what: str, names: Sequence[str]) -> None:
+def _check_values(is_sound: np.ndarray | np.bool_, what: str, names: Sequence[str]) -> None:
     if not is_sound.all():
         raise UsageError(
             f"The task gives {names[int(is_sound.argmin())]} a {what} that is negative or no number. "

@@ -62,7 +62,7 @@ class Terrain:
     def as_tile(self) -> tuple[Ground, float]:
         """The terrain as the outputs draw it, and by how much it was raised to lie above zero."""
         cell, raised = float(self.cell.min()), max(0.0, -float(self.heights.min()))
-        size = math.ceil((self.heights.shape * self.cell).max() / cell)
+        size = math.ceil(np.multiply(self.heights.shape, self.cell).max() / cell)
         first = np.round(self.corner / cell).astype(int)
         x, y = (
             np.round(((start + np.arange(size)) * cell - corner) / own).astype(int).clip(0, count - 1)

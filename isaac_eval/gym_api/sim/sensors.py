@@ -33,7 +33,7 @@ def add_sensors(spec: mujoco.MjSpec, actors: Sequence[Actor]) -> None:
         for name, shapes in zip(actor.asset.body_names, actor.asset.shape_ranges()):
             if shapes.count:
                 _add_contact_sensor(spec, body_name(index, name), _FORCE)
-    sites = []
+    sites: list[str] = []
     for index, actor in enumerate(actors):
         for sensor in actor.sensors:
             name, body = body_name(index, actor.asset.body_names[sensor.body]), actor.asset.bodies[sensor.body]

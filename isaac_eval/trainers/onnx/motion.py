@@ -32,7 +32,11 @@ def with_motion(content: bytes, motion: PlayedMotion) -> bytes:
     model.ir_version = max(model.ir_version, 4)  # before that, each weight had to be an input
 
     last = len(motion.tables["joint_pos"]) - 1
-    constants = {"first": np.array(0, np.float32), "last": np.array(last, np.float32), "flat": np.array([-1], np.int64)}
+    constants: dict[str, np.ndarray] = {
+        "first": np.array(0, np.float32),
+        "last": np.array(last, np.float32),
+        "flat": np.array([-1], np.int64),
+    }
     for name, values in {**constants, **motion.tables}.items():
         graph.initializer.append(numpy_helper.from_array(values, f"motion/{name}"))
     nodes = [

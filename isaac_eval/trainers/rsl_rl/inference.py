@@ -54,6 +54,7 @@ class Inference:
         self._project, self._modules = project, _modules_of(runner)
         self.device, self.action_count = str(parts[0].values.device), action_count
         self.holds: object = None  # the weights that were last put into it
+        self._objection = ""  # the first error with which the policy met the parts that it was tried on
         for module in self._modules:
             module.eval().requires_grad_(False)
         saved = _saved_by(runner, project)

@@ -54,7 +54,7 @@ def _stand_up(task: RobotTask, data: mujoco.MjData, start: np.ndarray) -> None:
     mujoco.mj_kinematics(task.model, data)
     solid = np.flatnonzero((task.model.geom_contype | task.model.geom_conaffinity) * task.model.geom_bodyid)
     ground = task.ground_height(torch.tensor(data.geom_xpos[None, solid, :2], dtype=torch.float32))[0].numpy()
-    data.qpos[2] = max(ground - [_bottom(task.model, data, geom) for geom in solid])
+    data.qpos[2] = max(ground - np.array([_bottom(task.model, data, geom) for geom in solid.tolist()]))
 
 
 def _bottom(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> float:

@@ -51,7 +51,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         read_actuator(draft, actuator, env["sim"]["dt"], _is_physx(env))
     selected = []
     for name, action in terms_in(env["actions"]):
-        kind = _ACTIONS.get(standard_name(action["class_type"]), action["class_type"])
+        kind = _ACTIONS.get(standard_name(action["class_type"])) or action["class_type"]
         selected += _driven(draft, action)
         managers.read_action(name, action, action.get("joint_names", ".*"), kind)
     draft.put(action_joints=selected)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 import torch
@@ -105,7 +105,11 @@ class RayCaster(StandIn):
         missed, reach = self._hits.missed & (above > 0), self.cfg.max_distance
         in_world = self._motion.position[..., 2:].clamp(0.0, reach)  # which a frame gives whose rays all miss
         heights = torch.where(missed.all(2, keepdim=True), in_world, above.clamp(0.0, reach))
-        reductions = {"min": torch.amin, "max": torch.amax, "mean": torch.mean}
+        reductions: dict[str, Callable[[Tensor, int], Tensor]] = {
+            "min": torch.amin,
+            "max": torch.amax,
+            "mean": torch.mean,
+        }
         return heights if self.cfg.reduction == "none" else reductions[self.cfg.reduction](heights, 2)
 
 

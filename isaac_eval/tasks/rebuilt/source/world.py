@@ -141,7 +141,8 @@ class _Rig:
 
 
 def _joints_above(model: mujoco.MjModel, name: str) -> list[int]:
-    joints, body = [], model.body(name).id
+    joints: list[int] = []
+    body = model.body(name).id
     while body > 1:
         joints += range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
         body = model.body_parentid[body]

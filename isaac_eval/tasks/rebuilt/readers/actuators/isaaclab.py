@@ -57,8 +57,8 @@ def read_actuator(draft: Draft, saved: Tree, physics_step: float, is_physx: bool
     if kind == "UnitreeActuator":
         _read_unitrees_curve(draft, saved, names)
     elif kind == "RemotizedPDActuator":  # the table's middle column, the linkage's ratio, plays no part in a torque
-        limits = [[angle, torque] for angle, _, torque in saved["joint_parameter_lookup"]]
-        put_motor(draft, names, REMOTIZED, {"limits": limits})
+        table = [[angle, torque] for angle, _, torque in saved["joint_parameter_lookup"]]
+        put_motor(draft, names, REMOTIZED, {"limits": table})
     elif kind in _COMPUTED:
         params = {"history": saved["input_idx"], **mlp_inputs(saved)} if kind == "ActuatorNetMLP" else {}
         put_motor(draft, names, NETWORK, params, saved["network_file"])

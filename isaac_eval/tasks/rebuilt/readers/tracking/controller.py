@@ -30,7 +30,7 @@ def read_deployed_motion(draft: Draft, files: RunFiles | None, joints: list[str]
     assume_usual_task(draft, {**motion, **(_from_controller(draft, files) if files else {})})
     for key, names in (("stiffness", joints), ("damping", joints), ("action_scale", driven)):
         if isinstance(values := draft.get(key), list) and len(values) == len(names):
-            draft.put(**{key: dict(zip(names, values))})
+            draft.put(None, **{key: dict(zip(names, values))})
     assume_stock_motors(draft, driven, _ROUNDING)
     if lookup(draft.changes, "motion.anchor") is None:
         draft.assume("motion", f"A deploy.yaml names no anchor, so {motion['anchor']} is assumed.")

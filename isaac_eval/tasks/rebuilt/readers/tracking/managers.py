@@ -27,8 +27,14 @@ _TERMINATIONS: dict[str, Term] = {
     "bad_motion_body_pos": ("bodies_off", {"height_only": False}),
     "bad_motion_body_pos_z_only": ("bodies_off", {}),
 }
-_OF_SAMPLING = ("sampling_mode", "disable_adaptive_sampling", "adaptive_kernel_size", "adaptive_lambda")
-_OF_SAMPLING += ("adaptive_uniform_ratio", "adaptive_alpha")
+_OF_SAMPLING = (
+    "sampling_mode",
+    "disable_adaptive_sampling",
+    "adaptive_kernel_size",
+    "adaptive_lambda",
+    "adaptive_uniform_ratio",
+    "adaptive_alpha",
+)
 
 
 def motion_command(env: Tree) -> str:
