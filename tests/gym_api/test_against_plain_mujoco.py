@@ -68,8 +68,8 @@ def test_any_state_reads_as_it_was_set_and_as_mujoco_has_it(urdf):
 
 
 def test_efforts_forces_and_contacts_are_those_of_a_plain_step(urdf):
-    sim = standing(urdf)
-    simulate(sim, 40)
+    sim = standing(urdf, make_sim(dt=0.0025))
+    simulate(sim, 80)
     set_dofs(sim, driveMode=gymapi.DOF_MODE_EFFORT, stiffness=0, damping=0)
     model = sim.model
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)

@@ -16,12 +16,13 @@ from isaac_eval.gym_api.sim.grounds import Plane, Terrain
 from isaac_eval.gym_api.sim.layout import Layout, body_name, make_layout, prefix
 from isaac_eval.gym_api.sim.sensors import add_sensors
 from isaac_eval.gym_api.sim.speed_limits import add_speed_limits
-from isaac_eval.gym_api.values.enums import RIGID_BODY_DISABLE_GRAVITY, RIGID_BODY_DISABLE_SIMULATION
+from isaac_eval.gym_api.values.enums import RIGID_BODY_DISABLE_GRAVITY, RIGID_BODY_DISABLE_SIMULATION, DofDriveMode
 from isaac_eval.gym_api.values.options import SimParams
 from isaac_eval.gym_api.values.properties import UNLIMITED
 from isaac_eval.tasks.robots.simple_shapes import SIMPLE_SHAPE
 
 LONGEST_STEP = 0.005  # seconds; with longer ones, feet sink in and light legs gain energy
+LONGEST_SERVO_STEP = 0.0025  # under position drives, which PhysX solves again in each of its iterations
 _MOST_SUBSTEPS = 1000
 _GROUND_BIT = 30
 _YIELD = 0.05  # rad
@@ -41,7 +42,8 @@ class Built(NamedTuple):
 def build_model(env: Env, grounds: Sequence[Plane | Terrain], params: SimParams) -> Built:
     """The model of this env, which stands for all."""
     spec = mujoco.MjSpec()
-    substeps = _set_options(spec.option, params)
+    has_servos = any(DofDriveMode.DOF_MODE_POS in actor.properties.dofs["driveMode"] for actor in env.actors)
+    substeps = _set_options(spec.option, params, LONGEST_SERVO_STEP if has_servos else LONGEST_STEP)
     # A pyramid gives way at 0.7 of the friction between its edges, and under a round cone a foot creeps unless stiff.
     if not any(actor.asset.description.is_pyramidal for actor in env.actors):
         spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
@@ -67,11 +69,11 @@ def build_model(env: Env, grounds: Sequence[Plane | Terrain], params: SimParams)
     return Built(model, layout, substeps, overlapping)
 
 
-def _set_options(option: mujoco.MjOption, params: SimParams) -> int:
+def _set_options(option: mujoco.MjOption, params: SimParams, longest: float) -> int:
     substeps = max(params.substeps, 1)
     if not 0 < params.dt <= LONGEST_STEP * _MOST_SUBSTEPS or substeps > _MOST_SUBSTEPS:
         raise UsageError(f"The task's sim has dt={params.dt:g} and substeps={substeps}. Correct its config.")
-    substeps *= math.ceil(params.dt / substeps / LONGEST_STEP * (1 - 1e-6))
+    substeps *= math.ceil(params.dt / substeps / longest * (1 - 1e-6))
     option.timestep, option.gravity = params.dt / substeps, list(params.gravity)
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # as PhysX's drives are implicit
     option.disableflags = int(mujoco.mjtDisableBit.mjDSBL_ISLAND)  # looking for them only costs time
