@@ -161,17 +161,17 @@ def test_a_folder_that_holds_an_earlier_best_fails_though_its_file_is_right(run,
 
 
 def test_a_file_that_passes_mends_only_a_check_that_failed_on_a_file(tmp_path):
-    def last_after(*rows):
+    def last_after(**rows):
         out = OutFolder(tmp_path)
-        for passed, own in ((False, rows), (True, [("deploy", True)])):
-            judged = [Requirement(name, False, "", "", 0).judgement(0, [int(not met)] * 2, 1) for name, met in own]
+        for passed, own in ((False, rows), (True, {"deploy": True})):
+            judged = [Requirement(name, True, "", "", 1).judgement(0, [int(met)] * 2, 1) for name, met in own.items()]
             check = {"weights": "w", "wiring": "x", "settings_id": "s", "passed": passed, "requirements": judged}
             record_check(out, check)
         return last_check(out, "w", "x")["passed"]
 
-    assert last_after(("max.fall_rate", True), ("deploy", False))
-    assert not last_after(("max.fall_rate", False), ("deploy", False))
-    assert not last_after(("max.fall_rate", True))
+    assert last_after(baseline=True, deploy=False)
+    assert not last_after(baseline=False, deploy=False)
+    assert not last_after(baseline=True)
 
 
 @pytest.mark.slow

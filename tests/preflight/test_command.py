@@ -17,6 +17,7 @@ from tests.robots import reach
 from tests.robots.quadruped import ISAACLAB_ORDER
 from tests.robots.runs import isaaclab_env, walker, write_run
 from tests.run.walking import CHECK, PLAY, says_ship, stored, succeeds
+from tests.source_terms.runs import PROJECT, own
 from tests.support import answer_of, make_run, run_cli, save_untrained
 from tests.tracking import runs as tracking
 from tests.trainers.rsl_rl.saved import save
@@ -224,6 +225,18 @@ def test_a_tracking_task_has_the_handover_and_its_whole_clip(tmp_path):
     assert len(log["time"]) == 2 * tracking.SECONDS * 200
     errors = [log[f"command/{joint} position"][:-4:4] - log[f"{joint}/position"][4::4] for joint in ISAACLAB_ORDER]
     assert clip["joint_error"] == pytest.approx(np.abs(errors).mean(), rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_term_from_the_projects_source_flies_as_the_standard_one_that_it_equals(flown, tmp_path):
+    env = narrow_env()
+    env["observations"]["policy"]["projected_gravity"].update(own("gravity"))
+    run, robot = write_run(tmp_path, env)
+    document, text = answer_of("preflight", run / "model_350.pt", robot, f"source={PROJECT}", FEW)
+    assert document["exit_status"] == 0, text
+    assert [each["fall_rate"] for each in document["manoeuvres"].values()] == [0] * 5
+    jumps = [each["manoeuvres"]["handover"]["first_step"] for each in (document, flown[1])]
+    assert jumps[0] == pytest.approx(jumps[1], rel=0.2)
 
 
 @pytest.mark.slow

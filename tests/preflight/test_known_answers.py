@@ -124,7 +124,8 @@ def test_a_collapse_that_begins_as_a_manoeuvre_ends_is_a_fall_and_adds_no_row(le
 
     contract = legged(terminations=[], episode_seconds=20, action_clip=10)
     episode, _ = recorded(contract, 0.8, fold, STILL, overtime=manoeuvre("handover").overtime_seconds)
-    assert (episode.fell, len(episode.position)) == (True, 160)
+    assert episode.fell
+    assert len(episode.position) == 160
     assert not recorded(contract, 0.8, fold, STILL)[0].fell, "which is too short for a collapse to count"
 
 

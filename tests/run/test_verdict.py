@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.deploy.runs import blind_env, blind_walker
 from tests.robots.runs import ACTION_SCALE, STIFFNESS, isaaclab_env, walker, write_run
 from tests.run.walking import (
     CHECK,
@@ -112,14 +113,19 @@ def test_assumptions_are_in_the_results_the_best_the_report_and_the_export(tmp_p
 class History:
     """Does at random what a user might, and notes what each check really played, from inside the simulator."""
 
-    def __init__(self, folder, seed, monkeypatch):
+    def __init__(self, folder, seed, monkeypatch, is_blind):
+        """Only a policy that `is_blind` to its velocity can be exported for Unitree's controller."""
         from isaac_eval.robustness.trials import Trials
 
-        self.run, _ = scored_run(folder)
+        self.env, self.walker = (blind_env(), blind_walker) if is_blind else (isaaclab_env(1.0), walker)
+        self.run, robot = write_run(folder, self.env, {350: self.walker()})
+        succeeds("play", self.run, robot, *PLAY)
         self.folder, self.random, self.monkeypatch = folder, random.Random(seed), monkeypatch
         self.model = folder / "quadruped.urdf"
         self.passed = {}  # by what was played: whether its last check passed
-        self.at_export = None  # the robot's file when best.onnx was written
+        self.file_passed = {}  # likewise, of a check of a deployment file alone that came after it
+        self.at_export = {}  # by an export's path: the robot's file when it was written
+        self.exports = [self.run / "eval" / name for name in ("best.onnx", "unitree/best/exported/policy.onnx")]
         self.played = set()
         play = Trials.play
 
@@ -160,20 +166,45 @@ class History:
         return self.command("margins", self.run, "axes=[motor]", "eval.episodes=4", *self.wiring())
 
     def check(self):
-        requirement, self.played = self.random.choice([LOOSE, LOOSE, LOOSE, IMPOSSIBLE, "max.nothing=1"]), set()
-        status, output = self.command("check", self.run, requirement, *CHECK, *self.wiring())
+        requirement = self.random.choice([LOOSE, LOOSE, LOOSE, IMPOSSIBLE, "max.nothing=1"])
+        return self.checked(requirement, *self.wiring())
+
+    def check_preflight(self):
+        requirement = f"max.preflight/handover/chatter={self.random.choice([50, 50, 0])}"
+        return self.checked(requirement, "eval.preflight_episodes=2", *self.wiring())
+
+    def check_file(self):
+        """The last export's deploy.yaml, as it is or with another control period."""
+        path = self.exports[1].parents[1] / "params" / "deploy.yaml"
+        if path.exists() and self.random.random() < 0.3:
+            text, path = path.read_text(), self.folder / "edited.yaml"
+            path.write_text(text.replace("step_dt: 0.02", "step_dt: 0.04"))
+        return self.checked(f"deploy={path}", *self.wiring())
+
+    def checked(self, requirement, *words):
+        self.played = set()
+        status, output = self.command("check", self.run, requirement, *CHECK, *words)
         if "passes the check" in output or status == 3:
             (played,) = self.played
-            self.passed[played] = status != 3
+            is_of_file = requirement.startswith("deploy=")
+            self.file_passed[played] = status != 3 or not is_of_file
+            if not is_of_file:
+                self.passed[played] = status != 3
         return status, output
 
-    def export(self):
-        file = self.run / "eval" / "best.onnx"
+    def may_ship(self, played):
+        return self.passed.get(played) and self.file_passed[played]
+
+    def export(self, *words):
+        file = self.exports[bool(words)]
         before = file.stat().st_ino if file.exists() else None
-        outcome = self.command("export", self.run, *self.wiring())
+        outcome = self.command("export", self.run, *words, *self.wiring())
         if file.exists() and file.stat().st_ino != before:
-            self.at_export = self.model.read_text()
+            self.at_export[file] = self.model.read_text()
         return outcome
+
+    def export_unitree(self):
+        return self.export("format=unitree")
 
     def edit_robot(self):
         limit = self.random.choice(['velocity="1', 'velocity="2'])
@@ -183,40 +214,50 @@ class History:
     def train_on(self):
         epoch = self.random.randrange(400, 10_000)
         text = self.model.read_text()
-        write_run(self.folder, isaaclab_env(1.0), {epoch: walker(epoch / 1e6)})
+        write_run(self.folder, self.env, {epoch: self.walker(epoch / 1e6)})
         self.model.write_text(text)
         return 0, ""
 
-    def export_says_ship(self):
-        """Asserts that it may, if it does."""
-        file = self.run / "eval" / "best.onnx"
-        if not file.exists() or not says_ship(str(metadata(file))):
-            return False
-        gains, scales = exported(self.run, "stiffness"), exported(self.run, "action_scale")
-        assert self.passed.get((metadata(file)["weights"], gains[0], scales[0], self.at_export))
-        return True
+    def exports_that_ship(self):
+        """Asserts that they may."""
+        files = [file for file in self.exports if file.exists() and says_ship(str(metadata(file)))]
+        for file in files:
+            held = metadata(file)
+            gains, scales = json.loads(held["stiffness"]), json.loads(held["action_scale"])
+            assert self.may_ship((held["weights"], gains[0], scales[0], self.at_export[file]))
+        return files
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
-def test_after_any_history_ship_stands_only_on_a_passed_check_of_what_the_export_holds(tmp_path, monkeypatch, seed):
-    history = History(tmp_path, seed, monkeypatch)
-    steps = ["play", "check", "check", "check", "export", "export", "margins", "edit_robot", "train_on"]
+USUAL = ["play", "check", "check", "check", "export", "export", "margins", "edit_robot", "train_on"]
+TO_THE_ROBOT = ["play", "check", "edit_robot", "train_on", *["check_preflight", "export_unitree", "check_file"] * 3]
+SLOW_HISTORIES = [*((seed, USUAL) for seed in range(1, 12)), *((seed, TO_THE_ROBOT) for seed in range(12, 18))]
+
+
+@pytest.mark.parametrize(
+    ("seed", "steps"), [(0, USUAL), *(pytest.param(*each, marks=pytest.mark.slow) for each in SLOW_HISTORIES)]
+)
+def test_after_any_history_ship_stands_only_on_a_passed_check_of_what_the_export_holds(
+    tmp_path, monkeypatch, seed, steps
+):
+    history = History(tmp_path, seed, monkeypatch, is_blind=steps is TO_THE_ROBOT)
     for step in history.random.choices(steps, k=14):
         status, output = getattr(history, step)()
         assert status in (0, 2, 3, 130), output
-        history.export_says_ship()
+        history.exports_that_ship()
         best = answer_of("report", history.run)[0]["rankings"][0][0]["best"]
         assert says_ship(page(history.run)) == (best["verdict"]["title"] == "Ship")
         if best["verdict"]["title"] == "Ship":
-            assert any(passed and played[0] == best["weights"] for played, passed in history.passed.items())
+            assert any(history.may_ship(played) for played in history.passed if played[0] == best["weights"])
     # And it does stand there.
     succeeds("play", history.run, *PLAY)
     history.played = set()
     succeeds("check", history.run, LOOSE, *CHECK)
-    history.passed[history.played.pop()] = True
-    succeeds("export", history.run)
-    history.at_export = history.model.read_text()
-    assert history.export_says_ship()
+    played = history.played.pop()
+    history.passed[played] = history.file_passed[played] = True
+    words = ["format=unitree"] if steps is TO_THE_ROBOT else []
+    succeeds("export", history.run, *words)
+    history.at_export[history.exports[bool(words)]] = history.model.read_text()
+    assert history.exports[bool(words)] in history.exports_that_ship()
 
 
 def test_an_export_is_checked_only_with_the_contract_that_it_holds(run):

@@ -51,16 +51,21 @@ def test_a_policy_that_is_onnx_already_gains_the_contract_and_keeps_its_graph(tm
     assert onnx.load(tmp_path / "told.onnx").graph == onnx.load(bare).graph
 
 
-def test_the_commands_of_the_guide_lead_from_a_run_folder_to_checked_files_for_the_robot(tmp_path, monkeypatch):
+# The two searches take longer than all the other steps, and none of those needs them.
+@pytest.mark.parametrize(
+    "left_out", [("diagnose", "margins"), pytest.param((), marks=pytest.mark.slow)], ids=["short", "whole"]
+)
+def test_the_guide_leads_from_a_run_folder_to_checked_files_for_the_robot(tmp_path, monkeypatch, left_out):
     monkeypatch.chdir(tmp_path)
     env = blind_env(2.0)
-    env["commands"]["base_velocity"]["ranges"].update(lin_vel_y=(0, 0), ang_vel_z=(0, 0))  # for a shorter preflight
+    # With one direction, the preflight is shorter.
+    env["commands"]["base_velocity"]["ranges"].update(lin_vel_x=(0.5, 0.7), lin_vel_y=(0, 0), ang_vel_z=(0, 0))
     run, robot = write_run(tmp_path, env, {350: blind_walker()})
     guide = (REPO / "docs" / "run-to-robot.md").read_text()
     assert "Nothing here has been tried on hardware" in guide
     commands = [shlex.split(line) for line in re.findall(r"^isaac-eval (.*)$", guide, re.MULTILINE)]
     assert " ".join(words[0] for words in commands) == "play diagnose margins preflight report check export check"
-    for words in commands:
+    for words in (words for words in commands if words[0] not in left_out):
         words = [{"RUN": run, "robot=go2.urdf": robot}.get(word, word) for word in words]
         if words[0] == "preflight":
             words.append("eval.preflight_episodes=2")
@@ -69,6 +74,7 @@ def test_the_commands_of_the_guide_lead_from_a_run_folder_to_checked_files_for_t
         else:
             status, output = run_cli(*words)
             assert status == 0, output
+            assert words[0] != "diagnose" or "healthy" in output
     assert (tmp_path / "my_policy" / "params" / "deploy.yaml").is_file()
     assert json.loads(metadata(tmp_path / "my_policy" / "exported" / "policy.onnx")["verdict"])["kind"] == "ship"
 
