@@ -93,9 +93,12 @@ class PropertyCalls:
         _check_values(np.isfinite(bodies["com"]).all(1), "centre of mass", asset.body_names)
         _check_values((bodies["inertia"].diagonal(0, 1, 2) >= 0).all(1), "moment of inertia", asset.body_names)
         if recomputeInertia:
-            changed = (bodies["mass"] != before["mass"]) & (before["mass"] > 0)
-            ratios = bodies["mass"][changed] / before["mass"][changed]
-            bodies["inertia"][changed] = before["inertia"][changed] * ratios[:, None, None]
+            # From the asset's, so that not even its last digit depends on the masses that came before.
+            changed = (bodies["mass"] != before["mass"]) & (asset.bodies["mass"] > 0)
+            growth = (
+                bodies["mass"][changed] / asset.bodies["mass"][changed] * self.get_actor_scale(env, actorHandle) ** 2
+            )
+            bodies["inertia"][changed] = asset.bodies["inertia"][changed] * growth[:, None, None]
         env.sim.set_properties(env, actorHandle, bodies=bodies)
         return True
 
