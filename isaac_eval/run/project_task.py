@@ -246,7 +246,7 @@ def _own_random_numbers() -> ContextManager[None]:
 
 def _sizes(shape: ObservationShape) -> str:
     shapes = shape.values() if isinstance(shape, dict) else [shape]
-    return " + ".join(" x ".join(map(str, each)) for each in shapes)  # type: ignore[call-overload]
+    return " + ".join(" x ".join(map(str, each)) for each in shapes)
 
 
 def _only_one() -> UsageError:
