@@ -48,6 +48,18 @@ def test_an_action_of_a_half_turns_a_wheel_at_half_its_scale(tmp_path, saved, ch
     assert velocities.tolist() == pytest.approx([5] * 4, abs=0.05)
 
 
+def test_a_speed_limit_does_not_kick_a_wheel_that_has_no_armature(tmp_path):
+    changes = {"joint_speed_limit": 8, "armature": 0, "motor": "implicit", "damping": {wheeled.WHEELS: 2.0}}
+    env, random = env_of(read(tmp_path, changes=changes).contract), torch.Generator().manual_seed(0)
+    fastest = 0.0
+    for _ in range(40):
+        env.step(torch.randn(3, 16, generator=random) * torch.tensor([0.5] * 12 + [3.0] * 4))
+        fastest = max(fastest, env.task.qvel[:, 6:].abs().max().item())
+    assert 8 < fastest < 16
+    assert "can pass joint_speed_limit in one physics step" in " ".join(env.task.built.notes)
+    assert deployment(env.task)["armature"] == [0] * 16
+
+
 @needs_shared_runs
 def test_the_wheels_of_a_run_of_mjlab_turn_at_half_their_scale():
     case = SHARED_RUNS.parent / "cases" / "mjlab_wheels"

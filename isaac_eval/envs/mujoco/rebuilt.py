@@ -41,7 +41,7 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> RebuiltEnv:
 
 
 def _build(contract: Contract, request: EnvRequest, warp: bool, has_run_contacts: bool) -> RebuiltEnv:
-    built = build_model(contract, load_robot(contract.robot), request.probed, has_run_contacts)
+    built = build_model(contract, load_robot(contract.robot), request.probed, has_run_contacts, warp)
     settings = {
         "robot_model": built,
         "source": request.source,

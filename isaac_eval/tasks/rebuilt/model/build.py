@@ -18,7 +18,7 @@ from isaac_eval.tasks.rebuilt.model.feet import add_foot_sensors
 from isaac_eval.tasks.rebuilt.model.masses import set_masses
 from isaac_eval.tasks.rebuilt.model.motors import Motors
 from isaac_eval.tasks.rebuilt.model.sensors import GROUND, Sensors, add_sensors
-from isaac_eval.tasks.rebuilt.model.stability import keep_stable
+from isaac_eval.tasks.rebuilt.model.stability import keep_stable, steady_brakes
 from isaac_eval.tasks.rebuilt.model.stance import Stance, stance_of
 from isaac_eval.tasks.rebuilt.model.terrain import Terrain, make_terrain
 from isaac_eval.tasks.robots.proportions import check_upright
@@ -54,11 +54,13 @@ class RobotModel(NamedTuple):
         return self.contract.substeps
 
 
-def build_model(contract: Contract, robot: Robot, probed: bool = False, has_run_contacts: bool = False) -> RobotModel:
+def build_model(
+    contract: Contract, robot: Robot, probed: bool = False, has_run_contacts: bool = False, warp: bool = False
+) -> RobotModel:
     """Raises UsageError for all that is wrong with the contract on this robot, but for its terms.
 
     A model that is `probed` also has the sensors that a preflight reads. One that `has_run_contacts` has the contact
-    sensors of the saved env, for terms from the source.
+    sensors of the saved env, for terms from the source. With `warp` it is for MuJoCo Warp.
     """
     joints = Joints(contract, robot)
     check_contract(contract, joints)
@@ -83,7 +85,7 @@ def build_model(contract: Contract, robot: Robot, probed: bool = False, has_run_
     if _exclude_overlaps(spec, model, data):
         model, data = _compiled(spec, joints, robot, rigid, terrain)
     armature, notes = keep_stable(model, data, joints, motors)
-    notes += [*motors.notes(), *doubts(contract, robot, joints)]
+    notes += [*steady_brakes(model, data, joints, motors, warp), *motors.notes(), *doubts(contract, robot, joints)]
     height = contract.reset.height
     if height is None:
         height = 0.0 if contract.fixed_base else height_above_lowest_point(model, data) + _CLEARANCE

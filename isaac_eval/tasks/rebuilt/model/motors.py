@@ -52,6 +52,7 @@ class Motors:
         self.saturation_effort = joints.values("saturation_effort", self.effort_limit).clip(1e-9, NO_LIMIT)
         self._speed_limit = joints.values("joint_speed_limit", NO_LIMIT).clip(1e-3, NO_LIMIT)
         self._has_brake = (self._speed_limit < NO_LIMIT) & ~self.is_dc & ~self.is_passive
+        self._braked_effort = np.where(self.effort_limit < NO_LIMIT, self.effort_limit, _USUAL_EFFORT) * self._has_brake
         top_speed = np.minimum(self.velocity_limit, self._speed_limit)
         self.slopes = np.where(self.is_dc, self.saturation_effort / top_speed, 0.0)
         # Whether the physics integrates the damping implicitly, for all of them.
@@ -84,6 +85,10 @@ class Motors:
         """How many numbers `add_sensors` puts at the start of `sensordata`."""
         return len(self._names) * (2 if self.is_dc.any() else 1)
 
+    def inertia_for_brakes(self, step: float) -> np.ndarray:
+        """For each joint, the inertia that its whole torque brings to its speed limit in a step. 0 without a brake."""
+        return self._braked_effort * step / self._speed_limit
+
     def notes(self) -> list[str]:
         """What is only approximated."""
         slowed = np.array(self._names)[self.is_dc & (self._speed_limit < self.velocity_limit)]
@@ -114,10 +119,18 @@ class Motors:
 
     def _add_brake(self, spec: mujoco.MjSpec, index: int) -> None:
         """MuJoCo has no limit on a joint's speed. These two dampers cancel below it, and beyond it one is clamped."""
-        top, effort = self._speed_limit[index], self.effort_limit[index]
-        damping = (effort if effort < NO_LIMIT else _USUAL_EFFORT) / (_OVERSPEED * top)
+        top = self._speed_limit[index]
+        damping = self._braked_effort[index] / (_OVERSPEED * top)
         _add_actuator(spec, self._names[index], (0, 0, damping, 0), damping * top)
         _add_actuator(spec, self._names[index], (0, 0, -damping, 0), NO_LIMIT)
+
+    def make_brakes_one_sided(self, model: mujoco.MjModel) -> None:
+        """Turns each brake's pair into a damper for each way, which gives the same torque with no negative damping."""
+        tops = self._speed_limit[self._has_brake]
+        for first, top in zip(range(model.nu - 2 * len(tops), model.nu, 2), tops):
+            damping, pair = model.actuator_biasprm[first, 2], slice(first, first + 2)
+            model.actuator_biasprm[pair, :3] = (damping * top, 0, -damping), (-damping * top, 0, -damping)
+            model.actuator_forcerange[pair] = (-NO_LIMIT, 0), (0, NO_LIMIT)
 
     def add_sensors(self, spec: mujoco.MjSpec) -> None:
         """Adds a sensor of each motor's torque, and with DC motors one of each first actuator's force after those."""

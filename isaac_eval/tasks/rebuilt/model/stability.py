@@ -1,4 +1,4 @@
-"""Keeps PD motors stable at any gain.
+"""Keeps PD motors stable at any gain, and their brakes at any speed limit.
 
 A motor's torque is held for a whole physics step. On a light joint it overshoots, and once a step takes over twice the
 joint's momentum the error grows.
@@ -52,11 +52,41 @@ def keep_stable(
     return rotors, notes
 
 
-def _is_stable(model: mujoco.MjModel, data: mujoco.MjData, dofs: np.ndarray, damping: np.ndarray) -> bool:
+def steady_brakes(model: mujoco.MjModel, data: mujoco.MjData, joints: Joints, motors: Motors, warp: bool) -> list[str]:
+    """Keeps a speed limit's brake from kicking a light joint. Returns a note if there is one.
+
+    Such a joint passes its limit by far in one step. The brake's force is then huge, and only the discrete integrator
+    lets the contacts see how little of it acts.
+    """
+    dofs, step = np.array([model.joint(name).dofadr[0] for name in joints.names]), model.opt.timestep
+    is_light = motors.inertia_for_brakes(step) * _response(model, data, dofs).diagonal() > 1
+    if not is_light.any():
+        return []
+    cause = (
+        f"The motors of {', '.join(np.array(joints.names)[is_light])} can pass joint_speed_limit in one physics step"
+    )
+    fallback = f"those joints get an armature of at least {USUAL_ARMATURE} kg m^2, and the limit may still kick them"
+    # That integrator takes no negative damping, of which a DC motor is made.
+    if warp or motors.is_dc.any():
+        _set_armature(model, dofs[is_light], np.maximum(model.dof_armature[dofs[is_light]], USUAL_ARMATURE))
+        return [f"{cause}, so {fallback}. A shorter eval.task.physics_step helps."]
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+    motors.make_brakes_one_sided(model)
+    return [
+        f"{cause}, so all motors' stiffness is integrated implicitly too. MuJoCo Warp cannot do that: there {fallback}."
+    ]
+
+
+def _response(model: mujoco.MjModel, data: mujoco.MjData, dofs: np.ndarray) -> np.ndarray:
+    """How each of these joints accelerates under a unit of torque on each."""
     mujoco.mj_fwdPosition(model, data)
     response = np.empty((len(dofs), model.nv))
     mujoco.mj_solveM(model, data, response, np.eye(model.nv)[dofs])
-    return bool(np.abs(np.linalg.eigvals(response[:, dofs] * damping * model.opt.timestep)).max() < 2)
+    return response[:, dofs]
+
+
+def _is_stable(model: mujoco.MjModel, data: mujoco.MjData, dofs: np.ndarray, damping: np.ndarray) -> bool:
+    return bool(np.abs(np.linalg.eigvals(_response(model, data, dofs) * damping * model.opt.timestep)).max() < 2)
 
 
 def _set_armature(model: mujoco.MjModel, dofs: list[int] | np.ndarray, armature: float | np.ndarray) -> None:
