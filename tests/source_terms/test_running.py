@@ -56,6 +56,19 @@ def test_a_class_is_called_once_a_step_and_reset_only_where_an_episode_starts(tm
     assert stumble(env, 1)["calls"].flatten().tolist() == [5, 2, 5]
 
 
+def test_a_fall_in_one_env_moves_no_count_that_a_term_keeps_for_another(tmp_path):
+    env = env_for(rebuilt(tmp_path, {"ticks": own("ticks")}, STRAYED))
+    before = stumble(env, 1)["ticks"][0]
+    env.task.qpos[1, 0] = 0.6
+    assert env.step(torch.zeros(3, 12)).terminated.tolist() == [False, True, False]
+    assert (stumble(env, 1)["ticks"][0] - before).tolist() == [2, 2, 2]
+
+
+def test_a_term_that_exits_is_refused_by_name(tmp_path):
+    with pytest.raises(UsageError, match="gives_up, since it raises SystemExit: no simulator"):
+        _ = rebuilt(tmp_path, {"exit": own("gives_up")}).task
+
+
 def test_a_rollout_repeats_whatever_its_terms_keep_or_draw(tmp_path):
     stride = {"class_type": "my_lab.mdp.commands:StrideCommand", "resampling_time_range": (0.03, 0.05)}
     terms = {"wander": own("wander"), "stride": runs.observation("generated_commands")}

@@ -95,6 +95,10 @@ class Modules:
             self._loaded[name] = _Loaded(self, name, self._path(name))
         return self._loaded[name]
 
+    def namespaces(self) -> dict[str, dict[str, Any]]:
+        """The globals of each module that has been loaded."""
+        return {name: loaded.namespace for name, loaded in self._loaded.items()}
+
     def _path(self, name: str) -> Path | None:
         if _SIMULATORS.match(name):
             root = root_of(name, self._checkouts) if _PLAIN_PARTS.match(name) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import inspect
 import os
@@ -102,7 +103,7 @@ class Session:
         world.missed.clear()
         try:
             result = work()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Refusal(entry, self._unanswered() or self._described(error)) from error
         if clause := self._unanswered():
             raise Refusal(entry, clause)
@@ -120,7 +121,7 @@ class Session:
                 return f"it reads env.{name}, which only the project's {writers[0].name} sets"
         return ""
 
-    def _described(self, error: Exception) -> str:
+    def _described(self, error: BaseException) -> str:
         """The error, with its last place in the project's code."""
         frames = [
             each for each in traceback.extract_tb(error.__traceback__) if each.filename.startswith(self._checkouts)
@@ -129,11 +130,36 @@ class Session:
         cause = str(error) if isinstance(error, UsageError) else f"it raises {type(error).__name__}: {error}"
         return " ".join(cause.rstrip(".").split()) + place
 
-    def state(self) -> Iterator[tuple[tuple[object, ...], Tensor]]:
+    @contextlib.contextmanager
+    def only_for(self, envs: Tensor) -> Iterator[None]:
+        """Undoes what the terms change meanwhile in the other envs' rows, and in counters that all envs share."""
+        before = {path: tensor.clone() for path, tensor in self._state()}
+        numbers = [
+            (place, name, value)
+            for place in (vars(self.env), *self._objects().values(), *self._modules.namespaces().values())
+            for name, value in place.items()
+            if type(value) in (int, float)
+        ]
+        yield
+        for path, tensor in self._state():
+            if path in before and before[path].shape == tensor.shape and not torch.equal(before[path], tensor):
+                tensor[~envs] = before[path][~envs].to(tensor.dtype)
+        for place, name, value in numbers:
+            place[name] = value
+
+    def _objects(self) -> dict[tuple[str, str], dict[str, Any]]:
+        return {key: vars(made) for key, (made, _) in self._made.items() if hasattr(made, "__dict__")}
+
+    def _state(self) -> Iterator[tuple[tuple[object, ...], Tensor]]:
         """Each tensor with a row for each env that the terms keep, with where it lies."""
         kept = {(id(owner), name): vars(owner).get(name) for owner, name in self._world.stored}
-        objects = {key: vars(made) for key, (made, _) in self._made.items() if hasattr(made, "__dict__")}
-        return self._tensors_in({**kept, **objects}, ())
+        shared = {
+            ("global", module, name): value
+            for module, namespace in self._modules.namespaces().items()
+            for name, value in namespace.items()
+            if isinstance(value, (Tensor, dict, list, deque)) and not name.startswith("__")
+        }
+        return self._tensors_in({**kept, **self._objects(), **shared, "extras": self.env.extras}, ())
 
     def _tensors_in(self, value: object, path: tuple[object, ...]) -> Iterator[tuple[tuple[object, ...], Tensor]]:
         if isinstance(value, Tensor):

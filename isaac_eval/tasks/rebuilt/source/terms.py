@@ -199,12 +199,9 @@ class SourceTerms:
             for entry, command in session.commands():
                 session.guarded(entry, lambda command=command: command.reset(env_ids=indices))  # type: ignore[misc]
             # The other envs have had this step's call, so a second one must leave no trace in them.
-            before = {} if is_fresh else {path: tensor.clone() for path, tensor in session.state()}
-            for entry in self._of("observation"):
-                self._run(entry)
-            for path, tensor in session.state() if before else ():
-                if path in before and before[path].shape == tensor.shape and not torch.equal(before[path], tensor):
-                    tensor[~envs] = before[path][~envs].to(tensor.dtype)
+            with contextlib.nullcontext() if is_fresh else session.only_for(envs):
+                for entry in self._of("observation"):
+                    self._run(entry)
 
     def _begin(self) -> None:
         """A manager calls each observation once as it is built, to learn its size. Some make their buffers then."""

@@ -106,3 +106,17 @@ def marked(env):
 
 def strayed(env, metres):
     return (env.scene["robot"].data.root_pos_w - env.scene.env_origins)[:, :2].norm(dim=1) > metres
+
+
+_TICKS = {}
+
+
+def ticks(env):
+    """Counts its calls in a global, in the env's extras, and in a plain number."""
+    counts = [place.setdefault("ticks", torch.zeros(env.num_envs, 1)).add_(1) for place in (_TICKS, env.extras)]
+    env.ticks = getattr(env, "ticks", 0) + 1
+    return torch.cat([*counts, torch.full((env.num_envs, 1), env.ticks)], dim=1)
+
+
+def gives_up(env):
+    raise SystemExit("no simulator")
