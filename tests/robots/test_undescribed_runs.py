@@ -89,6 +89,7 @@ def test_an_exports_scales_clips_histories_and_imu_are_read_and_the_rest_is_list
     ("changes", "message"),
     [
         ({"joint_names": METADATA["joint_names"] + ",neck"}, "13 joints, and quadruped.urdf has 12, without neck"),
+        ({"joint_names": METADATA["joint_names"] + ",neck"}, "neck.*joint_damping has 12.*run_config=FILE"),
         ({"action_scale": "0.5,0.5"}, "action_scale has 2 numbers.*action_joints"),
         ({"joint_stiffness": ",".join("1" * 12), "joint_damping": ",".join("0" * 12)}, "gains lie outside MuJoCo"),
         ({"observation_names": "command,phase"}, "observation phase .* not known"),

@@ -24,6 +24,12 @@ _ROUNDING = 0.01  # the share by which three decimals can miss such a gain
 _CONTROL_PERIOD, _FALLEN = 0.02, math.radians(70)
 _SCAN = {"size": [1.6, 1.0], "resolution": 0.1, "offset": 0.0}
 _SCAN_SCALE = 0.2
+_PER_JOINT = {
+    "stiffness": "joint_stiffness",
+    "damping": "joint_damping",
+    "default_pose": "default_joint_pos",
+    "action_scale": "action_scale",
+}
 _HISTORIES = ("observation_terms_history_length", "observation_history_lengths")
 _READ = (
     *("run_path", "joint_names", "joint_stiffness", "joint_damping", "default_joint_pos", "action_scale"),
@@ -57,34 +63,26 @@ def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
     exported = listed_in(metadata, "joint_names")
     own_names = [draft.own_name(name) for name in exported]
     names, lacking = list(filter(None, own_names)), [name for name, own in zip(exported, own_names) if not own]
+    unfit = _unfit_lists(draft, metadata, len(exported))
     if lacking and "action_joints" not in draft.changes:
         raise UsageError(
             f"In {draft.origin} are {len(exported)} joints, and {draft.robot.path.name} has {len(draft.robot.joints)}, "
             f"without {', '.join(lacking[:4])}. Check that robot= names this run's robot. If the policy drives "
-            "none of those, name the joints that it does drive in eval.task.action_joints=[...]."
+            f"none of those, name the joints that it does drive in eval.task.action_joints=[...]. {unfit}".rstrip()
         )
+    if unfit:
+        raise UsageError(unfit)
     draft.joints([re.escape(name) for name in lacking])  # which reports them as dropped
     draft.put(joint_order=names)
     draft.put_for(names, "motor", "implicit")
-    for key, saved in (
-        ("stiffness", "joint_stiffness"),
-        ("damping", "joint_damping"),
-        ("default_pose", "default_joint_pos"),
-        ("action_scale", "action_scale"),
-    ):
+    for key, saved in _PER_JOINT.items():
         values = [float(entry) for entry in listed_in(metadata, saved)]
         if len(values) == len(exported):
             draft.put(**{key: {name: value for name, value in zip(own_names, values) if name}})
-        elif key == "action_scale" and (len(values) == 1 or (values and "action_joints" in draft.changes)):
+        elif _scales_actions(draft, key, len(values)):
             draft.put(action_scale=values if len(values) > 1 else values[0])
-        elif key in draft.changes:
-            draft.put(**{key: None})
         else:
-            remedy = "action_joints=[...]" if key == "action_scale" and values else f"{key}="
-            raise UsageError(
-                f"In {draft.origin}, {saved} has {len(values)} numbers for {len(exported)} joints, and nothing says "
-                f"whose they are. Name the run's env.yaml with run_config=FILE, or add eval.task.{remedy}."
-            )
+            draft.put(**{key: None})
     stiffness, damping = draft.get("stiffness") or {}, draft.get("damping") or {}
     by_torque = [name for name in names if stiffness.get(name) == 1 and damping.get(name) == 0]
     if by_torque and not {"stiffness", "damping"} <= draft.changes.keys():
@@ -101,6 +99,25 @@ def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
             "eval.task.action=, eval.task.action_joints= and the wheels' eval.task.stiffness=."
         )
     return names
+
+
+def _scales_actions(draft: Draft, key: str, count: int) -> bool:
+    """Whether this many numbers are the action's scale: one for all, or one for each joint that the user names."""
+    return key == "action_scale" and (count == 1 or (count > 0 and "action_joints" in draft.changes))
+
+
+def _unfit_lists(draft: Draft, metadata: Metadata, joints: int) -> str:
+    """Why the lists that cover only some joints are refused, unless the user replaced them. Empty if there are none."""
+    counts = {key: len(listed_in(metadata, saved)) for key, saved in _PER_JOINT.items() if key not in draft.changes}
+    unfit = {key: count for key, count in counts.items() if count != joints and not _scales_actions(draft, key, count)}
+    if not unfit:
+        return ""
+    lists = " and ".join(f"{_PER_JOINT[key]} has {count}" for key, count in unfit.items())
+    keys = ("action_joints=[...]" if key == "action_scale" and count else f"{key}=" for key, count in unfit.items())
+    return (
+        f"In {draft.origin}, {lists} numbers for {joints} joints, and nothing says whose they are. Name the run's "
+        f"env.yaml with run_config=FILE, or add {' '.join(f'eval.task.{key}' for key in keys)}."
+    )
 
 
 def exported_observations(
