@@ -18,6 +18,7 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.tasks.rebuilt import task_file
 from isaac_eval.tasks.rebuilt.deployment import deployment
 from isaac_eval.trees import merge, nest
+from tests.project.test_real_projects import checkout_in
 from tests.robots import actuator_nets, files, quadruped, runs
 from tests.robots.building import env_of, read_file, read_saved
 
@@ -270,6 +271,20 @@ def test_anymals_preset_takes_its_network_where_it_is_given_one(tmp_path, nets, 
     rebuilt = resolve(make_job(run, {**settings, "actuator_network": str(nets["lstm"]) * given})).rebuilt
     assert set(rebuilt.task.built.motors.kinds) == {"network" if given else "ideal"}
     assert ("stands in" in " ".join(rebuilt.assumptions())) != given
+
+
+@pytest.mark.slow
+def test_anymals_preset_stands_on_its_published_network_as_on_the_gains_that_it_learnt(tmp_path):
+    resources = checkout_in("LEGGED_GYM") / "resources"
+    run, _ = runs.write_run(tmp_path, env=False)
+    settings = {"robot": str(resources / "robots/anymal_c/urdf/anymal_c.urdf"), "task": "anymal_c_flat"}
+    heights = []
+    for network_file in (str(resources / "actuator_nets/anydrive_v3_lstm.pt"), ""):
+        env = env_of(resolve(make_job(run, {**settings, "actuator_network": network_file})).rebuilt.contract)
+        assert not any(env.step(torch.zeros(3, 12)).terminated.any() for _ in range(150))
+        assert env.task.qvel[:, :3].abs().max() < 0.1
+        heights.append(env.task.qpos[:, 2].tolist())
+    assert heights[0] == pytest.approx(heights[1], abs=0.05)  # the real drive sags up to 3 cm less
 
 
 def test_a_network_is_refused_for_a_task_that_has_none(tmp_path, nets):
