@@ -122,6 +122,12 @@ def test_without_a_simulator_the_message_says_how_to_get_one(tmp_path):
     assert "developer.nvidia.com/isaac-gym" in output
 
 
+def test_our_implementation_of_isaac_gyms_api_names_the_python_that_it_needs(tmp_path):
+    (tmp_path / "train.py").write_text("import isaacgym")
+    output = run_program("-m", "isaac_eval.script", tmp_path / "train.py", cwd=tmp_path, status=2)
+    assert "Python 3.10 or later" in output
+
+
 def test_every_module_that_does_not_need_the_built_in_simulator_imports():
     needs_more = (
         "physics",
