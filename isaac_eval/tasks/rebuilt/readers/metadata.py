@@ -78,7 +78,7 @@ def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
     for key, saved in _PER_JOINT.items():
         values = [float(entry) for entry in listed_in(metadata, saved)]
         if len(values) == len(exported):
-            draft.put(**{key: {name: value for name, value in zip(own_names, values) if name}})
+            draft.put(None, **{key: {name: value for name, value in zip(own_names, values) if name}})
         elif _scales_actions(draft, key, len(values)):
             draft.put(action_scale=values if len(values) > 1 else values[0])
         else:

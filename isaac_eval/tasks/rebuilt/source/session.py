@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
+import itertools
 import os
 import traceback
 from collections import deque
@@ -159,7 +160,8 @@ class Session:
             for name, value in namespace.items()
             if isinstance(value, (Tensor, dict, list, deque)) and not name.startswith("__")
         }
-        return self._tensors_in({**kept, **self._objects(), **shared, "extras": self.env.extras}, ())
+        places = (kept, self._objects(), shared, self.env.extras)
+        return itertools.chain.from_iterable(self._tensors_in(place, ()) for place in places)
 
     def _tensors_in(self, value: object, path: tuple[object, ...]) -> Iterator[tuple[tuple[object, ...], Tensor]]:
         if isinstance(value, Tensor):
