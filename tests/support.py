@@ -19,6 +19,13 @@ SHARED_RUNS = REPO.parent / "shared" / "runs"
 needs_shared_runs = pytest.mark.skipif(not SHARED_RUNS.is_dir(), reason="the real runs are not beside the checkout")
 
 
+def checkout_in(variable):
+    """The public project's checkout that this environment variable names. Without one, the test is skipped."""
+    if not os.environ.get(variable):
+        pytest.skip(f"needs a checkout in {variable}")
+    return Path(os.environ[variable]).absolute()
+
+
 def wait_until(condition, what="", timeout=180):
     """The condition's first true value. The timeout only ends a test that would hang."""
     deadline = time.monotonic() + timeout

@@ -1,14 +1,13 @@
 """Public projects, unchanged. LEGGED_GYM and ISAACGYMENVS name their checkouts, or the tests are skipped."""
 
 import json
-import os
 import shutil
 
 import pytest
 
 import isaac_eval
 from isaac_eval.gym_api.install import uninstall
-from tests.support import SHARED_RUNS, run_program
+from tests.support import SHARED_RUNS, checkout_in, run_program
 
 pytestmark = pytest.mark.slow
 
@@ -35,12 +34,6 @@ print(json.dumps(loads))
 """
 
 
-def checkout_in(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"needs a checkout in {variable}")
-    return os.path.abspath(os.environ[variable])
-
-
 def test_the_ground_carries_the_weight_of_legged_gyms_robots(tmp_path):
     """On its own terrain, with random masses. Cassie cannot stand without a policy, and may slide for a while."""
     (tmp_path / "stand.py").write_text(STANDING)
@@ -55,7 +48,7 @@ def test_the_ground_carries_the_weight_of_legged_gyms_robots(tmp_path):
 
 @pytest.mark.parametrize(("task", "in_physx"), [("Ant", 4457), ("Anymal", 66.5)])
 def test_isaacgymenvs_policies_keep_their_return(tmp_path, request, task, in_physx):
-    checkout, run = checkout_in("ISAACGYMENVS"), SHARED_RUNS / f"isaacgym_{task.lower()}"
+    checkout, run = str(checkout_in("ISAACGYMENVS")), SHARED_RUNS / f"isaacgym_{task.lower()}"
     if not run.is_dir():
         pytest.skip(f"needs {run}")
     request.addfinalizer(uninstall)

@@ -1,6 +1,5 @@
 """Public projects, unchanged. Each variable names a checkout, and the tests of one that is not set are skipped."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -13,15 +12,9 @@ from isaac_eval.run.request import make_job
 from isaac_eval.run.resolve import resolve
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from tests.project.walking import files_in, resolved
-from tests.support import Program, run_program, scores
+from tests.support import Program, checkout_in, run_program, scores
 
 pytestmark = pytest.mark.slow
-
-
-def checkout_in(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"needs a checkout in {variable}")
-    return Path(os.environ[variable]).absolute()
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.tasks.rebuilt import task_file
 from isaac_eval.tasks.rebuilt.deployment import deployment
 from isaac_eval.trees import merge, nest
-from tests.project.test_real_projects import checkout_in
 from tests.robots import actuator_nets, files, quadruped, runs
 from tests.robots.building import env_of, read_file, read_saved
+from tests.support import checkout_in
 
 LEGS = runs.isaaclab_env()["scene"]["robot"]["actuators"]["legs"]
 TABLE = [[-2.5, -20.0, 1.0], [-1.6, -30.0, 6.0], [-1.2, -28.0, 4.0], [-0.8, -20.0, 0.5]]
