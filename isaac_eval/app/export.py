@@ -50,7 +50,7 @@ class _About(TypedDict):
     epoch: int
     weights: str
     has_contract: bool
-    best: BestRecord | None  # if these are the weights of the run's best
+    best: BestRecord | None  # if these are the weights of the run's best, wired as it was scored
     verdict: Verdict  # on these weights, with the wiring that the file holds
     assumptions: list[str]
     differs: list[str]
@@ -214,7 +214,7 @@ def prepare(job: Job, results: RunResults) -> Prepared:
         "checkpoint": name,
         "epoch": epoch,
         "weights": weights.digest,
-        "best": best,
+        "best": best if is_wired_as_best else None,
         "verdict": verdict,
         "assumptions": assumptions,
         "differs": differs,

@@ -42,9 +42,11 @@ def test_a_checkpoints_export_holds_the_part_that_was_played_and_is_never_taken_
 def test_a_copied_export_keeps_its_own_motion_unless_its_verdict_is_about_another(tmp_path):
     run, words = runs.write_run(tmp_path, "export")
     source, out = run / "squat.onnx", tmp_path / "copy.onnx"
-    said("export", source, *words, f"out={out}")
+    said("play", run, *words, *runs.QUICK)
+    assert "its first score" in said("export", source, *words, f"out={out}")
     assert "body_ang_vel_w" in frames(out, [0])
     other = runs.tables(0.5, change=lambda qpos: qpos[:, 7].fill(0.1))
-    said("export", source, *words, f"out={out}", f"motion={runs.write_npz(tmp_path / 'other.npz', other)}")
+    motion = runs.write_npz(tmp_path / "other.npz", other)
+    assert "its first score" not in said("export", source, *words, f"out={out}", f"motion={motion}")
     np.testing.assert_allclose(read_motion(out).joint_position, other["joint_pos"], atol=1e-6)
     np.testing.assert_allclose(frames(out, [3])["joint_pos"][0], other["joint_pos"][3], atol=1e-6)
