@@ -21,6 +21,9 @@ _KNOWN_NAMES = re.compile(
     r"|torch\.(b?float\d+|u?int\d+|bool)"
     r"|numpy\.(dtype|ndarray)|numpy\._?core\.(multiarray\.(scalar|_reconstruct)|numeric\._frombuffer)"
 )
+# AMP's runners pickle the normaliser of their discriminator, which takes no part in acting, under such a key.
+_NORMALISER = re.compile(r"(\w+\.){1,8}\w*(Normali[sz]er|RunningMeanStd)")
+_NORMALISER_KEY = re.compile(r"amp_|discriminator")
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT"),
     *("UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINSTRING", "SHORT_BINSTRING"),
@@ -69,7 +72,14 @@ class TensorRef:
 
 def load(content: bytes) -> tuple[object, list[StorageRef]]:
     """The pickled object, and every storage that it refers to."""
-    return _run(_Machine(_known_name), content)
+    machine = _Machine(_known_name)
+    state, storages = _run(machine, content)
+    entries = state.items() if isinstance(state, dict) else ()
+    unread = {id(value) for key, value in entries if isinstance(key, str) and _NORMALISER_KEY.match(key)}
+    for call in machine.normalisers:
+        if id(call) not in unread:
+            raise _unsafe(call.dotted)
+    return state, storages
 
 
 def load_objects(content: bytes) -> object:
@@ -91,6 +101,7 @@ class _Machine:
         self._name = name
         self.stack: list[Any] = []
         self.storages: list[StorageRef] = []
+        self.normalisers: list[Call] = []
         self._outer: list[list[object]] = []
         self._memo: dict[int, object] = {}
 
@@ -133,7 +144,10 @@ class _Machine:
         if op in ("GLOBAL", "STACK_GLOBAL"):
             return self._name(argument.replace(" ", ".") if op == "GLOBAL" else ".".join(self._take(2)))
         if op in ("REDUCE", "NEWOBJ"):
-            return _call(*self._take(2))
+            made = _call(*self._take(2))
+            if isinstance(made, Call) and _NORMALISER.fullmatch(made.dotted):
+                self.normalisers.append(made)
+            return made
         if op == "BINPERSID":
             _, kind, key, _, count = self.stack.pop()
             if not (isinstance(kind, Name) and isinstance(key, str) and _counts((count,))):
@@ -151,12 +165,16 @@ class _Machine:
 
 
 def _known_name(dotted: str) -> Name:
-    if not _KNOWN_NAMES.fullmatch(dotted):
-        raise InvalidCheckpoint(
-            f"unsafe: its pickle names {dotted[:80]}, and nothing in a checkpoint is run. "
-            "Save only tensors, NumPy values and plain containers"
-        )
+    if not (_KNOWN_NAMES.fullmatch(dotted) or _NORMALISER.fullmatch(dotted)):
+        raise _unsafe(dotted)
     return Name(dotted)
+
+
+def _unsafe(dotted: str) -> InvalidCheckpoint:
+    return InvalidCheckpoint(
+        f"unsafe: its pickle names {dotted[:80]}, and nothing in a checkpoint is run. "
+        "Save only tensors, NumPy values and plain containers"
+    )
 
 
 def _counts(values: object) -> bool:
