@@ -28,6 +28,7 @@ def run_script(source: Sequence[str], script: Path, arguments: Sequence[str]) ->
     registry.choose("mujoco", "", "")
     install(over_real=True)
     surroundings.restore_numpy_aliases()
+    surroundings.restore_interp2d()
     importer = Importer(Packages(source), {}, keeps_trackers=True)
     has_cuda = torch.cuda.is_available()
     with contextlib.ExitStack() as stack:
@@ -38,7 +39,7 @@ def run_script(source: Sequence[str], script: Path, arguments: Sequence[str]) ->
         if not has_cuda:
             stack.enter_context(surroundings.argument_defaults(surroundings.device_arguments("cpu"), is_typed=True))
         if not has_cuda and files_with(source, surroundings.NAMES_CUDA):
-            stack.enter_context(surroundings.WithoutCuda())
+            stack.enter_context(surroundings.without_cuda())
         namespace = {"__name__": "__main__", "__file__": str(script), "__builtins__": importer.builtins}
         exec(compile(script.read_bytes(), str(script), "exec"), namespace)
 

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import os
+import re
 import sys
 import tempfile
 import traceback
@@ -18,12 +19,15 @@ import torch
 
 from isaac_eval.envs.project.running import surroundings
 from isaac_eval.envs.project.running.importer import Importer
+from isaac_eval.envs.project.running.overlay import Overlay
 from isaac_eval.envs.project.running.packages import Packages
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.terminal import short_path
 
 Result = TypeVar("Result")
 
+_NO_GPU = re.compile(r"cuda|nvidia", re.IGNORECASE)  # a torch that is built for CUDA misses "an NVIDIA driver"
+_WRAP_IT = "Build the env, or a wrapper that passes this, in a function, and give task=module:function."
 _MOST_REMEDIES = 3  # in one message
 _SIGNS_OF_ABSENCE = (AttributeError, NameError, TypeError, ImportError)  # what a stand-in leads to, further on
 
@@ -46,12 +50,17 @@ class Project:
         self.packages = Packages(source)
         self._scratch = tempfile.TemporaryDirectory(prefix="isaac-eval-")
         self.scratch = Path(self._scratch.name).resolve()
-        self._overlay = surroundings.Overlay(self.packages.checkouts, self.scratch)
+        self._overlay = Overlay(self.packages.checkouts, self.scratch)
         self.importer = Importer(self.packages, {"print": self._print, "open": self._overlay.open})
         self.folder = self.packages.checkouts[0]  # from which it finds files by relative paths
         self._printed: collections.deque[str] = collections.deque(maxlen=1)
         self._names_cuda = False  # whatever device it is given
         surroundings.restore_numpy_aliases()
+        surroundings.restore_interp2d()
+
+    def look_for_cuda(self, task: object) -> None:
+        """A task may name "cuda" only in a rare step, which cannot be tried again."""
+        self._names_cuda |= surroundings.names_cuda(type(task), self.packages.files)
 
     def call(self, doing: str, function: Callable[[], Result], device: str = "cpu", **arguments: object) -> Result:
         """Calls code that imports or builds something. Its parsers of arguments give the device and `arguments`."""
@@ -59,8 +68,9 @@ class Project:
         try:
             with self.running(doing, device), self._as_a_script(defaults):
                 return function()
-        except ProjectFailure as failure:
-            if self._names_cuda or device != "cpu" or "cuda" not in str(failure.__cause__).lower():
+        except UsageError as failure:
+            # A trial of its network passes on the cause as text.
+            if self._names_cuda or device != "cpu" or not _NO_GPU.search(str(failure.__cause__ or failure)):
                 raise
         self._names_cuda = True
         return self.call(doing, function, device, **arguments)
@@ -68,7 +78,7 @@ class Project:
     @contextlib.contextmanager
     def running(self, doing: str, device: str) -> Iterator[None]:
         """For any call of the project's code. It is cheap enough for each step."""
-        on_cpu = surroundings.WithoutCuda() if self._names_cuda and device == "cpu" else contextlib.nullcontext()
+        on_cpu = surroundings.without_cuda() if self._names_cuda and device == "cpu" else contextlib.nullcontext()
         try:
             # TorchScript would compile a function anew after a few calls, and then round differently.
             with self._overlay.active(), warnings.catch_warnings(), torch.jit.optimized_execution(False), on_cpu:
@@ -107,6 +117,8 @@ class Project:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
         if isinstance(error, SystemExit):
             cause = " ".join(("it exits.", *(f"It last printed: {line.strip()[:200]}" for line in self._printed)))
+        if isinstance(error, TypeError) and "required positional argument" in cause:  # a fork's has grown
+            return f"The project's code fails {doing}{place}: {cause}. {_WRAP_IT}"
         remedies = list(self.importer.missing.remedies)[:_MOST_REMEDIES] if isinstance(error, _SIGNS_OF_ABSENCE) else []
         missing = f" A missing import may be the cause. {' '.join(remedies)}" if remedies else ""
         return f"The project's code fails {doing}{place}: {cause.rstrip('.')}.{missing}"

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import builtins
+import ast
 import contextlib
 import functools
-import io
-import os
-import threading
+import inspect
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Iterator, Mapping, NoReturn, Sequence
+from typing import Any, Callable, Collection, ContextManager, Iterator, Mapping, NoReturn
 
 import numpy as np
 import torch
@@ -25,12 +23,42 @@ _NUMPY_ALIASES = {
     **{"alltrue": np.all, "sometrue": np.any, "cumproduct": np.cumprod, "row_stack": np.vstack},
 }
 NAMES_CUDA = rb"""\.cuda\(\)|(device\s*=\s*|\.to\(|torch\.device\()["']cuda"""  # in a project's text
-_OPEN = builtins.open
 
 
 def restore_numpy_aliases() -> None:
     """Gives NumPy back the names that it has dropped since 1.23. None that it has is changed."""
     vars(np).update({name: value for name, value in _NUMPY_ALIASES.items() if name not in vars(np)})
+
+
+def restore_interp2d() -> None:
+    """Gives SciPy back the interpolation on a grid that copies of terrain_utils use. It has only refused since 1.14."""
+    from scipy import interpolate
+
+    def interp2d(x: Any, y: Any, z: Any, kind: str = "linear") -> Callable[[Any, Any], Any]:
+        degree = {"linear": 1, "cubic": 3, "quintic": 5}[kind]
+        spline = interpolate.RectBivariateSpline(y, x, z, kx=degree, ky=degree)
+        return lambda x, y: spline(y, x)
+
+    if not callable(vars(getattr(interpolate, "interp2d", object)).get("__call__")):
+        interpolate.interp2d = interp2d
+
+
+def names_cuda(kind: type, files: Collection[Path]) -> bool:
+    """Whether a class, or a base of it in these files, gives "cuda" to a call. Most only have it as a default."""
+    methods = (each for base in kind.__mro__ for each in vars(base).values() if inspect.isfunction(each))
+    return any(map(_calls_cuda, {Path(each.__code__.co_filename) for each in methods}.intersection(files)))
+
+
+@functools.lru_cache(maxsize=None)
+def _calls_cuda(file: Path) -> bool:
+    text = file.read_bytes()
+    calls = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call)) if b"cuda" in text else ()
+    for call in calls:
+        given = (*call.args, *(keyword.value for keyword in call.keywords))
+        values = [each.value for each in given if isinstance(each, ast.Constant)]
+        if getattr(call.func, "attr", "") == "cuda" or any(_on_cpu(value) is not value for value in values):
+            return True
+    return False
 
 
 @contextlib.contextmanager
@@ -86,8 +114,26 @@ def argument_defaults(defaults: Mapping[str, object], is_typed: bool) -> Iterato
         yield
 
 
-class WithoutCuda(TorchFunctionMode):
-    """Keeps on the CPU what a project puts on "cuda" by that name."""
+@contextlib.contextmanager
+def without_cuda() -> Iterator[None]:
+    """Keeps on the CPU what a project puts on "cuda" by that name, and lets it choose or wait for no GPU."""
+    load = torch.jit.load
+
+    def loaded(file: Any, map_location: Any = None, *given: Any, **named: Any) -> Any:
+        return load(file, "cpu", *given, **named)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_OnCpu())
+        stack.enter_context(replaced(torch.jit, "load", loaded))
+        for name in ("set_device", "synchronize"):
+            stack.enter_context(replaced(torch.cuda, name, lambda *given, **named: None))
+        for name in ("FloatTensor", "LongTensor", "IntTensor", "BoolTensor"):
+            stack.enter_context(replaced(torch.cuda, name, getattr(torch, name)))
+        yield
+
+
+class _OnCpu(TorchFunctionMode):
+    """Gives each operation the CPU in the place of "cuda"."""
 
     def __torch_function__(self, function: Any, types: Any, given: Any = (), named: Any = None) -> Any:
         if function is torch.Tensor.cuda:
@@ -97,76 +143,3 @@ class WithoutCuda(TorchFunctionMode):
 
 def _on_cpu(value: object) -> object:
     return "cpu" if isinstance(value, (str, torch.device)) and str(value).partition(":")[0] == "cuda" else value
-
-
-class Overlay:
-    """Sends what a project writes into its checkouts to a scratch folder, from where it is also read back."""
-
-    def __init__(self, checkouts: Sequence[Path], scratch: Path) -> None:
-        self._checkouts = [f"{os.path.realpath(checkout)}{os.sep}" for checkout in checkouts]
-        self._scratch = scratch
-        self._thread: int | None = None  # another may be writing our results into a run in the checkout
-        self._replacements = [
-            (builtins, "open", self.open),
-            (io, "open", self.open),
-            (torch, "save", self._redirecting(torch.save, 1)),
-            (os, "mkdir", self._mkdir),
-            (os, "stat", self._stat),
-            *((os, name, self._redirecting(getattr(os, name), 0)) for name in ("chmod", "utime", "remove", "unlink")),
-        ]
-        self._real_mkdir, self._real_stat = os.mkdir, os.stat
-
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        originals = [(owner, name, getattr(owner, name)) for owner, name, _ in self._replacements]
-        before, self._thread = self._thread, threading.get_ident()
-        for replacement in self._replacements:
-            setattr(*replacement)
-        try:
-            yield
-        finally:
-            self._thread = before
-            for original in originals:
-                setattr(*original)
-
-    def open(self, file: Any, mode: str = "r", *given: Any, **named: Any) -> Any:
-        twin = self._twin(file)
-        if twin and (twin.is_file() or set(mode) & set("wax+")):
-            file = self._prepared(twin)
-        return _OPEN(file, mode, *given, **named)
-
-    def _mkdir(self, path: Any, *given: Any, **named: Any) -> None:
-        twin = self._twin(path)
-        if twin and not os.path.isdir(path):
-            self._prepared(twin / "any")
-        else:
-            self._real_mkdir(path, *given, **named)
-
-    def _stat(self, path: Any, **named: Any) -> os.stat_result:
-        try:
-            return self._real_stat(path, **named)
-        except FileNotFoundError:
-            return self._real_stat(self._twin(path) or path, **named)
-
-    def _redirecting(self, function: Callable[..., Any], position: int) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def redirected(*given: Any, **named: Any) -> Any:
-            twin = self._twin(given[position]) if len(given) > position and "dir_fd" not in named else None
-            if twin:
-                given = (*given[:position], self._prepared(twin), *given[position + 1 :])
-            return function(*given, **named)
-
-        return redirected
-
-    def _twin(self, path: object) -> Path | None:
-        """The place in the scratch folder of a path that lies in a checkout."""
-        if self._thread != threading.get_ident() or not isinstance(path, (str, os.PathLike)):
-            return None
-        real = os.path.realpath(path)
-        if real.startswith(str(self._scratch)) or not real.startswith(tuple(self._checkouts)):
-            return None
-        return self._scratch / real.lstrip(os.sep)
-
-    def _prepared(self, twin: Path) -> Path:
-        twin.parent.mkdir(parents=True, exist_ok=True)
-        return twin
