@@ -52,6 +52,11 @@ def export_unitree(job: Job, terminal: Terminal, out: str = "") -> UnitreeSummar
 
 
 def _files_for(resolved: RunSpec | None) -> ControllerFiles:
+    if resolved and resolved.project:
+        raise UsageError(
+            "format=unitree must know each observation, which only the project's code describes. Export without "
+            "format=, or give robot=FILE and task_file=FILE in the place of source=, and add fresh=True."
+        )
     if not (resolved and resolved.rebuilt):
         raise UsageError("format=unitree needs a task that is rebuilt in MuJoCo. Name the robot's model: robot=FILE.")
     from isaac_eval.deploy.unitree.files import ControllerFiles

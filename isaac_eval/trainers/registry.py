@@ -8,14 +8,20 @@ import importlib
 from pathlib import Path
 from typing import Iterator, Mapping
 
+from isaac_eval.envs.project.recognition import task_map_file, uses_isaacgym
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.settings import TRAINERS, Job
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.watching.discovery import find_runs, is_run
 from isaac_eval.trainers import recognition
-from isaac_eval.trainers.protocol import RunConfig, Trainer
+from isaac_eval.trainers.protocol import NoCheckpointYet, NoConfig, RunConfig, Trainer
 from isaac_eval.trainers.training_log import TrainersLog
 from isaac_eval.trees import Tree
+
+_OWN_FORMAT = (
+    "If the project saves its weights in a form of its own, as walk-these-ways does, export the whole policy as one "
+    "TorchScript or ONNX file, and play that file with the same source=."
+)
 
 
 def trainer_of(job: Job) -> Trainer:
@@ -139,7 +145,12 @@ def with_export_named(job: Job) -> Job:
 def load_config(job: Job) -> RunConfig:
     """Reads the config of the job's run, and imports nothing of the user's. Raises NoConfig if there is none yet."""
     trainer = trainer_of(job)
-    return trainer.load_config(RunFolder.of(job, trainer.checkpoints).root, job)
+    try:
+        return trainer.load_config(RunFolder.of(job, trainer.checkpoints).root, job)
+    except (NoConfig, NoCheckpointYet) as error:
+        if uses_isaacgym(job.source) and not task_map_file(job.source):
+            error.args = (f"{error} {_OWN_FORMAT}",)
+        raise
 
 
 def _all() -> Iterator[Trainer]:

@@ -118,6 +118,7 @@ def _build(
     with creating_sims(Backend(request.device, request.threads, warp, terrain.ground if terrain else None)) as sims:
         own = entry.build(played, request.num_envs, request.device)
     task, sim = _task_in(own), sims[-1] if sims else None
+    project.look_for_cuda(task)
     if task.num_envs != request.num_envs:
         raise UsageError(f"{entry.origin} has {task.num_envs} envs, where {request.num_envs} were asked for.")
     settings = flat_settings(getattr(task, "cfg", {}))
@@ -127,7 +128,9 @@ def _build(
         task.curriculum = False
     if terrain:
         _start_on(terrain, task, sim)
-    is_flat = not (terrain or play_settings.has_terrain(settings))
+    if sim and not sim.grounds and _is_flattened(entry, options):
+        raise ProjectFailure(f"{entry.origin} lays out no ground. Check the terrain in its config.")
+    is_flat = sim.is_flat if sim else not play_settings.has_terrain(settings)
 
     def adapt() -> Env:
         with torch.no_grad():
@@ -137,7 +140,11 @@ def _build(
         return env
 
     env = project.call("in its first steps", adapt, request.device)
-    notes = _assumptions(entry, env, task, played, options, keeps_switches)
+    notes = [
+        *_on_settings(entry, settings, played, keeps_switches),
+        *_on_the_ground(entry, options, is_flat),
+        *_on_measures(env, task, options),
+    ]
     return ProjectEnv(project, env, own, task, [*notes, *(sim.assumptions if sim else ())])
 
 
@@ -168,6 +175,11 @@ def _start_on(terrain: Terrain, task: Any, sim: Sim | None) -> None:
             "Other ground needs a task in MuJoCo that starts its robots at env_origins, as legged_gym's do. "
             "Use eval.task.terrain=flat or saved."
         )
+    if not sim.has_given_ground or len(sim.grounds) > 1:
+        raise UsageError(
+            "The task lays out a terrain of its own in the place of a plane, so it cannot be given other ground. "
+            "Use eval.task.terrain=saved, or set its config's terrain to a plane under eval.task."
+        )
     starts = np.resize(terrain.starts, (task.num_envs, 2))
     heights = terrain.ground.height_at(starts[:, None] + _AROUND_A_START).max(axis=1)
     task.env_origins[:] = torch.from_numpy(np.column_stack((starts, heights)))
@@ -196,22 +208,39 @@ def _adapted(
     return SimulatedEnv(env, task, sim, hooks, is_flat, options.collapse_is_fall) if sim else env
 
 
-def _assumptions(entry: Entry, env: Env, task: Any, played: Tree, options: Options, keeps_switches: bool) -> list[str]:
-    notes, simulated = [], env if isinstance(env, SimulatedEnv) else None
+def _on_settings(entry: Entry, built: Tree, played: Tree, keeps_switches: bool) -> list[str]:
     if not entry.settings:
-        notes.append(f"The task is as {entry.name} builds it, with any noise, randomisation or curriculum left on.")
-    elif keeps_switches:
+        return [f"The task is as {entry.name} builds it, with any noise, randomisation or curriculum left on."]
+    notes = []
+    kept = [key for key, value in played.items() if key in built and value != built[key] == entry.settings.get(key)]
+    if kept:
+        notes.append(f"The project's code does not let {', '.join(kept)} be changed, so training's values play.")
+    if keeps_switches:
         notes.append("The task fails without its randomisation, so that stays on, with each range at its middle.")
-    elif any(value is False for value in played.values()):
+    elif not kept and any(value is False for value in played.values()):
         notes.append("Training's noise, pushes, randomisation and curricula are off.")
-    if _is_flattened(entry, options) and play_settings.has_terrain({**entry.settings, **played}):
-        notes.append("The ground is the project's own terrain, which its code or your settings do not do without.")
-    elif _is_flattened(entry, options):
-        notes.append("The ground is flat, unlike training's. eval.task.terrain=saved lays out the project's own.")
-    if options.replaces_ground and entry.settings.get("terrain.measure_heights"):
-        notes.append("The task measures its ground as flat, since this ground is not its own.")
-    if simulated and hasattr(task, "commands") and not simulated.command_ranges:
+    return notes
+
+
+def _on_the_ground(entry: Entry, options: Options, is_flat: bool) -> list[str]:
+    if options.replaces_ground:
+        is_blind = entry.settings.get("terrain.measure_heights")
+        return ["The task measures its ground as flat, since this ground is not its own."] if is_blind else []
+    if options.terrain == "flat" and not is_flat:
+        return ["The ground is the project's own terrain, which its code or your settings do not do without."]
+    if _is_flattened(entry, options):
+        return ["The ground is flat, unlike training's. eval.task.terrain=saved lays out the project's own."]
+    return []
+
+
+def _on_measures(env: Env, task: Any, options: Options) -> list[str]:
+    notes = []
+    if hasattr(task, "get_amp_observations"):
+        notes.append("The return leaves out AMP's reward for style, which the runner's discriminator adds in training.")
+    if not isinstance(env, SimulatedEnv):
+        return notes
+    if hasattr(task, "commands") and not env.command_ranges:
         notes.append("The task's commands are not velocities along x and y and about z, so their errors are unknown.")
-    elif simulated and simulated.command_ranges and options.collapse_is_fall and not simulated.feels_collapse:
+    elif env.command_ranges and options.collapse_is_fall and not env.feels_collapse:
         notes.append("The task has no default_dof_pos to stand in, so a collapse is a fall only if the task says so.")
     return notes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence, Tuple, Union
@@ -66,9 +67,8 @@ def layout_of(returned: object, task: Any) -> StepLayout:
     flags = [index for index in vectors if index not in rewards]
     reward = [index for index in rewards if vectors[index] is getattr(task, "rew_buf", None)] or rewards
     done = [index for index in vectors if vectors[index] is getattr(task, "reset_buf", None)]
-    is_reward_wide = any(
-        each is getattr(task, "rew_buf", None) and each.numel() > rows for each in returned if isinstance(each, Tensor)
-    )
+    wide = [each for each in returned if isinstance(each, Tensor) and each.numel() > rows]
+    is_reward_wide = any(each is getattr(task, "rew_buf", None) for each in wide)
     if is_reward_wide or not reward or not (done or flags):
         shapes = ", ".join(
             str(tuple(each.shape)) if isinstance(each, Tensor) else type(each).__name__ for each in returned
@@ -119,7 +119,8 @@ def parts_of(returned: object, layout: StepLayout, layers: Sequence[Any]) -> lis
     def name_of(place: Place, value: Tensor) -> str:
         same = [name for name, buffer in buffers.items() if buffer is value]
         alike = [name for name, buffer in buffers.items() if _OBSERVED.search(name) and torch.equal(buffer, value)]
-        return place[-1] if isinstance(place[-1], str) else next(iter(same + alike), f"output_{place[-1]}")
+        otherwise = "commands" if _are_commands(value, layers[-1]) else f"output_{place[-1]}"
+        return place[-1] if isinstance(place[-1], str) else next(iter(same + alike), otherwise)
 
     parts = [Part(name_of(place, each), place, each) for place, each in _leaves(returned, ()) if is_part(each)]
     parts.sort(key=lambda part: part.place != layout.observation)
@@ -127,6 +128,17 @@ def parts_of(returned: object, layout: StepLayout, layers: Sequence[Any]) -> lis
         if _OBSERVED.search(name) and not any(torch.equal(value, part.values) for part in parts):
             parts.append(Part(name, (ATTRIBUTE, name), value))
     return [part._replace(values=part.values.detach().float().clone()) for part in parts]
+
+
+def _are_commands(value: Tensor, task: Any) -> bool:
+    """Whether these are the first of the task's commands, as they are or scaled."""
+    commands, scale = getattr(task, "commands", None), getattr(task, "commands_scale", [1.0])
+    if not isinstance(commands, Tensor) or commands.dim() != 2 or not value.any():
+        return False
+    first = commands[:, : value.shape[1]]
+    with contextlib.suppress(RuntimeError, TypeError, IndexError):  # the scale may be for other columns, or no number
+        return torch.equal(first, value) or torch.equal(first * torch.as_tensor(scale)[: first.shape[1]], value)
+    return False
 
 
 def _leaves(value: Any, place: Place) -> Iterator[tuple[Place, Any]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import re
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
@@ -22,6 +24,8 @@ _RANGES = {
     axis: re.compile(rf"command.*\.({names})$", re.IGNORECASE)
     for axis, names in (("x", "lin_vel_x|linear_x"), ("y", "lin_vel_y|linear_y"), ("yaw", "ang_vel_(yaw|z)|yaw"))
 }
+# A line that draws one column of the commands, and the name of the range that it draws from.
+_DRAW = re.compile(r"commands\[[\w:]+,\s*(\d)\]\s*=[^=]*?ranges(?:\[[\"']|\.)(\w+)")
 _READ_COMMANDS = ("compute_reward", "compute_observations")  # each runs after the task has drawn its own
 _GRAVITY = 9.81
 _LAST_STEPS = 3  # before its limit, at which a task may already have started the next episode
@@ -36,7 +40,17 @@ def command_ranges(task: Any, settings: Tree) -> dict[str, tuple[float, float]]:
             ranges[axis] = (float(pairs[key][0]), float(pairs[key][1]))
     is_batch = isinstance(commands, Tensor) and commands.dim() == 2 and commands.shape[1] >= len(_RANGES)
     has_base = hasattr(task, "base_lin_vel") or hasattr(task, "root_states")
-    return ranges if is_batch and has_base and len(ranges) == len(_RANGES) else {}
+    return ranges if is_batch and has_base and len(ranges) == len(_RANGES) and not _draws_others(task) else {}
+
+
+def _draws_others(task: Any) -> bool:
+    """Whether its code draws a velocity into another column, as wheeled bipeds do that still inherit all the ranges."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        for column, name in _DRAW.findall(inspect.getsource(task._resample_commands)):
+            axes = [index for index, pattern in enumerate(_RANGES.values()) if pattern.search(f"commands.{name}")]
+            if int(column) < len(_RANGES) and (axes not in ([], [int(column)]) or "height" in name):
+                return True
+    return False
 
 
 def _rotations(base: Tensor) -> Tensor:

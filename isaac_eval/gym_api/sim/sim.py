@@ -51,6 +51,7 @@ class Sim:
         self.device = backend.device if params.use_gpu_pipeline else "cpu"  # of the task's tensors
         self.envs: list[Env] = []
         self.grounds: list[Plane | Terrain] = []
+        self.has_given_ground = False  # the back end's has taken the place of the task's plane
         self.frames = 0
         self.active: Tensor | None = None  # (num_envs,) bool: `simulate` may skip the other envs
 
@@ -76,6 +77,7 @@ class Sim:
         self.require_unprepared("a new ground")
         if self.backend.ground is not None and isinstance(ground, Plane):
             ground = repeated(self.backend.ground, ground.material)
+            self.has_given_ground = True
         self.grounds.append(ground)
 
     def set_params(self, params: SimParams) -> None:
@@ -215,6 +217,10 @@ class Sim:
         """(num_envs, bodies, 3): on the robot's bodies."""
         first = sum(len(actor.asset.body_names) for actor in self.world.actors[: self.world.robot])
         return self.world.sensors.contact_forces().narrow(1, first, len(self.robot.body_names))
+
+    @property
+    def is_flat(self) -> bool:
+        return not any(isinstance(ground, Terrain) for ground in self.grounds)
 
     def ground_height(self, points: np.ndarray) -> np.ndarray:
         """From (..., 2) x and y to (...): the highest ground there, or zero where there is none."""
