@@ -40,6 +40,18 @@ class HistoryWrapper(gym.Wrapper):
 
 
 class History:"""
+GLUE = """
+from walker.envs.config import Config
+from walker.envs.robot import HistoryWrapper, Robot, gymapi
+
+
+def make(num_envs, device):
+    cfg, params = Config(), gymapi.SimParams()
+    cfg.env.num_envs, cfg.terrain.mesh_type = num_envs, "plane"
+    cfg.noise.add_noise = cfg.domain_rand.push_robots = cfg.commands.curriculum = False
+    params.dt, params.up_axis, params.gravity = 0.005, gymapi.UP_AXIS_Z, gymapi.Vec3(0, 0, -9.81)
+    return HistoryWrapper(Robot(cfg, params, "cuda:0"))
+"""
 EDITS = {
     "a tuple of observations": [(ROBOT, RETURNS, "(self.obs_buf, self.obs_buf + 1), self.rew_buf, self.reset_buf, {}")],
     "two flags": [
@@ -262,3 +274,41 @@ def test_its_steps_on_warp_are_those_on_the_cpu(checkout, tmp_path, monkeypatch)
     on_warp = isaac_eval.evaluate(file, **settings)["return"]["mean"]
     assert on_warp != on_cpu
     assert on_warp == pytest.approx(on_cpu, rel=0.02)
+
+
+class OnAHistory(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.actor, self.estimator = network("estimator").actor, network("estimator").estimator
+
+    def forward(self, x):
+        return self.actor(torch.cat((x[:, -48:], self.estimator(x)), dim=1))
+
+
+@pytest.mark.slow
+def test_an_export_walks_on_the_history_of_a_wrapped_env_that_no_registry_names(tmp_path):
+    fork = write_checkout(tmp_path, (ROBOT, "\nclass History:", WRAPPER), (ENVS, "task_registry.register", "print"))
+    (fork / "glue.py").write_text(GLUE)
+    torch.jit.script(OnAHistory()).save(tmp_path / "policy.jit")
+    score = isaac_eval.evaluate(tmp_path / "policy.jit", source=fork, task="glue:make", trust_code=True, episodes=4)
+    assert score["metrics"]["fall_rate"] == 0
+    assert score["metrics"]["velocity_error"] < 0.2
+
+
+class KeepsItsPast(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.actor, self.past = network().actor, torch.zeros(1, 3, 48)
+
+    def forward(self, x):
+        self.past = torch.cat((self.past[:, 1:], x[:, None]), dim=1)
+        return self.actor(x + self.past[:, 0])[0]
+
+
+@pytest.mark.slow
+def test_an_unbatched_export_with_a_history_in_an_attribute_needs_no_source(tmp_path):
+    torch.jit.script(KeepsItsPast()).save(tmp_path / "policy.pt")
+    actor, each_envs = isaac_eval.load_policy(tmp_path / "policy.pt", trust_code=True), [KeepsItsPast(), KeepsItsPast()]
+    for observations in torch.randn(5, 2, 48):
+        expected = torch.stack([own(row[None]) for own, row in zip(each_envs, observations)])
+        torch.testing.assert_close(actor.act(observations), expected, atol=1e-4, rtol=0)

@@ -263,6 +263,21 @@ def test_the_viewer_races_and_steers_a_network_of_the_projects_own(checkout, tmp
 
 
 @pytest.mark.slow
+def test_its_usd_stage_opens_and_shows_the_robot_walking(checkout, tmp_path):
+    from pxr import Usd, UsdGeom
+
+    save(tmp_path, 1)
+    assert run_cli("play", tmp_path, f"source={checkout}", "task=plain", "usd=True", *QUICK)[0] == 0
+    stage = Usd.Stage.Open(str(tmp_path / "eval" / "usd" / "latest.usdc"))
+    shapes = [UsdGeom.Xformable(prim) for prim in stage.Traverse() if prim.IsA(UsdGeom.Gprim)]
+    first, last = (
+        shapes[len(shapes) // 2].ComputeLocalToWorldTransform(time).ExtractTranslation()
+        for time in (stage.GetStartTimeCode(), stage.GetEndTimeCode())
+    )
+    assert last[0] - first[0] > 0.25
+
+
+@pytest.mark.slow
 def test_in_isaac_gym_itself_one_env_serves_for_all(checkout, tmp_path, monkeypatch):
     """Our API stands in for it here."""
     install()
