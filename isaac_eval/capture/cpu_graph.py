@@ -90,7 +90,8 @@ class _Recording(TorchDispatchMode):
         if reads or name == "lift_fresh":
             raise RuntimeError(f"{operator} moves data between Python and a tensor, which a replay cannot repeat")
         result = operator(*arguments, **options)
-        if not (operator.is_view and _is_shared(arguments[0], result)):  # `to` and `reshape` may copy all the same
+        is_view = operator.is_view or name == "_unsafe_view"
+        if not (is_view and _is_shared(arguments[0], result)):  # `to` and `reshape` may copy all the same
             operands = {key: value for key, value in options.items() if key != "out"}
             in_numpy = _in_numpy(name.rstrip("_"), arguments, operands, result)
             self.calls += in_numpy or _in_torch(operator, name, arguments, options, result)
@@ -117,6 +118,8 @@ def _in_numpy(name: str, arguments: Sequence[Any], options: Options, result: Any
     """Nothing, where NumPy might not compute the same."""
     if name == "_to_copy" and set(options) == {"dtype"} and _casts_alike(arguments[0], result):
         return [partial(np.copyto, result.numpy(), arguments[0].numpy(), "unsafe")]
+    if name == "clone":
+        return [partial(np.copyto, result.numpy(), arguments[0].numpy())]
     if name == "sum" and len(arguments) > 1 and len(arguments[1]) == 1:
         return _sum(arguments[0].numpy(), arguments[1][0], result.numpy())
     if options or not isinstance(result, Tensor):

@@ -9,7 +9,7 @@ from isaac_eval.rollout.stepper import Slot
 
 
 class LastTerminations:
-    """The terminations that ended one round's episodes. Nothing is read back to the host until `of` is called."""
+    """The terminations that ended one round's episodes. Nothing is read back from a GPU until `of` is called."""
 
     def __init__(self, slot: Slot) -> None:
         self._env, self._envs = ability(slot.stepper.env, Instrumented), slot.envs
@@ -19,9 +19,13 @@ class LastTerminations:
 
     def update(self) -> None:
         """Takes in the step that has just been played."""
-        if self._env and self._held is not None:
+        if self._held is not None and self._env and self._may_have_ended():
             torch.where(self._was_active, self._env.terminations()[self._envs], self._held, out=self._held)
             self._was_active.copy_(self._active)
+
+    def _may_have_ended(self) -> bool:
+        """Whether an episode may have ended in this step. Only on the CPU is looking cheaper than the update."""
+        return not self._active.is_cpu or self._active.numpy().tobytes() != self._was_active.numpy().tobytes()
 
     def of(self, env: int) -> tuple[str, ...]:
         """The names of those that ended this env's episode. There are none if the env does not name them."""

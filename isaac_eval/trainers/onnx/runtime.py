@@ -13,6 +13,7 @@ from torch import Tensor
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.policy.exported import Export, Forward
 from isaac_eval.spaces import EnvSpec, Observation
+from isaac_eval.trainers.onnx.clips import keep_only
 from isaac_eval.trainers.onnx.session import LimitedSession
 from isaac_eval.trainers.onnx.signature import Signature, signature_of
 
@@ -27,10 +28,24 @@ def open_export(model: ModelProto, spec: EnvSpec) -> Export:
             raise InvalidCheckpoint(f"wrong network: its {port.name[:80]} has shape {own}, where the env gives {given}")
     forward, widened = _forward(model, signature, spec.device), None
     _open_batch_axes(model, signature)
+    _drop_other_outputs(model, _outputs(signature))
     with contextlib.suppress(Exception):  # ONNX Runtime's errors have no other base in common
         widened = _forward(model, signature, spec.device)
     states = [(1, *state.port.shape)[-3:] for state in signature.states]
     return Export(forward, signature.rows, widened, [(layers, units) for layers, _, units in states])
+
+
+def _outputs(signature: Signature) -> list[str]:
+    return [signature.action.name, *(state.output for state in signature.states)]
+
+
+def _drop_other_outputs(model: ModelProto, outputs: Sequence[str]) -> None:
+    """ONNX Runtime would compute them too, though nobody asks for them."""
+    others = [value for value in model.graph.output if value.name not in outputs]
+    for value in others:
+        model.graph.output.remove(value)
+    if others:
+        keep_only(model.graph, outputs)
 
 
 def _open_batch_axes(model: ModelProto, signature: Signature) -> None:
@@ -45,8 +60,7 @@ def _open_batch_axes(model: ModelProto, signature: Signature) -> None:
 
 
 def _forward(model: ModelProto, signature: Signature, device: str) -> Forward:
-    session = LimitedSession(model)
-    outputs = [signature.action.name, *(state.output for state in signature.states)]
+    session, outputs = LimitedSession(model), _outputs(signature)
     zeros = {port.name: np.zeros([1 for _ in port.shape], port.dtype) for port in signature.unused}
 
     def forward(observation: Observation, state: Sequence[Tensor], mask: Tensor | None) -> tuple[Tensor, list[Tensor]]:

@@ -81,6 +81,12 @@ class Kinematics:
         return (poses if self._offsets is None else _joined(poses, self._offsets)).permute(3, 0, 1, 2)
 
 
+def sum_of_three(values: Tensor, dim: int) -> Tensor:
+    """The sum over an axis of three. On the CPU, two additions take a fraction of the time of `sum`."""
+    x, y, z = values.unbind(dim)
+    return x + y + z
+
+
 def _rounds_for(chains: Sequence[tuple[int, ...]], nodes: int) -> tuple[list[list[tuple[int, int]]], list[int]]:
     """The pairs to join in each round, and where each chain's product then is. Products are numbered after the nodes.
 

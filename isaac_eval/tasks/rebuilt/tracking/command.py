@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.tasks.rebuilt.mdp.commands import ClipCommand
-from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
+from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics, sum_of_three
 from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Manoeuvre
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
@@ -66,7 +66,7 @@ class Moment:
         That is the anchor as it was before the step, as in training. Heights stay as they are.
         """
         own, due = self._command.last_anchor, self.due[:, -1]
-        ahead = (own[:, :2, :3] * due[:, :1, :3]).sum(2)  # the world's x, under the turn from theirs to ours
+        ahead = sum_of_three(own[:, :2, :3] * due[:, :1, :3], 2)  # the world's x, under the turn from theirs to ours
         cos, sin = (ahead / (ahead * ahead).sum(1, keepdim=True).sqrt().clamp(min=1e-9)).unsqueeze(2).unbind(1)
         x, y = (self.due[:, :-1, :2, 3] - due[:, None, :2, 3]).unbind(2)
         level = torch.stack((cos * x - sin * y, sin * x + cos * y), dim=2) + own[:, None, :2, 3]
@@ -135,7 +135,8 @@ class MotionCommand(ClipCommand):
         now = self.moment(robot)
         gaps = torch.cat((now.anchored_gaps, now.gaps), dim=1)
         self.last_anchor.copy_(now.poses[:, -1])
-        squares, joints = (gaps * gaps).sum(2), robot.command[:, : len(robot.joint_names)] - robot.joint_position
+        squares = sum_of_three(gaps * gaps, 2)
+        joints = robot.command[:, : len(robot.joint_names)] - robot.joint_position
         means = torch.cat((squares, squares.sqrt(), joints.abs()), dim=1) @ self._to_means
         self._qualities = means[:, :2].exp()
         self._sums += torch.cat((self._qualities[:, :1], means[:, 2:]), dim=1)

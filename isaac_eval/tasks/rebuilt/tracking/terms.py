@@ -7,6 +7,7 @@ from typing import Sequence
 from torch import Tensor
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.tasks.rebuilt.mdp.kinematics import sum_of_three
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.registry import Kind, Term
 from isaac_eval.tasks.rebuilt.tracking.command import Moment, MotionCommand
@@ -24,7 +25,7 @@ def _places_from_anchor(robot: RobotState, poses: Tensor) -> Tensor:
 
 def _rotations_from_anchor(robot: RobotState, poses: Tensor) -> Tensor:
     """Likewise, the first two columns of their rotations, row by row."""
-    return (_moment(robot).poses[:, -1:, :, :3, None] * poses[:, :, :, None, :2]).sum(2).flatten(1)
+    return sum_of_three(_moment(robot).poses[:, -1:, :, :3, None] * poses[:, :, :, None, :2], 2).flatten(1)
 
 
 def motion_anchor_pos_b(robot: RobotState) -> Tensor:
