@@ -22,7 +22,7 @@ from tools.bench.setup import BenchSetup, report
 from tools.bench.speed import scoring_rollout
 
 _TITLE = "Scoring rate over bare physics, G1 from source, following a run"
-_TURNS = 3
+_TURNS = 6
 _SECONDS = 6  # of an episode
 _BLOCK_STEPS = 50
 
@@ -61,7 +61,7 @@ def scoring(bench: BenchSetup) -> None:
     steps, bare = _noted_steps(bench, evaluator, checkpoint, threads), resolved.make_env().simulated.sim.physics
     sim, ratios, rates = evaluator.stepper().env.simulated.sim, [], []
     last_frame = sim.frames  # of every score, since each starts from one snapshot
-    for _ in range(1 if bench.rehearsal else _TURNS):
+    for _ in range(2 if bench.rehearsal else _TURNS):
         rollout, ours, theirs, taken = scoring_rollout(bench, evaluator, checkpoint), 0.0, 0.0, 0
         while not rollout.result:  # in turns, so that both meet the same machine
             block_ends = map(_BLOCK_STEPS.__le__, itertools.count(1)).__next__
@@ -71,4 +71,5 @@ def scoring(bench: BenchSetup) -> None:
             taken = reached
         ratios.append(theirs / ours)
         rates.append(rollout.result.lengths.sum() / ours)
-    report(_TITLE, ratios, "0.6 or more", f"{statistics.median(rates):,.0f} env-steps/s")
+    # The first turn also plays a round again, which shows once that the simulator repeats itself.
+    report(_TITLE, ratios[1:], "0.6 or more", f"{statistics.median(rates):,.0f} env-steps/s")
