@@ -23,7 +23,9 @@ from isaac_eval.settings import Job, from_plain
 from tests.promises.pages import blocks, commands, files, pages
 from tests.robots import quadruped
 from tests.robots.runs import isaaclab_env, write_run
+from tests.source_terms.runs import PROJECT
 from tests.support import REPO, Program, run_cli, run_program
+from tests.tracking import runs as tracking
 from tools.release import LAST, checkout
 
 _FEW_EPISODES = ["eval.episodes=4", "eval.retest_episodes=0", "eval.check_episodes=8", "eval.idle_priority=False"]
@@ -44,11 +46,12 @@ _ELSEWHERE = {
     "go1_velocity": "tests/mjlab",
     "simulator=rsl_rl": "tests/envs/test_rsl_rl.py",
     "source=(HIMLoco|my_gym)": "tests/project",
+    "actuator_network=": "tests/robots/test_motors.py",
     "task=g1": "tests/robots/test_readers.py",
     "eval.ray=": "tests/app/test_on_ray.py",
 }
 _ANT_RUN = r"runs/(ant|a|b|x|walk)\b"
-_ROBOT_RUN = r"RUN|logs/rsl_rl/go2_\w+/[\w-]+|runs/(candidate|shipped)"
+_ROBOT_RUN = r"RUN|logs/rsl_rl/(go2_\w+|my_robot)/[\w-]+|runs/(candidate|shipped)"
 _IS_UP = "Viewer: http|Waiting for the next|Results: |Best: |Following|runs followed, [1-9]"
 
 
@@ -72,6 +75,7 @@ def _examples():
 TREES = _trees()
 EXAMPLES = _examples()
 _IN_ORDER = commands([REPO / "docs" / "run-to-robot.md"])  # tests/survival/test_export.py runs these
+_OF_TRACKING = commands([REPO / "docs" / "tracking.md"])
 RUN_HERE = [
     pytest.param(words, tree, id=" ".join(words))
     for words, tree in EXAMPLES
@@ -113,6 +117,14 @@ def walker(tmp_path_factory):
     return run
 
 
+@pytest.fixture(scope="module")
+def tracker(tmp_path_factory):
+    """A scored run of that quadruped on a clip."""
+    run, settings = tracking.write_run(tmp_path_factory.mktemp("tracker"))
+    _succeed("play", run, *settings, *_SMALL["play"])
+    return run
+
+
 def _succeed(*words):
     status, output = run_cli(*words)
     assert status == 0, output
@@ -126,7 +138,7 @@ def _write_modules(tree):
     Path("my_envs.py").write_text("import tests.toys")
 
 
-def _write_inputs(words, run_of):
+def _write_inputs(words, run_of, robot_run):
     """The runs and the files that a command names. `run_of` gives the fixture of that name."""
     from tests import toys
 
@@ -139,7 +151,7 @@ def _write_inputs(words, run_of):
             Path(path).mkdir()
             PPO("MlpPolicy", "Pendulum-v1").save("RUN/model.zip")
         elif match := re.match(_ROBOT_RUN, path):
-            shutil.copytree(run_of("walker"), match[0])
+            shutil.copytree(run_of(robot_run), match[0])
             if path.endswith(".onnx"):
                 _succeed("export", Path(match[0], "model_350.pt"), f"out={path}")
         elif path in ("runs", "sweep/"):
@@ -148,6 +160,8 @@ def _write_inputs(words, run_of):
         elif path.endswith(".urdf"):
             Path(path).parent.mkdir(exist_ok=True)
             Path(path).write_text(quadruped.urdf())
+        elif path == "my_lab":
+            shutil.copytree(PROJECT, path)
         elif path == "shipped.pt":
             shutil.copy(run_of("walker") / "model_350.pt", path)
         elif path == "policy.pt":  # for Pendulum
@@ -175,9 +189,10 @@ def test_a_command_runs(words, tree, request, tmp_path, monkeypatch):
     if "task.env.backend=envpool" in words:
         pytest.importorskip("envpool")
     monkeypatch.chdir(tmp_path)
-    words = [word.replace("robot=unitree_go2", "robot=go2.urdf") for word in words]  # which needs no download
+    robot_run = "tracker" if words in _OF_TRACKING else "walker"
+    words = [re.sub(r"robot=(unitree_go2|g1\.xml)", "robot=go2.urdf", word) for word in words]  # the tests' own
     _write_modules(tree)
-    _write_inputs(words, request.getfixturevalue)
+    _write_inputs(words, request.getfixturevalue, robot_run)
     status, output = _run([*words, *_SMALL.get(words[0], [])])
     assert status in ((0, 3) if words[0] == "check" else (0,)), output  # a check's limits are meant for a real policy
     assert not re.search("Traceback|Error", output), output
