@@ -64,6 +64,7 @@ def test_the_answer_comes_before_the_videos_and_they_before_the_paths(ended):
     assert places == sorted(places)
 
 
+@pytest.mark.slow
 def test_every_listed_path_is_short_and_exists(ended):
     home, output = ended
     paths = listed(output)

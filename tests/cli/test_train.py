@@ -66,6 +66,7 @@ def test_only_a_card_that_trains_is_spared(words, share):
         assert configure(sort_arguments(["task=Ant", *words])).job.eval.gpu_share == share
 
 
+@pytest.mark.slow
 def test_without_the_flag_nothing_of_the_worker_is_imported(tmp_path):
     words = ["train", *TINY, "max_iterations=1"]
     script = f"import sys; from isaac_eval.cli.main import main; main({words}); print(*sys.modules)"

@@ -25,6 +25,7 @@ def test_with_another_simulator_the_policy_alone_replays(kind, deterministic, tm
     check_graphs_match_eager(*foreign(tmp_path, kind, deterministic), cpu_capture)
 
 
+@pytest.mark.slow
 def test_on_the_cpu_recorded_steps_change_no_figure_under_any_scenario(tmp_path):
     run = make_run(tmp_path / "run", "Ant", "task.env.episodeLength=120")
     resolved = resolve(Job(str(run), eval=EvalSettings(num_envs=8, stress=True)))
