@@ -9,7 +9,7 @@ _run = Scorer.run
 
 def _timed_run(scorer):
     print("CPU at start", sum(os.times()[:4]), flush=True)
-    _run(scorer)
+    return _run(scorer)
 
 
 Scorer.run = _timed_run
