@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 from tests.support import make_run, save_untrained
-from tools.bench import keeping_up, overhead, processes, robot, source, speed, tracking, trainers
+from tools.bench import gpu_robots, keeping_up, overhead, processes, robot, source, speed, tracking, trainers
 from tools.bench.setup import BenchSetup
 
 PARTS = {
@@ -26,6 +26,10 @@ PARTS = {
     "latency": processes.latency,
     "memory": processes.memory,
     "growth": processes.growth,
+    "gpu-flat": gpu_robots.on_ground,
+    "gpu-terrain": gpu_robots.on_terrain,
+    "gpu-tracking": gpu_robots.on_a_clip,
+    "gpu-source": gpu_robots.from_source,
     "gpu-memory": processes.gpu_memory,
     "busy": keeping_up.busy_machine,
     "first-score": keeping_up.first_score,
@@ -47,8 +51,19 @@ _ON_THE_CPU = (
     "busy",
     "whole-runs",
 )
-_ON_A_GPU = ("batch", "first-score", "player", "gpu-memory")
-_NEED_NO_TRAINED_RUN = {"trainers", "robot", "tracking", "source", "batch", "first-score", "gpu-memory", "whole-runs"}
+_GPU_ROBOTS = ("gpu-flat", "gpu-terrain", "gpu-tracking", "gpu-source")
+_ON_A_GPU = ("batch", *_GPU_ROBOTS, "first-score", "player", "gpu-memory")
+_NEED_NO_TRAINED_RUN = {
+    "trainers",
+    "robot",
+    "tracking",
+    "source",
+    "batch",
+    "first-score",
+    "gpu-memory",
+    "whole-runs",
+    *_GPU_ROBOTS,
+}
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ _TURNS = 4
 _PLAIN_STEPS = 3000
 
 
-def _subject(folder: Path) -> tuple[str, Path, Path]:
+def subject(folder: Path) -> tuple[str, Path, Path]:
     """A real Go2 policy where that lies beside the checkout, and else the tests' quadruped."""
     go2 = SHARED_RUNS / "isaaclab_go2_flat" / "model_8k.pt"
     if go2.is_file():
@@ -62,7 +62,7 @@ def _plain_loop(resolved: RunSpec, policy: object) -> None:
 def scoring(bench: BenchSetup) -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        name, path, robot = _subject(Path(folder))
+        name, path, robot = subject(Path(folder))
         for follow, title, target in ((True, "following a run", "0.8 or more"), (False, "alone on all threads", "")):
             resolved = resolve(Job(str(path), single=True, follow=follow, robot=str(robot)))
             over_bare_physics(bench, f"{name}, {title}", target, resolved, [path], _TURNS)

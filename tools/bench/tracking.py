@@ -15,7 +15,7 @@ from tools.bench.speed import over_bare_physics
 _TURNS = 4
 
 
-def _subject(folder: Path) -> tuple[str, Path, Path]:
+def subject(folder: Path) -> tuple[str, Path, Path]:
     """A real G1 policy where that lies beside the checkout, and else the tests' quadruped."""
     kick = SHARED_RUNS / "tracking_spinkick" / "spinkick_safe.onnx"
     if kick.is_file():
@@ -25,6 +25,6 @@ def _subject(folder: Path) -> tuple[str, Path, Path]:
 
 def scoring(bench: BenchSetup) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        name, path, robot = _subject(Path(folder))
+        name, path, robot = subject(Path(folder))
         resolved = resolve(Job(str(path), single=True, follow=True, robot=str(robot)))
         over_bare_physics(bench, f"{name} on a clip, following a run", "0.8 or more", resolved, [path], _TURNS)
