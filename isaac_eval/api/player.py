@@ -37,7 +37,8 @@ from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.scoring.scorer import Superseded
 from isaac_eval.settings import NOMINAL, EvalSettings, Limits
 from isaac_eval.spaces import observation_shape_of
-from isaac_eval.store.records import Result, ScorerStatus, Statistics, is_first_score
+from isaac_eval.store.best_record import ScorerStatus
+from isaac_eval.store.records import Result, Statistics, is_first_score
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.rl_games.config import RlGamesConfig
 from isaac_eval.trainers.rl_games.config_files import load_config

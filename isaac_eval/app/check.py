@@ -37,7 +37,7 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
 from isaac_eval.store.guard import refuse_unsafe
-from isaac_eval.store.records import CheckRecord, Judgement
+from isaac_eval.store.trial_records import CheckRecord, Judgement
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trees import fingerprint

@@ -18,7 +18,8 @@ from isaac_eval.run.spec import RunSpec
 from isaac_eval.run.words import for_hydra
 from isaac_eval.settings import Job
 from isaac_eval.store.files import write_json
-from isaac_eval.store.records import About, FarObservation
+from isaac_eval.store.records import FarObservation
+from isaac_eval.store.trial_records import About
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.terminal import Terminal

@@ -27,9 +27,10 @@ from isaac_eval.run.resolve import import_simulator, resolve
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
 from isaac_eval.spaces import Continuous, EnvSpec
+from isaac_eval.store.best_record import BestRecord, Verdict
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.records import BestRecord, ScoreSettings, Verdict
+from isaac_eval.store.records import ScoreSettings
 from isaac_eval.terminal import Terminal, printable
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import load_config, run_folder

@@ -14,7 +14,7 @@ from isaac_eval.outputs.survival import show_margins
 from isaac_eval.results.axes import AXES, axis_named
 from isaac_eval.results.margins import add_margins, trial_id
 from isaac_eval.settings import Job
-from isaac_eval.store.records import MarginsRecord
+from isaac_eval.store.trial_records import MarginsRecord
 from isaac_eval.terminal import Terminal
 
 

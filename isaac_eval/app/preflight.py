@@ -40,7 +40,7 @@ from isaac_eval.scene.trajectory import Trajectory
 from isaac_eval.settings import NOMINAL, Job, Scenario
 from isaac_eval.store.files import FORMAT_VERSION, is_plain_name, write_json
 from isaac_eval.store.preflight import Outcomes, PreflightRecord, read_preflight
-from isaac_eval.store.records import Judgement
+from isaac_eval.store.trial_records import Judgement
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.tasks.rebuilt.noise import has_saved_noise, noise_in_words, played_noise, plays_saved_noise
 from isaac_eval.terminal import Terminal, short_path

@@ -17,8 +17,8 @@ from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.results.reader import RunResults
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.settings import Job
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.guard import refuse_unsafe
-from isaac_eval.store.records import BestRecord
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.registry import run_folder, with_export_named
 

@@ -26,9 +26,11 @@ from isaac_eval.run.resolve import resolve
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import About, BestRecord, ScoreSettings
+from isaac_eval.store.records import ScoreSettings
+from isaac_eval.store.trial_records import About
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
 

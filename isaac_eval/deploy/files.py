@@ -15,7 +15,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.checks import DEPLOY, digest_of, record_files
 from isaac_eval.store.guard import refuse_unsafe
-from isaac_eval.store.records import FileInRun, Judgement
+from isaac_eval.store.trial_records import FileInRun, Judgement
 from isaac_eval.tasks.rebuilt.readers import deploy, rl_sar
 from isaac_eval.tasks.rebuilt.readers.protocol import TaskSource
 from isaac_eval.tasks.rebuilt.readers.registry import reader_of, source_in

@@ -11,18 +11,10 @@ from isaac_eval.results.reader import RunResults
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.best_record import BestRecord, ScorerStatus, ScorerSummary, Verdict
 from isaac_eval.store.early_ends import early_ends
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import (
-    BestRecord,
-    Result,
-    ScorerStatus,
-    ScorerSummary,
-    Spread,
-    TableRow,
-    Verdict,
-    is_first_score,
-)
+from isaac_eval.store.records import Result, Spread, TableRow, is_first_score
 from isaac_eval.store.working import falls_in_words
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, duration, number, short_path

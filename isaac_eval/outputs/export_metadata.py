@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Mapping
 
 from isaac_eval.formats.onnx_metadata import OUR_KEYS, read_metadata
+from isaac_eval.store.best_record import Verdict
 from isaac_eval.store.files import write_bytes
-from isaac_eval.store.records import Verdict
 
 _PREFIX = "isaac_eval."  # of a key of ours whose name another tool has taken
 _THEIRS = f"{_PREFIX}kept"

@@ -12,8 +12,8 @@ from isaac_eval.outputs.export_metadata import gives_verdict
 from isaac_eval.outputs.report.files import is_ours, verdict_stamp
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
 from isaac_eval.scoring.reporter import Reporter
+from isaac_eval.store.best_record import BestRecord, ScorerSummary
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, ScorerSummary
 from isaac_eval.terminal import short_path
 
 log = logging.getLogger(__name__)

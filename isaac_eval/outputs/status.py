@@ -6,10 +6,10 @@ import contextlib
 import time
 
 from isaac_eval.scoring.reporter import Reporter
+from isaac_eval.store.best_record import ScorerStatus
 from isaac_eval.store.files import write_json
 from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.presence import this_process
-from isaac_eval.store.records import ScorerStatus
 
 
 class StatusFile(Reporter):

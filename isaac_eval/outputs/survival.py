@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Mapping, Sequence
 
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.margins import in_words
-from isaac_eval.store.records import About, Judgement, Margin, MarginsRecord
+from isaac_eval.store.trial_records import About, Judgement, Margin, MarginsRecord
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.terminal import Terminal, number
 

@@ -9,16 +9,9 @@ from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.outputs.usd_stage import write_stage
 from isaac_eval.scoring.reporter import Reporter
+from isaac_eval.store.best_record import ScorerStatus, ScorerSummary
 from isaac_eval.store.files import remove_drafts, write_bytes
-from isaac_eval.store.records import (
-    Headline,
-    Result,
-    ScorerStatus,
-    ScorerSummary,
-    is_nominal_score,
-    named,
-    spread_columns,
-)
+from isaac_eval.store.records import Headline, Result, is_nominal_score, named, spread_columns
 from isaac_eval.terminal import short_path
 
 if TYPE_CHECKING:

@@ -17,10 +17,11 @@ from typing import TYPE_CHECKING, Any, Iterator
 from isaac_eval.outputs.tensorboard import ScenarioNames, curves_folder, scalars
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, shown_in
 from isaac_eval.scoring.reporter import Reporter
+from isaac_eval.store.best_record import BestRecord, ScorerStatus
 from isaac_eval.store.files import read_json, write_json
 from isaac_eval.store.layout import OutFolder, RunFolder
 from isaac_eval.store.presence import is_alive, this_process
-from isaac_eval.store.records import BestRecord, Result, ScorerStatus, is_first_score, trainer_step
+from isaac_eval.store.records import Result, is_first_score, trainer_step
 from isaac_eval.trainers.protocol import Training
 from isaac_eval.trees import Tree
 

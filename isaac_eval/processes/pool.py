@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol, Sequence
 
 from isaac_eval.settings import Job
-from isaac_eval.store.records import Result, ScorerSummary
+from isaac_eval.store.best_record import ScorerSummary
+from isaac_eval.store.records import Result
 
 
 @dataclass

@@ -14,7 +14,7 @@ from typing import Callable, Mapping, Sequence
 
 from isaac_eval.processes.pool import Turn, WorkerPool
 from isaac_eval.settings import EvalSettings, Job
-from isaac_eval.store.records import ScorerSummary
+from isaac_eval.store.best_record import ScorerSummary
 
 log = logging.getLogger(__name__)
 

@@ -20,11 +20,12 @@ from isaac_eval.results.caveats import OWED
 from isaac_eval.results.copies import Copies
 from isaac_eval.results.kept import Kept
 from isaac_eval.results.older.best import write_down_inferences
-from isaac_eval.results.reader import Conditions, RunResults
+from isaac_eval.results.reader import RunResults
+from isaac_eval.results.series import Conditions
+from isaac_eval.store.best_record import BestRecord, Leader, as_stored
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import encode_json, read_json, replacing
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, Leader, as_stored
 from isaac_eval.store.seen import Signature, signature_of
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from typing import Iterator, Sequence, cast
 from isaac_eval.results.older.checks import is_wired_as, unlisted_check
 from isaac_eval.store.files import JsonLines, read_json, write_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import CheckRecord, FileInRun
+from isaac_eval.store.trial_records import CheckRecord, FileInRun
 from isaac_eval.trees import has_kinds
 
 DEPLOY = "deploy"  # the requirement that a deployment file is wired as the run is

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TypedDict, cast
 
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.files import inside, read_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord
 
 
 class _LaterTraces(TypedDict, total=False):

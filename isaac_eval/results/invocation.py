@@ -10,8 +10,8 @@ from pathlib import Path
 
 from isaac_eval.launch import module_command
 from isaac_eval.settings import SCHEMA, TRAINERS
+from isaac_eval.store.best_record import Invocation
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import Invocation
 from isaac_eval.store.same_run import recorded_run
 from isaac_eval.terminal import short_path
 

@@ -7,9 +7,11 @@ from numbers import Real
 from typing import Mapping, NamedTuple, cast
 
 from isaac_eval.results.axes import AXES
+from isaac_eval.store.best_record import Leader
 from isaac_eval.store.files import JsonLines, read_json, write_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import Leader, Margin, MarginsRecord, ScoreSettings
+from isaac_eval.store.records import ScoreSettings
+from isaac_eval.store.trial_records import Margin, MarginsRecord
 from isaac_eval.trees import fingerprint, has_kinds
 
 # These change how well a figure is measured, or how the same task was spelt, and not what the figure is.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import defaultdict
-from typing import Any, Callable, Iterator, Mapping, NamedTuple, cast
+from typing import Callable, Iterator, Mapping
 
 from isaac_eval.results import caveats
 from isaac_eval.results.checks import is_unfinished, last_check, notes_on_files
@@ -13,43 +13,25 @@ from isaac_eval.results.invocation import diagnose_command, play_command
 from isaac_eval.results.margins import BestMargins, margins_of
 from isaac_eval.results.older.best import current_best, lacks_nominal_figures, was_cut_off
 from isaac_eval.results.older.copies import kept_for_reading
-from isaac_eval.results.older.scores import current_result
 from isaac_eval.results.older.settings import inferred_invocation
-from isaac_eval.results.series import Group, Series
-from isaac_eval.results.unscored import FileVersion, UnscoredFiles
+from isaac_eval.results.series import Conditions, Group, Series
+from isaac_eval.results.unscored import FileVersion, UnscoredFiles, file_version
+from isaac_eval.results.validation import checked_best, valid_lines
 from isaac_eval.results.verdict import Evidence, verdict_on_best
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.best_record import BestRecord, Caveat, Leader
 from isaac_eval.store.device_kinds import gpu_id
-from isaac_eval.store.files import JsonLines, is_plain_name, read_json
+from isaac_eval.store.files import JsonLines, read_json
 from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
-from isaac_eval.store.records import BestRecord, Caveat, Leader, Measurement, MissLine, Result, ScoreLine
+from isaac_eval.store.records import Measurement, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.watching.recency import Age, Recency
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
-from isaac_eval.trees import lookup
 
 _LOOK = " Look for the cause with: "
 _DOES_NOT_TRANSFER = "The policy does far worse here than it did in training."
-
-
-class Conditions(NamedTuple):
-    """Results may be compared only within one set of settings, and one definition of each scenario."""
-
-    settings_id: str
-    scenarios: Mapping[str, dict[str, object]]  # what each changes, by its name
-    rescored: int = 0  # how often eval.rescore has set aside all earlier scores
-
-    def include(self, result: Result) -> bool:
-        if result["status"] != "ok":  # such a line names no device
-            return self.settings_id in (result["settings_id"], gpu_id(result["settings_id"]))
-        same_scenario = self.scenarios.get(result["scenario"]) == result["scenario_settings"]
-        return same_scenario and (result["settings_id"], result.get("rescored", 0)) == self.key
-
-    @property
-    def key(self) -> tuple[str, int]:
-        return self.settings_id, self.rescored
 
 
 class RunResults:
@@ -89,14 +71,14 @@ class RunResults:
             self._start_over()
         self._inode, self._size = inode, size
         self._recency.refresh()
-        for result in _sound_lines(self._file):
+        for result in valid_lines(self._file):
             self._index(result)
             take(result)
         if size or stored:
             refuse_other_run(self._out)
         self.best = None
         with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):  # a best.json that is damaged
-            self.best = self._with_caveats(current_best(_sound_best(stored), self._groups))
+            self.best = self._with_caveats(current_best(checked_best(stored), self._groups))
 
     def add(self, result: Result) -> None:
         """Takes in the scorer's own new line, which a full disk may keep from the file for a while."""
@@ -151,7 +133,7 @@ class RunResults:
 
     def lines(self, conditions: Conditions) -> Iterator[Result]:
         """Whole lines, read from the file again."""
-        return filter(conditions.include, _sound_lines(JsonLines(self._out.results)))
+        return filter(conditions.include, valid_lines(JsonLines(self._out.results)))
 
     def best_line(self) -> Measurement | None:
         """The line that best.json was copied from."""
@@ -307,37 +289,3 @@ def _not_working(best: Leader) -> str:
 
 def _conditions_of(best: Leader) -> Conditions:
     return Conditions(best["settings_id"], {NOMINAL: {}, **best.get("scenarios", {})}, best.get("rescored", 0))
-
-
-def file_version(miss: MissLine) -> FileVersion:
-    """What tells the version of a file that got no score from its others."""
-    return miss["checkpoint"], miss.get("bytes"), miss.get("written")
-
-
-def _sound_best(stored: dict[str, Any]) -> BestRecord:
-    """The content of best.json. Raises LookupError or TypeError if it is damaged."""
-    if not {"checkpoint", "epoch", "frame", "return", "confirmed", "rank_by"} <= stored.keys():
-        raise LookupError
-    lists = [stored.get("assumptions", []), stored.get("differs", []), lookup(stored, "scored_with.arguments", [])]
-    if not all(isinstance(each, list) and all(isinstance(text, str) for text in each) for each in lists):
-        raise TypeError
-    return cast(BestRecord, stored)
-
-
-def _sound_lines(file: JsonLines) -> Iterator[Result]:
-    """Passes over a line that is JSON, but lacks what is needed to place it."""
-    for line in map(current_result, file.read_new()):
-        try:
-            if line["status"] == "ok":
-                ScorePoint.of(cast(Measurement, line))
-                dict(line["scenario_settings"])
-                keys = ("scenario", "kind" if line["kind"] == "score" else "purpose")
-            else:
-                keys = ("checkpoint", "reason")
-            is_sound = all(isinstance(line[key], str) for key in ("settings_id", *keys))
-            is_sound &= isinstance(line.get("rescored", 0), int)
-            is_sound &= is_plain_name(line["settings_id"]) and is_plain_name(line.get("weights") or "")
-        except (LookupError, TypeError, ValueError):
-            continue
-        if is_sound:
-            yield cast(Result, line)

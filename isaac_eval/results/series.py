@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Mapping
+from typing import Mapping, NamedTuple
 
 from isaac_eval.results.unscored import FileVersion
 from isaac_eval.settings import NOMINAL
-from isaac_eval.store.records import Leader, ScoreLine
+from isaac_eval.store.best_record import Leader
+from isaac_eval.store.device_kinds import gpu_id
+from isaac_eval.store.records import Result, ScoreLine
 from isaac_eval.store.score_point import ScorePoint
 
 
@@ -49,3 +51,21 @@ def with_scenarios(best: Leader, scenarios: Mapping[str, dict[str, object]]) -> 
     """
     defined = {name: changes for name, changes in scenarios.items() if name != NOMINAL}
     return {**best, "scenarios": defined} if defined else best
+
+
+class Conditions(NamedTuple):
+    """Results may be compared only within one set of settings, and one definition of each scenario."""
+
+    settings_id: str
+    scenarios: Mapping[str, dict[str, object]]  # what each changes, by its name
+    rescored: int = 0  # how often eval.rescore has set aside all earlier scores
+
+    def include(self, result: Result) -> bool:
+        if result["status"] != "ok":  # such a line names no device
+            return self.settings_id in (result["settings_id"], gpu_id(result["settings_id"]))
+        same_scenario = self.scenarios.get(result["scenario"]) == result["scenario_settings"]
+        return same_scenario and (result["settings_id"], result.get("rescored", 0)) == self.key
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.settings_id, self.rescored

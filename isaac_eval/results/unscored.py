@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Collection, Mapping, Optional, Tuple
 
 from isaac_eval.store.layout import OutFolder, checkpoints_in
+from isaac_eval.store.records import MissLine
 from isaac_eval.store.same_run import was_copied
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import SeenFiles, Signature, signature_of
@@ -40,3 +41,8 @@ class UnscoredFiles:
             if not was_read and (path.name, now.modified_ns / 1e9) not in done:
                 return True
         return False
+
+
+def file_version(miss: MissLine) -> FileVersion:
+    """What tells the version of a file that got no score from its others."""
+    return miss["checkpoint"], miss.get("bytes"), miss.get("written")

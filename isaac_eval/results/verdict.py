@@ -10,10 +10,11 @@ from isaac_eval.results.checks import is_of_file_alone, is_unfinished, last_chec
 from isaac_eval.results.margins import in_words, narrowest
 from isaac_eval.results.older.checks import is_blind_check
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.best_record import BestRecord, Caveat, Leader, Verdict, VerdictKind
 from isaac_eval.store.early_ends import ends_in_words
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, Caveat, CheckRecord, Judgement, Leader, Margin, Verdict, VerdictKind
 from isaac_eval.store.score_point import ScorePoint
+from isaac_eval.store.trial_records import CheckRecord, Judgement, Margin
 from isaac_eval.store.working import percent
 from isaac_eval.terminal import number
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from isaac_eval.results.axes import Axis
-from isaac_eval.store.records import Margin
+from isaac_eval.store.trial_records import Margin
 
 LOSS = 0.1  # the share of episodes that may be lost at the margin
 

@@ -16,7 +16,7 @@ from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.scenarios import apply_scenario
 from isaac_eval.rollout.statistics import Episodes, clopper_pearson, figures
 from isaac_eval.settings import Scenario
-from isaac_eval.store.records import Margin
+from isaac_eval.store.trial_records import Margin
 from isaac_eval.store.working import least_quality, why_not_working
 
 _UNDISTURBED = 64  # episodes at a time, until it is clear on which side of the line they are

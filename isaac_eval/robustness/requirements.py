@@ -13,7 +13,8 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.results.axes import PREFIX, axis_named
 from isaac_eval.rollout.statistics import DEFAULT_CAP, RATES, Episodes, clopper_pearson
 from isaac_eval.settings import NOMINAL
-from isaac_eval.store.records import BAD_ACTION_RATE, Judgement, Outcome
+from isaac_eval.store.records import BAD_ACTION_RATE
+from isaac_eval.store.trial_records import Judgement, Outcome
 from isaac_eval.store.working import diverges
 
 PREFLIGHT = "preflight/"  # before a figure of the manoeuvres

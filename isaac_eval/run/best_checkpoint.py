@@ -6,7 +6,7 @@ from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.older.copies import kept_for_reading
 from isaac_eval.settings import Job
-from isaac_eval.store.records import BestRecord
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trainers.registry import run_folder
 

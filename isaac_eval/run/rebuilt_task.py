@@ -21,15 +21,8 @@ from isaac_eval.run.task_sources import (
 )
 from isaac_eval.settings import Job
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.tasks.rebuilt.contract import (
-    TASK_NAME,
-    Contract,
-    Reading,
-    as_tree,
-    digest,
-    full_digest,
-    wiring_digest,
-)
+from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Contract, Reading, as_tree
+from isaac_eval.tasks.rebuilt.digests import digest, full_digest, wiring_digest
 from isaac_eval.tasks.rebuilt.motors.network_file import network_digests, use_network
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
 from isaac_eval.tasks.rebuilt.readers.registry import file_in, read_task

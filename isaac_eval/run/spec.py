@@ -25,7 +25,7 @@ from isaac_eval.settings import Job, changed_settings
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import ScoreSettings
-from isaac_eval.tasks.rebuilt.contract import test_digest
+from isaac_eval.tasks.rebuilt.digests import test_digest
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trees import Tree, fingerprint, flatten, lookup
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Sequence
 
 from isaac_eval.rollout.statistics import Pool, separation_needed
-from isaac_eval.store.records import EarlyEnd, Measurement, Reported, reported
+from isaac_eval.store.best_record import Reported, reported
+from isaac_eval.store.records import EarlyEnd, Measurement
 
 # In standard errors. tools/simulate_race.py shows what a change does.
 _OPTIMISM = 1.5  # above its mean, to choose which to keep and to retest

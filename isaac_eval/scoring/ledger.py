@@ -18,15 +18,17 @@ from isaac_eval.results.copies import Copies
 from isaac_eval.results.idle_scores import add_idle, read_idle
 from isaac_eval.results.kept import Kept
 from isaac_eval.results.margins import LeadersMargins
-from isaac_eval.results.reader import Conditions, RunResults, file_version
-from isaac_eval.results.series import with_scenarios
+from isaac_eval.results.reader import RunResults
+from isaac_eval.results.series import Conditions, with_scenarios
+from isaac_eval.results.unscored import file_version
 from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.rank_by import ConstantReward, RankBy
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
+from isaac_eval.store.best_record import BestRecord, Leader, Provenance
 from isaac_eval.store.files import remove_drafts
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.records import BestRecord, Idle, Leader, Provenance, Result, ScoreLine, is_nominal_score
+from isaac_eval.store.records import Idle, Result, ScoreLine, is_nominal_score
 from isaac_eval.store.same_run import SameRunCheck
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import SeenFiles, Signature

@@ -18,7 +18,9 @@ from isaac_eval.rollout.statistics import Pool
 from isaac_eval.scoring.comparison import Comparison, Entrant, FirstLine, kept_of
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.settings import NOMINAL, EvalSettings
-from isaac_eval.store.records import Contender, Idle, Leader, Margin, Measurement, Purpose, means, reported
+from isaac_eval.store.best_record import Contender, Leader, reported
+from isaac_eval.store.records import Idle, Measurement, Purpose, means
+from isaac_eval.store.trial_records import Margin
 from isaac_eval.store.working import diverges, why_not_working
 from isaac_eval.task_spec import TaskSpec
 

@@ -6,7 +6,8 @@ import functools
 import logging
 from typing import Callable, Sequence
 
-from isaac_eval.store.records import BestRecord, Result, ScoreLine, ScorerStatus, ScorerSummary
+from isaac_eval.store.best_record import BestRecord, ScorerStatus, ScorerSummary
+from isaac_eval.store.records import Result, ScoreLine
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import time
 from typing import Callable
 
 from isaac_eval.formats.checkpoint import Checkpoint
-from isaac_eval.results.reader import Conditions
+from isaac_eval.results.series import Conditions
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.store.records import Identity, MissLine, Played, ScoreSettings, Stamp

@@ -23,19 +23,10 @@ from isaac_eval.scoring.retests import Retests
 from isaac_eval.scoring.score_queue import FirstScore, ScoreQueue
 from isaac_eval.scoring.status import StatusUpdates
 from isaac_eval.settings import NOMINAL, Job
+from isaac_eval.store.best_record import BestRecord, ScorerSummary
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import this_process
-from isaac_eval.store.records import (
-    BestRecord,
-    Identity,
-    Result,
-    ScoreLine,
-    ScorerSummary,
-    ScoreSettings,
-    is_first_score,
-    is_nominal_score,
-    named,
-)
+from isaac_eval.store.records import Identity, Result, ScoreLine, ScoreSettings, is_first_score, is_nominal_score, named
 from isaac_eval.store.seen import Signature
 from isaac_eval.store.watching.watcher import Arrival, Miss, Watcher
 

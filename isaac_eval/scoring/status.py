@@ -6,7 +6,8 @@ from typing import Callable
 
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.store.records import ScorerStatus, named
+from isaac_eval.store.best_record import ScorerStatus
+from isaac_eval.store.records import named
 
 
 class StatusUpdates:

@@ -1,4 +1,4 @@
-"""The types of a line of results.jsonl, of best.json, of status.json and of the closing summary.
+"""The types of a line of results.jsonl.
 
 They are TypedDicts because the same objects are stored, cross pipes and Ray as JSON, and are what the API returns.
 docs/guarantees.md explains each key.
@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
 Purpose = Literal["race", "confirm"]
 MissStatus = Literal["rejected", "skipped"]
-Outcome = Literal["passed", "failed", "undecided"]
-VerdictKind = Literal["ship", "do_not_ship", "best_so_far", "not_checked"]
-Caveat = Literal["not_working", "incomplete", "transfer", "stress"]
 
 # The metric for the share of episodes with an action that was not finite. A result has it if any episode diverged.
 BAD_ACTION_RATE = "bad_action_rate"
@@ -177,12 +174,14 @@ class _Observed(TypedDict, total=False):
     observations: Observations
 
 
-class _Described(TypedDict, total=False):
+class Described(TypedDict, total=False):
+    """What a score and a best say of their task."""
+
     assumptions: list[str]  # all that was assumed or left out, and could change a score
     task_spec: dict[str, Any]  # TaskSpec.of reads it; left out for a task that has nothing but a reward
 
 
-class Played(Identity, TableRow, _Observed, _Described):
+class Played(Identity, TableRow, _Observed, Described):
     """What a score and a retest have in common."""
 
     settings: LineSettings
@@ -191,11 +190,13 @@ class Played(Identity, TableRow, _Observed, _Described):
     cost: dict[str, float]
 
 
-class _Rescored(TypedDict, total=False):
+class Rescored(TypedDict, total=False):
+    """Left out until eval.rescore is first used."""
+
     rescored: int  # how often eval.rescore had set aside all earlier scores under these settings
 
 
-class Stamp(_Rescored):
+class Stamp(Rescored):
     """Under which settings a line was written, and when."""
 
     settings_id: str
@@ -235,181 +236,6 @@ Measurement = Union[ScoreLine, RetestLine]
 Result = Union[ScoreLine, RetestLine, MissLine]  # comparing `status` or `kind` narrows it
 
 
-class Reported(Headline, Means):
-    """The part of a line that best.json copies."""
-
-    scenario: str
-    settings_id: str
-
-
-class Level(TypedDict):
-    """The episodes that were played at one level of a disturbance."""
-
-    level: float
-    episodes: int
-    survived: int
-
-
-class Margin(TypedDict):
-    """The harshest level of one axis that 90% of episodes survive."""
-
-    value: float
-    unit: str
-    interval: list[float]
-    beyond_range: bool  # then `value` is the end of the range
-    fails_undisturbed: bool  # then `value` is no disturbance
-    setting: str  # the key of a scenario that reproduces it
-    levels: list[Level]  # all that were played
-
-
-class About(TypedDict):
-    """The policy and the task that margins.json, diagnosis.json or check.json is about."""
-
-    checkpoint: str
-    epoch: int
-    weights: str
-    settings_id: str
-    differs: list[str]  # the settings that differ from the run's own files, as KEY=VALUE
-
-
-class MarginsRecord(About):
-    """The margins of one policy, as margins.json holds them."""
-
-    trial_id: str
-    margins: dict[str, Margin]
-    left_out: dict[str, str]  # axis -> why
-
-
-class _Explained(TypedDict, total=False):
-    note: str  # why it is not met, where the figures do not tell
-    file: str  # that the requirement `deploy` is about
-    differences: list[str]  # between that file and the run
-
-
-class Judgement(_Explained):
-    """One requirement of a check, and how it came out."""
-
-    name: str
-    limit: float
-    value: float
-    ci95: list[float]
-    episodes: int
-    verdict: Outcome
-    passed: bool
-
-
-class CheckRecord(About):
-    """The outcome of a check, as check.json holds it."""
-
-    wiring: str  # the digest of how the policy was connected
-    wired_as: str  # the settings_id of the best, if that is connected in the same way
-    passed: bool
-    requirements: list[Judgement]
-
-
-class FileInRun(TypedDict):
-    """A deployment file in a run's folder, as it was when it was last compared with the run."""
-
-    file: str  # from that folder
-    digest: str
-    note: str  # what the verdict says of it; empty if it agrees
-
-
-class Verdict(TypedDict):
-    """Whether to ship a policy, and why."""
-
-    kind: VerdictKind
-    title: str
-    reasons: list[str]  # whole sentences, the most important first
-    requirements: list[Judgement]  # of the check that it rests on
-
-
-class Contender(TypedDict):
-    """A checkpoint in the race, with the figure that it is ranked by."""
-
-    checkpoint: str
-    epoch: int
-    weights: str
-    mean: float
-    episodes: int
-
-
-class Invocation(TypedDict):
-    """How a run was scored: the words after `isaac-eval play RUN`, less eval.out, and the working folder."""
-
-    arguments: list[str]
-    folder: str
-
-
-class Provenance(_Described, total=False):
-    """How a best was scored, as far as its lines of results do not tell."""
-
-    scored_with: Invocation
-    wiring: str
-    differs: list[str]
-
-
-class _BestOptions(_Rescored, Provenance, total=False):
-    rule: str
-    scenarios: dict[str, dict[str, object]]
-    constant_reward: float  # of each step; it is why `rank_by` is length
-    idle: Idle  # where the task's own metrics do not tell
-    nominal: Means  # its first score with no scenario, where it was chosen under one
-    margin: Margin  # that `rank_by` names, once it has been measured
-    early_ends: list[EarlyEnd]  # of its episodes, where the task plays a clip
-
-
-class Leader(Reported, _BestOptions):
-    """The outcome of the race so far."""
-
-    confirmed: bool
-    rank_by: str
-    selection: Contender
-    rivals: list[Contender]
-
-
-class BestRecord(Leader):
-    """The best, as best.json describes it."""
-
-    file: str  # the name of its copy in the output folder
-    caveats: list[Caveat]  # empty if the pick can be trusted
-    caveat_notes: dict[Caveat, str]  # for each of those, whole sentences for the user, with the remedy
-    verdict: Verdict  # not in best.json, since a later check changes it
-
-
-class _RetestProgress(TypedDict, total=False):
-    done: int
-    total: int
-
-
-class ScorerStatus(_RetestProgress):
-    """status.json, less the process and the time."""
-
-    state: str
-    checkpoint: str
-    backlog: int
-    scored: int
-    newest: Headline | None
-    settings_id: str
-    scenarios: list[str]
-
-
-class ScorerSummary(TypedDict):
-    """What a scorer has achieved by its end."""
-
-    succeeded: bool
-    complete: bool  # False if the leader could not be made the best, as on a full disk
-    new: dict[str, int]  # counts of this scorer's nominal first scores and misses, by status
-    scored: int
-    best: BestRecord | None
-    transfer: str  # that caveat's note where there is no best to carry it, as for one file; or empty
-    not_working: str  # likewise
-    out: str
-    suffix: str
-    cost: dict[str, float]
-    lag_seconds: dict[str, float] | None
-
-
 def is_first_score(result: Result) -> TypeGuard[ScoreLine]:
     return result.get("status") == "ok" and result.get("kind") == "score"
 
@@ -435,15 +261,6 @@ def means(line: Means) -> Means:
         "length": line["length"],
         "metrics": line["metrics"],
     }
-
-
-def reported(line: Reported) -> Reported:
-    return {**named(line), "scenario": line["scenario"], **means(line), "settings_id": line["settings_id"]}
-
-
-def as_stored(best: BestRecord) -> dict[str, object]:
-    """What best.json holds of it."""
-    return {key: value for key, value in best.items() if key != "verdict"}
 
 
 def spread_columns(name: str, spread: Spread) -> dict[str, float]:

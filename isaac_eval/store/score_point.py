@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from typing import NamedTuple
 
-from isaac_eval.store.records import Measurement, Reported
+from isaac_eval.store.best_record import Reported
+from isaac_eval.store.records import Measurement
 from isaac_eval.store.working import falls_in_words
 
 

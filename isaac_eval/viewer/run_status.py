@@ -11,13 +11,15 @@ import numpy as np
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.training_curve import TrainingCurve
 from isaac_eval.results.older.copies import kept_for_reading
-from isaac_eval.results.reader import Conditions, FileVersion, RunResults, ScorePoint
+from isaac_eval.results.reader import FileVersion, RunResults, ScorePoint
+from isaac_eval.results.series import Conditions
 from isaac_eval.settings import Scenario, from_plain
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import read_json
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import is_alive
-from isaac_eval.store.records import BestRecord, ScoreSettings
+from isaac_eval.store.records import ScoreSettings
 from isaac_eval.store.seen import signature_of
 from isaac_eval.viewer.checkpoint_files import CheckpointFile
 

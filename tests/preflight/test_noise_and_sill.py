@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt import contract as contracts
-from isaac_eval.tasks.rebuilt import task_file
+from isaac_eval.tasks.rebuilt import digests, task_file
 from isaac_eval.tasks.rebuilt.model.terrain import make_terrain
 from isaac_eval.tasks.rebuilt.readers.managers.saved_noise import saved_noise
 from tests.robots import runs
@@ -43,11 +42,11 @@ def test_a_preflight_has_the_noise_of_training_and_a_score_has_none(tmp_path):
 def test_saved_noise_moves_no_digest_until_scores_are_played_with_it(tmp_path):
     noisy, quiet = (read_saved(tmp_path, noisy_env(enabled)).contract for enabled in (True, False))
     assert not quiet.saved_noise
-    assert contracts.full_digest(noisy) == contracts.full_digest(quiet)
-    assert contracts.test_digest(noisy, "") == contracts.test_digest(quiet, "")
+    assert digests.full_digest(noisy) == digests.full_digest(quiet)
+    assert digests.test_digest(noisy, "") == digests.test_digest(quiet, "")
     scored = read_saved(tmp_path, noisy_env(), {"sensor_noise": "saved"})
-    assert contracts.digest(scored.contract) != contracts.digest(noisy)
-    assert contracts.wiring_digest(scored.contract) == contracts.wiring_digest(quiet)
+    assert digests.digest(scored.contract) != digests.digest(noisy)
+    assert digests.wiring_digest(scored.contract) == digests.wiring_digest(quiet)
     assert first_observations(scored)[:, SPEEDS].any()
     with pytest.raises(UsageError, match="the run saved no noise"):
         read_saved(tmp_path, noisy_env(False), {"sensor_noise": "saved"}).tree()

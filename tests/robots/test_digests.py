@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from isaac_eval.tasks.rebuilt import contract as contracts
-from isaac_eval.tasks.rebuilt import task_file
+from isaac_eval.tasks.rebuilt import digests, task_file
 from isaac_eval.trees import merge, nest
 
 LEAST = {
@@ -42,19 +42,19 @@ def contract(changes=None, tree=LEAST):
     return contracts.parse(merge(tree, nest(changes or {})), "")
 
 
-def digests(each):
-    return contracts.digest(each), contracts.test_digest(each, "robot"), contracts.wiring_digest(each)
+def all_digests(each):
+    return digests.digest(each), digests.test_digest(each, "robot"), digests.wiring_digest(each)
 
 
 @pytest.mark.parametrize(("tree", "whole", "test"), GOLDEN)
 def test_digests_are_those_of_the_first_task_files(tree, whole, test):
-    assert digests(contract(tree=tree))[:2] == (whole, test)
+    assert all_digests(contract(tree=tree))[:2] == (whole, test)
 
 
 def test_a_contact_in_only_the_last_physics_step_keeps_the_digest_under_which_it_was_played_so():
     def struck(**params):
         term = {"name": "hit", "term": "contact", "params": {"bodies": ["base"], **params}}
-        return digests(contract({"terminations": [term]}))
+        return all_digests(contract({"terminations": [term]}))
 
     assert struck(substeps=1) == struck() != struck(substeps=2)
 
@@ -81,7 +81,7 @@ def test_each_key_is_either_wiring_or_test():
     ],
 )
 def test_a_key_moves_only_the_digests_of_its_kind(key, value, moved):
-    assert tuple(old != new for old, new in zip(digests(contract()), digests(contract({key: value})))) == moved
+    assert tuple(old != new for old, new in zip(all_digests(contract()), all_digests(contract({key: value})))) == moved
 
 
 def test_a_familys_own_key_is_wiring_unless_it_is_declared_a_test_key():
@@ -91,7 +91,7 @@ def test_a_familys_own_key_is_wiring_unless_it_is_declared_a_test_key():
         tolerance: float = 0.1
 
     def moved(**changes):
-        before, after = (digests(msgspec.convert({**LEAST, **each}, Tracking)) for each in ({}, changes))
+        before, after = (all_digests(msgspec.convert({**LEAST, **each}, Tracking)) for each in ({}, changes))
         return [kind for kind, old, new in zip(("whole", "test", "wiring"), before, after) if old != new]
 
     assert moved(anchor="torso") == ["whole", "wiring"]

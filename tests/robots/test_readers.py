@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from isaac_eval.errors import UsageError
 from isaac_eval.run.rebuilt_task import RebuiltTask
-from isaac_eval.tasks.rebuilt.contract import as_tree, digest
+from isaac_eval.tasks.rebuilt.contract import as_tree
+from isaac_eval.tasks.rebuilt.digests import digest
 from isaac_eval.tasks.rebuilt.readers.protocol import RunDescription
 from isaac_eval.tasks.rebuilt.readers.registry import read_task, source_of
 from isaac_eval.tasks.rebuilt.task_file import encode

@@ -7,7 +7,7 @@ import onnx
 import pytest
 import yaml
 
-from isaac_eval.tasks.rebuilt.contract import stored_tree
+from isaac_eval.tasks.rebuilt.digests import stored_tree
 from tests.robots.building import read_saved
 from tests.robots.runs import ACTION_SCALE, isaaclab_env, write_run
 from tests.run.walking import CHECK, FEW, LOOSE, PLAY, exported, metadata, scored_run, stored, succeeds

@@ -18,8 +18,8 @@ from isaac_eval.results import caveats
 from isaac_eval.results.kept import Kept
 from isaac_eval.results.reader import RunResults
 from isaac_eval.settings import NOMINAL, Job
+from isaac_eval.store.best_record import as_stored
 from isaac_eval.store.files import read_json
-from isaac_eval.store.records import as_stored
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.trainers.registry import run_folder
 from tests import toys

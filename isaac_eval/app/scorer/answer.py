@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import Job
-from isaac_eval.store.records import BestRecord, Result, ScoreLine, ScorerStatus, ScorerSummary, is_first_score
+from isaac_eval.store.best_record import BestRecord, ScorerStatus, ScorerSummary
+from isaac_eval.store.records import Result, ScoreLine, is_first_score
 from isaac_eval.trainers.registry import run_folder
 
 

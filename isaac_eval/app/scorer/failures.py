@@ -19,9 +19,9 @@ from isaac_eval.robustness.worst_episode import WorstEpisode
 from isaac_eval.scene.shapes import Episode, Scene
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.settings import Job
+from isaac_eval.store.best_record import BestRecord, ScorerSummary
 from isaac_eval.store.files import write_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, ScorerSummary
 from isaac_eval.terminal import short_path
 
 if TYPE_CHECKING:

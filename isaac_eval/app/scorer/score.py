@@ -26,11 +26,11 @@ from isaac_eval.scoring.pacing import Pace
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.settings import Job
 from isaac_eval.spaces import EnvSpec
+from isaac_eval.store.best_record import Provenance, ScorerSummary
 from isaac_eval.store.files import cannot_use, read_json, write_bytes
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import ScorerLock
-from isaac_eval.store.records import Provenance, ScorerSummary
 from isaac_eval.store.seen import signature_of
 from isaac_eval.tasks.rebuilt import task_file
 from isaac_eval.terminal import short_path

@@ -15,8 +15,8 @@ from isaac_eval.outputs.console import show_standing
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, current_videos
 from isaac_eval.run.given_config import save_given_config
 from isaac_eval.settings import Job
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.records import BestRecord
 from isaac_eval.terminal import Terminal, short_path
 from isaac_eval.trainers.registry import run_folder
 

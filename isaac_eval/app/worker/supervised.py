@@ -10,8 +10,8 @@ from isaac_eval.processes.ranks import is_first_rank
 from isaac_eval.processes.supervisor import Supervised
 from isaac_eval.scoring.reporter import Reporter, Reporters
 from isaac_eval.settings import Job
+from isaac_eval.store.best_record import ScorerSummary
 from isaac_eval.store.presence import announce_trainer
-from isaac_eval.store.records import ScorerSummary
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import run_folder
 

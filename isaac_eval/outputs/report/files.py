@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Collection, Mapping
 
 from isaac_eval.errors import UsageError
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.files import write_bytes
-from isaac_eval.store.records import BestRecord
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import fingerprint
 

@@ -17,14 +17,17 @@ from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.margins import BestMargins
 from isaac_eval.results.older.settings import differences_of
-from isaac_eval.results.reader import Conditions, RunResults
+from isaac_eval.results.reader import RunResults
+from isaac_eval.results.series import Conditions
 from isaac_eval.rollout.statistics import RATES, clopper_pearson, interval
 from isaac_eval.scoring.rank_by import RankBy
 from isaac_eval.settings import NOMINAL, Job
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.records import BestRecord, Measurement, Result, ScoreLine, is_first_score, trainer_step
+from isaac_eval.store.records import Measurement, Result, ScoreLine, is_first_score, trainer_step
 from isaac_eval.task_spec import Metric, TaskSpec
-from isaac_eval.tasks.rebuilt.contract import Contract, compared_part
+from isaac_eval.tasks.rebuilt.contract import Contract
+from isaac_eval.tasks.rebuilt.digests import compared_part
 from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY, family
 from isaac_eval.trainers.protocol import RunConfig, Training
 from isaac_eval.trainers.registry import load_config, run_folder, trainer_of

@@ -13,7 +13,7 @@ from isaac_eval.results.axes import AXES
 from isaac_eval.results.failures import Traces
 from isaac_eval.robustness.margin_search import LOSS
 from isaac_eval.rollout.statistics import clopper_pearson
-from isaac_eval.store.records import Margin
+from isaac_eval.store.trial_records import Margin
 
 _FOLLOWED = {  # by the kind of action: a chart's title and its axis
     "position": ("Joint positions and targets", "position, and target (dashed)"),

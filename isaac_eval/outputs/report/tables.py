@@ -11,7 +11,8 @@ from isaac_eval.outputs.differences import assignments
 from isaac_eval.outputs.report.comparison import Ranking
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.outputs.spreadsheet import as_text
-from isaac_eval.store.records import BestRecord, Result
+from isaac_eval.store.best_record import BestRecord
+from isaac_eval.store.records import Result
 
 Row = Mapping[str, object]
 

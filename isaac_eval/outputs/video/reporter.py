@@ -18,15 +18,8 @@ from isaac_eval.outputs.video.schedule import VideoSchedule
 from isaac_eval.outputs.video.store import Content
 from isaac_eval.outputs.video.timelapse import Timelapse
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.store.records import (
-    BestRecord,
-    Headline,
-    Result,
-    ScorerStatus,
-    ScorerSummary,
-    is_nominal_score,
-    trainer_step,
-)
+from isaac_eval.store.best_record import BestRecord, ScorerStatus, ScorerSummary
+from isaac_eval.store.records import Headline, Result, is_nominal_score, trainer_step
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import fingerprint
 

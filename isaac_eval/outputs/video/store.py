@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from isaac_eval.outputs.video.thinning import spread
+from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.files import read_json, remove_drafts, replacing, write_json
-from isaac_eval.store.records import BestRecord, Headline
+from isaac_eval.store.records import Headline
 from isaac_eval.trees import fingerprint
 
 BEST, TIMELAPSE = "best.mp4", "timelapse.mp4"

@@ -9,10 +9,10 @@ from isaac_eval.results.older.copies import adopt_copies
 from isaac_eval.results.older.scores import current_figures
 from isaac_eval.results.series import Group, with_scenarios
 from isaac_eval.settings import NOMINAL
+from isaac_eval.store.best_record import BestRecord, Leader, as_stored
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import read_json, write_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import BestRecord, Leader, as_stored
 
 
 def current_best(stored: BestRecord, groups: defaultdict[tuple[str, int], Group]) -> BestRecord:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any, Mapping
 
+from isaac_eval.store.best_record import Leader
 from isaac_eval.store.files import read_json
 from isaac_eval.store.layout import OutFolder
-from isaac_eval.store.records import CheckRecord, Leader
+from isaac_eval.store.trial_records import CheckRecord
 from isaac_eval.store.working import is_shown_to_work
 from isaac_eval.task_spec import TaskSpec
 

@@ -6,7 +6,8 @@ import json
 import os
 
 from isaac_eval.settings import SCHEMA
-from isaac_eval.store.records import Invocation, Leader, LineSettings
+from isaac_eval.store.best_record import Invocation, Leader
+from isaac_eval.store.records import LineSettings
 from isaac_eval.trees import Tree, flatten, nest
 
 

@@ -10,7 +10,7 @@ from isaac_eval.robustness.margin_search import LOSS
 from isaac_eval.robustness.preflight.figures import OF_FEET, OF_JOINTS, OF_PARTS
 from isaac_eval.robustness.preflight.sample import ERROR, FALLS, Estimate, Sample, highest, lowest
 from isaac_eval.robustness.requirements import PREFLIGHT, Requirement
-from isaac_eval.store.records import Judgement
+from isaac_eval.store.trial_records import Judgement
 
 if TYPE_CHECKING:
     from isaac_eval.robustness.preflight.bench import Bench

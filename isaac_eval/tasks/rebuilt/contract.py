@@ -9,13 +9,13 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Dict, Iterable, Iterator, List, Literal, Mapping, Optional, Tuple, Union
+from typing import Any, ClassVar, Dict, Iterator, List, Literal, Mapping, Optional, Tuple, Union
 
 import msgspec
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY, family
-from isaac_eval.trees import Tree, fingerprint, lookup
+from isaac_eval.trees import Tree
 
 TASK_NAME = "Velocity"  # as train.py's task= names the usual family
 ANYMAL = "Anymal"  # IsaacGymEnvs' task
@@ -102,7 +102,7 @@ class Contract(Settings, kw_only=True):
     own_test_keys: ClassVar[Tuple[str, ...]] = ()  # of the keys that the family adds, dotted. The others are wiring.
     own_compared_keys: ClassVar[Tuple[str, ...]] = ()  # wiring that is also equal in runs that rank together
     own_path_keys: ClassVar[Tuple[str, ...]] = ()  # where a file lies, which no digest covers
-    own_later_keys: ClassVar[Tree] = {}  # likewise, those that belong with `_LATER_KEYS`
+    own_later_keys: ClassVar[Tree] = {}  # the family's entries of `_LATER_KEYS` in digests.py
 
     family: str = USUAL_FAMILY
     robot: str = ""
@@ -197,7 +197,7 @@ class Contract(Settings, kw_only=True):
     def is_test_key(self, dotted: str) -> bool:
         """Whether a setting under `eval.task.` changes the test. Any other changes the wiring."""
         group, *inner = dotted.split(".")
-        is_listed = any(f"{dotted}.".startswith(f"{key}.") for key in (*_TEST_KEYS, *self.own_test_keys))
+        is_listed = any(f"{dotted}.".startswith(f"{key}.") for key in (*TEST_KEYS, *self.own_test_keys))
         return is_listed or (group == "observations" and inner[1:] in (["noise"], ["bias"]))
 
     def command_term(self, task: Any) -> Any:
@@ -222,48 +222,13 @@ MASS_KEYS = ("body_mass", "body_mass_scale", "added_mass")
 
 # What the policy is put through, and how it is judged. To make these easier repairs nothing. Any key that is neither
 # here nor in its family's `own_test_keys` is wiring: it connects the policy to its robot, and `diagnose` may change it.
-_TEST_KEYS = (
+TEST_KEYS = (
     *("family", "robot", "fixed_base", "body_mass", "body_mass_scale", "added_mass", "self_collisions"),
     *("episode_seconds", "commands", "reset", "terminations", "observation_noise"),
     *("observation_bias", "saved_noise", "sensor_noise"),
     *("physics_step", "friction", "friction_cone", "gravity", "terrain", "terrain_height", "saved_terrain"),
     *("rewards", "reward_floor", "is_training_reward", "training_scales"),
 )
-# Each key that came after the first task files, with the value that plays as they did. At that value it is in no digest
-# and no file, so stored scores keep their place. Add every new key here, and never change an entry.
-_LATER_KEYS: Tree = {
-    "family": "velocity",
-    "fixed_base": False,
-    "motor_order": [],
-    "motor_params": {},
-    "actuator_network": "",
-    "joint_speed_limit": None,
-    "observation_noise": {},
-    "observation_bias": {},
-    "saved_noise": {},
-    "sensor_noise": None,
-    "reset.joint_limit_factor": 1.0,
-    "body_mass": {},
-    "body_mass_scale": {},
-    "added_mass": {},
-    "saved_env": None,
-}
-# Test keys in which two runs may differ and still be compared: each starts its robot, and is simulated, in its own way.
-_OUTSIDE_TEST_DIGEST = (
-    *("reset", "physics_step", "friction_cone", "self_collisions", "saved_noise"),
-    *("reward_floor", "is_training_reward", "training_scales"),
-)
-
-
-def compared_keys(kind: type[Contract]) -> list[str]:
-    """The keys of a family that are equal in runs that rank together."""
-    own = (*kind.own_test_keys, *kind.own_compared_keys)
-    return [key for key in (*_TEST_KEYS, *own) if key not in _OUTSIDE_TEST_DIGEST]
-
-
-def compared_part(tree: Tree, kind: type[Contract]) -> Tree:
-    """The values of those keys in a task's tree, by their dotted names."""
-    return {key: lookup(tree, key) for key in compared_keys(kind) if key.partition(".")[0] in tree}
 
 
 @dataclass
@@ -281,17 +246,6 @@ class Reading:
 def as_tree(contract: Contract) -> Tree:
     """Every key of the contract as plain data, with lists for tuples."""
     return json.loads(json.dumps(msgspec.to_builtins(contract)))
-
-
-def stored_tree(contract: Contract) -> Tree:
-    """The contract as files and digests take it: without the later keys that are at their frozen defaults."""
-    tree = as_tree(contract)
-    for dotted, frozen in {**_LATER_KEYS, **contract.own_later_keys}.items():
-        group, _, key = dotted.rpartition(".")
-        holder = tree[group] if group else tree
-        if key in holder and holder[key] == frozen:
-            del holder[key]
-    return tree
 
 
 def default_tree() -> Tree:
@@ -324,57 +278,3 @@ def _inner_keys(kind: type) -> list[str]:
     """The keys of the groups and the terms in a family's contract."""
     groups = [Observation, Noise, Termination, Patch, *(each.type for each in msgspec.structs.fields(kind))]
     return [key for group in groups for key in getattr(group, "__struct_fields__", ())]
-
-
-def _without(tree: Tree, keys: Iterable[str]) -> Tree:
-    """Takes these dotted keys out of the tree, and returns it."""
-    for dotted in keys:
-        group, _, key = dotted.rpartition(".")
-        (lookup(tree, group, {}) if group else tree).pop(key, None)
-    return tree
-
-
-def _digested(contract: Contract) -> Tree:
-    """The stored tree, without a contact's `substeps: 1`, since the first task files played so and did not say it."""
-    tree = _without(stored_tree(contract), contract.own_path_keys)
-    tree.pop("actuator_network", None)  # like the robot's, its file counts by what it holds, and not by where it lies
-    if contract.sensor_noise != "saved":  # then no score is played with it
-        tree.pop("saved_noise", None)
-    for term in tree["terminations"]:
-        if term["term"] == "contact" and term.get("params", {}).get("substeps") == 1:
-            del term["params"]["substeps"]
-    return tree
-
-
-def digest(contract: Contract) -> str:
-    """Identifies all of a contract that can change an episode, but for what `full_digest` adds.
-
-    The order of a map's patterns counts. Where the robot's file lies does not, nor how its SDK numbers the motors.
-    """
-    tree = {**_digested(contract), "robot": ""}
-    tree.pop("motor_order", None)
-    return fingerprint({"contract": json.dumps(tree)})
-
-
-def full_digest(contract: Contract) -> str:
-    """Also tells a contact in only the last physics step from one in any, which `digest` must take for the same."""
-    substeps = [term.params.get("substeps") for term in contract.terminations]
-    return fingerprint({"contract": digest(contract), "substeps": substeps})
-
-
-def wiring_digest(contract: Contract) -> str:
-    """Identifies how the policy is connected, whatever it is put through."""
-    tree = _without(stored_tree(contract), (*_TEST_KEYS, *contract.own_test_keys, *contract.own_path_keys))
-    tree.pop("actuator_network", None)
-    for term in tree["observations"]:
-        term.pop("noise", None)
-    return fingerprint({"wiring": json.dumps(tree)})
-
-
-def test_digest(contract: Contract, robot_digest: str) -> str:
-    """Identifies what is asked of a policy. Runs with their own gains, observations and starts can share it."""
-    tree = _digested(contract)
-    tree["terminations"] = [{**term, "name": ""} for term in tree["terminations"]]
-    if contract.terrain != "saved":
-        del tree["saved_terrain"]
-    return fingerprint({**compared_part(tree, type(contract)), "robot": robot_digest})

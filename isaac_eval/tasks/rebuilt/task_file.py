@@ -11,7 +11,8 @@ import yaml
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.settings import Limits
-from isaac_eval.tasks.rebuilt.contract import Reading, parse, stored_tree
+from isaac_eval.tasks.rebuilt.contract import Reading, parse
+from isaac_eval.tasks.rebuilt.digests import stored_tree
 from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trees import Tree
 
