@@ -21,13 +21,13 @@ from tools.bench.speed import scoring_rollout
 _BATCH = 16
 
 
-def _measure(bench: BenchSetup, title: str, path: Path, task: dict[str, Any], **settings: Any) -> None:
+def _measure(bench: BenchSetup, title: str, path: Path, changes: dict[str, Any], **settings: Any) -> None:
     """Whole scores of one checkpoint: alone, and where the task allows, 16 of them side by side."""
     torch.set_num_threads(1)  # as the scorer does
     sizes = {"num_envs": bench.envs, "device": bench.device, "max_steps": 4 if bench.rehearsal else None}
 
     def timed(batch: int) -> tuple[float, Any, Any]:
-        chosen = {"single": True, "imports": bench.imports, "eval": {**sizes, "batch": batch, "task": task}}
+        chosen = {"single": True, "imports": bench.imports, "eval": {**sizes, "batch": batch, "task": changes}}
         resolved = resolve(make_job(path, {**settings, **chosen}))
         evaluator, checkpoint = make_evaluator(resolved), resolved.run.format.read(path, Limits())
         for _ in range(2):  # the first turn builds the graphs
