@@ -7,7 +7,6 @@ from typing import cast
 from xml.etree import ElementTree
 
 import numpy as np
-import trimesh
 
 MOST_MEGABYTES = 256
 _STL_HEADER, _STL_FACE = 84, 50  # bytes
@@ -19,6 +18,8 @@ class MeshTooLarge(ValueError):
 
 def read_mesh(path: Path, scale: np.ndarray, most_faces: int) -> tuple[np.ndarray, np.ndarray]:
     """Scaled vertices, and faces that are wound as before even where the scale mirrors them."""
+    import trimesh  # which is slow to load, and many robots come without meshes
+
     check_faces(count_faces(path), most_faces)
     try:
         mesh = cast(trimesh.Trimesh, trimesh.load(path, force="mesh"))

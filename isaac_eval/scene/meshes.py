@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 from trimesh import Trimesh, creation
 
@@ -11,7 +9,6 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.scene.shapes import SIZES_USED, Shape
 
 AROUND = 24  # flat sides that stand for a circle
-_FEW_FACES = 500
 
 
 def triangles(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -48,15 +45,3 @@ def _capsule(half_length: float) -> Trimesh:
     top = np.stack([np.cos(angles).round(12), np.sin(angles) + half_length], axis=1)
     bottom = top[::-1] * (1, -1)
     return creation.revolve(np.concatenate([bottom, top if half_length else top[1:]]), sections=AROUND)
-
-
-def thinned(shape: Shape, cell: float) -> Shape:
-    """A mesh with one vertex for each cube of that side. A robot's meshes, as its maker exports them, draw slowly."""
-    if shape.vertices is None or shape.faces is None or len(shape.faces) < _FEW_FACES:
-        return shape
-    _, groups, counts = np.unique(np.round(shape.vertices / cell), axis=0, return_inverse=True, return_counts=True)
-    groups, vertices = groups.ravel(), np.zeros((len(counts), 3), np.float32)
-    np.add.at(vertices, groups, shape.vertices / counts[groups, None])
-    faces = groups[shape.faces]
-    faces = np.unique(faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)], axis=0).astype(np.int32)
-    return dataclasses.replace(shape, vertices=vertices, faces=faces) if len(faces) >= 4 else shape

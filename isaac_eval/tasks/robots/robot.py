@@ -15,8 +15,9 @@ import numpy as np
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.xml_data import parse_xml, read_text
 from isaac_eval.physics.model import scene_of
-from isaac_eval.scene.meshes import thinned
+from isaac_eval.progress import doing
 from isaac_eval.scene.shapes import Scene
+from isaac_eval.scene.thinning import thinned
 from isaac_eval.store.seen import signature_of
 from isaac_eval.tasks.robots.digests import full_digest, short_digest
 from isaac_eval.tasks.robots.mjcf import read_mjcf
@@ -144,6 +145,7 @@ def load_robot(robot: str) -> Robot:
     return found
 
 
+@doing("Building the robot")
 def build_robot(path: Path, read: Callable[[Path], RobotSource], must_stand: bool = True) -> Robot:
     """The robot that `read` finds in a file. Raises UsageError for one that cannot be simulated."""
     signature = signature_of(path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mujoco
 import numpy as np
-from scipy.optimize import least_squares
 
 from isaac_eval.tasks.robots.robot import Robot
 
@@ -44,6 +43,8 @@ def feet_of(robot: Robot) -> list[int]:
 
 def standing_pose(robot: Robot) -> dict[str, float]:
     """A crouch, in which the legs bend until the feet have risen straight up. A biped's feet stay level."""
+    from scipy.optimize import least_squares  # which is slow to load, and a saved run has its pose
+
     model, data, feet = robot.model, _at_zero(robot), feet_of(robot)
     joints = [model.joint(name) for name in robot.joints]
     columns = [int(joint.qposadr[0]) for joint in joints]
