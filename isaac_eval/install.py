@@ -68,8 +68,9 @@ def _install_for_the_viewer(requirement: str) -> Iterator[str]:
 def main() -> int:
     waiting, is_whole = _required([metadata.distribution("isaac-eval")]), True
     with tempfile.TemporaryDirectory() as folder:
-        for requirement in waiting:
+        for position, requirement in enumerate(waiting, 1):
             name = _name(requirement)
+            print(f"Checking {name} ({position} of {len(waiting)})", flush=True)  # pip may take a while over each
             if name in _FOR_THE_VIEWER_ALONE:
                 waiting.extend(_install_for_the_viewer(requirement))
             elif name != _NEVER:

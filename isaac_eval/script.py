@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 from typing import Sequence
 
+from isaac_eval import __version__
 from isaac_eval.checkouts import check_checkouts
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
+from isaac_eval.terminal import printable
 
 _USAGE = "Usage: python -m isaac_eval.script [source=CHECKOUT ...] SCRIPT [ARGUMENTS]"
 
@@ -55,6 +57,7 @@ def main(argv: Sequence[str]) -> int:
         check_checkouts(source)
         if not os.path.isfile(words[0]):
             raise UsageError(f"{words[0]} is no file. {_USAGE}")
+        print(f"isaac-eval {__version__}: loading PyTorch and MuJoCo for {printable(words[0])}", file=sys.stderr)
         run_script(source or [os.getcwd()], Path(os.path.abspath(words[0])), words[1:])
     except UsageError as error:
         print(f"Error: {error}", file=sys.stderr)

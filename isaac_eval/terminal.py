@@ -6,20 +6,28 @@ import contextlib
 import logging
 import os
 import sys
-import threading
 import time
+from typing import Iterator, NamedTuple
 
 from rich.console import Console
-from rich.live import Live
 from rich.text import Text
 
-_LOG_FILE_SECONDS = 10.0  # how often the live line is printed where there is no terminal to redraw
+from isaac_eval.live_line import PRINTING, LiveLine
+from isaac_eval.progress import Ticker, current_step
+
+_LOG_FILE_SECONDS = 10.0  # how often a job's progress is printed where there is no terminal to redraw
+# There, someone may be watching a command's start. Hours of it must not fill a log.
+_EARLY_SECONDS, _EARLY_SILENCE_SECONDS, _LATER_SILENCE_SECONDS = 120.0, 1.5, 15.0
 _STYLES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "red")}
 
 
 def printable(text: str) -> str:
     """Text that is safe to print. A file's name can hold escape sequences, or bytes that are no text."""
     return "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text)
+
+
+def one_line(text: str) -> str:
+    return text.replace("\n", "\\n")
 
 
 def duration(seconds: float) -> str:
@@ -39,8 +47,16 @@ def short_path(path: str | os.PathLike[str]) -> str:
     return os.fspath(path)
 
 
+class _Headline(NamedTuple):
+    """What a job has last said of its progress."""
+
+    text: str = ""
+    waits: bool = False
+    since: float = 0.0
+
+
 class Terminal(logging.Handler):
-    """The console's lines and its live line.
+    """The console's lines and its progress, which is a live line in a terminal and a few plain lines elsewhere.
 
     It is also the handler that shows our log. Any thread may call it, and a closed pipe stops nobody.
     """
@@ -50,9 +66,10 @@ class Terminal(logging.Handler):
         # What the command adds to the one document that json=True prints at its end: plain data and paths.
         self.answer: dict[str, object] = {}
         self._console = Console(file=sys.stdout, highlight=False)
-        self._live: Live | None = None
-        self._next_plain = 0.0
-        self._printing = threading.RLock()
+        self._live = LiveLine(sys.stdout)
+        self._headline = _Headline()
+        self._started: float | None = None  # while it is ticking
+        self._next_plain, self._last_plain = 0.0, ""
 
     def show_log(self) -> Terminal:
         logger = logging.getLogger("isaac_eval")
@@ -66,28 +83,74 @@ class Terminal(logging.Handler):
         self.line(prefix + record.getMessage(), style)
 
     def line(self, text: str, style: str = "") -> None:
-        encoding = self._console.encoding
-        text = printable(text).encode(encoding, "backslashreplace").decode(encoding)
-        with self._printing, contextlib.suppress(OSError, ValueError):
+        text = self._encodable(text)
+        with PRINTING, contextlib.suppress(OSError, ValueError):
+            self._live.make_way("\n")
             if self._console.is_terminal:
                 self._console.print(Text(text, style), soft_wrap=True)
             else:
                 print(text, file=self._console.file, flush=True)
+            if self._headline.text:  # a mere step waits for the next tick, since more lines are likely to follow
+                self._live.draw(self._progress_line())
 
-    def progress(self, text: str) -> None:
-        with self._printing, contextlib.suppress(OSError, ValueError):
-            if self._console.is_terminal:
-                if not self._live:
-                    self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
-                    self._live.start()
-                    self._console.show_cursor()  # a kill would leave it hidden
-                self._live.update(Text(printable(text), "cyan", no_wrap=True, overflow="ellipsis"), refresh=True)
-            elif time.monotonic() >= self._next_plain:
-                self._next_plain = time.monotonic() + _LOG_FILE_SECONDS
-                self.line(text)
+    def progress(self, text: str, waits: bool = False) -> None:
+        """Says how far the whole job is, until `end_progress`. A job that `waits` does not say so again and again."""
+        with PRINTING, contextlib.suppress(OSError, ValueError):
+            if text != self._headline.text:
+                self._headline = _Headline(text, waits, time.monotonic())
+            if self._live.can_redraw:
+                self._live.draw(self._progress_line())
+            elif time.monotonic() >= self._next_plain and not (waits and text == self._last_plain):
+                self._next_plain, self._last_plain = time.monotonic() + _LOG_FILE_SECONDS, text
+                self.line(self._progress_line())
 
     def end_progress(self) -> None:
-        with self._printing, contextlib.suppress(OSError, ValueError):
-            if self._live:
-                self._live.stop()
-                self._live = None
+        with PRINTING, contextlib.suppress(OSError, ValueError):
+            self._headline = _Headline()
+            self._live.draw("")
+
+    @contextlib.contextmanager
+    def ticking(self) -> Iterator[None]:
+        """Keeps the progress moving while the block runs: with a clock, and the step that `progress.doing` names.
+
+        Only a command does this, since it owns its process.
+        """
+        self._started = time.monotonic()
+        try:
+            with self._live.giving_way(), Ticker(self.tick):
+                yield
+        finally:
+            self._started = None
+            self.end_progress()
+
+    def tick(self) -> None:
+        """Draws the live line again. Where there is none, it ends a silence that has lasted too long."""
+        with PRINTING, contextlib.suppress(OSError, ValueError):
+            if self._live.can_redraw:
+                self._live.draw(self._progress_line())
+            elif self._is_too_silent() and self._is_working(self._step()):
+                self.line(self._progress_line())
+
+    def _is_too_silent(self) -> bool:
+        now = time.monotonic()
+        is_early = now - (self._started or 0.0) < _EARLY_SECONDS
+        patience = _EARLY_SILENCE_SECONDS if is_early else _LATER_SILENCE_SECONDS
+        return not self._live.is_taken and now - self._live.last_printed >= patience
+
+    def _step(self) -> str:
+        """The step under way. One that began before the headline is the larger piece, which that tells better."""
+        return current_step(self._headline.since) if self._started else ""
+
+    def _is_working(self, step: str) -> bool:
+        return bool(step or (self._headline.text and not self._headline.waits))
+
+    def _progress_line(self) -> str:
+        step = self._step()
+        text = " | ".join(filter(None, (self._headline.text, step)))
+        if self._started and self._is_working(step):
+            text = f"{duration(int(time.monotonic() - self._started))}  {text}"
+        return self._encodable(one_line(text))
+
+    def _encodable(self, text: str) -> str:
+        encoding = self._console.encoding
+        return printable(text).encode(encoding, "backslashreplace").decode(encoding)

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
@@ -102,11 +103,13 @@ def run_cli(*arguments, output=None, errors=None):
     import logging
 
     from isaac_eval.cli.main import main
+    from isaac_eval.terminal import Terminal
 
     output, logger = output or io.StringIO(), logging.getLogger("isaac_eval")
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    no_ticks = mock.patch.object(Terminal, "tick")  # whose lines depend on how busy the machine is
     try:
-        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors or output):
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors or output), no_ticks:
             return main([str(argument) for argument in arguments]), output.getvalue()
     finally:
         logger.handlers.clear()

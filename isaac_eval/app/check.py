@@ -27,6 +27,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_standing, show_verdict
 from isaac_eval.outputs.export_metadata import our_metadata
 from isaac_eval.outputs.survival import named_with_differences, show_judgements
+from isaac_eval.progress import doing
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.checks import begin_check, record_check
 from isaac_eval.results.reader import RunResults
@@ -62,14 +63,13 @@ class Gate(TypedDict):
 class _Sample:
     """The episodes of one policy under one scenario, which grow as requirements need more."""
 
-    def __init__(self, trials: Trials, scenario: Scenario, terminal: Terminal) -> None:
-        self._trials, self._scenario, self._terminal = trials, scenario, terminal
+    def __init__(self, trials: Trials, scenario: Scenario) -> None:
+        self._trials, self._scenario = trials, scenario
         self._by_count: dict[int, Episodes] = {}
 
     def of(self, count: int) -> Episodes:
         if count not in self._by_count:
             played = max(self._by_count, default=0)
-            self._terminal.progress(f"Playing episodes {played + 1} to {count}")
             more = self._trials.play([(self._scenario, count - played)])
             self._by_count[count] = Episodes.joined([self._by_count[played], *more] if played else more)
         return self._by_count[count]
@@ -89,6 +89,7 @@ def withdraw_pass(job: Job) -> None:
         renew_outputs(job)
 
 
+@doing("Checking")
 def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
     """Plays the policy until each requirement is decided, then prints and stores the outcome."""
     scenarios = named_scenarios(job)
@@ -114,10 +115,11 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
         for name, scenario in played.items():
             _refuse_idle_scenario(subject, name, scenario)
         baseline = open_baseline(subject, gate["baseline"], evaluators, stack, terminal) if gate["baseline"] else None
-        samples = {name: _Sample(subject.trials(f"check {name}"), each, terminal) for name, each in scenarios.items()}
+        samples = {name: _Sample(subject.trials(f"check {name}"), each) for name, each in scenarios.items()}
         judge_preflight = preflight_judge(subject, scenarios, terminal)
         judged = []
-        for each in requirements:
+        for position, each in enumerate(requirements, 1):
+            terminal.progress(f"Checking {each.name} ({position} of {len(requirements)})")
             if each.axis:
                 judged.append(_judge_margin(each, subject, scenarios[each.scenario], counts, terminal))
             elif each.is_of_preflight:
@@ -126,18 +128,19 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
                 judged.append(_judge(each, samples[each.scenario], counts))
         for name in against_baseline:
             assert baseline
+            terminal.progress(f"Comparing with the baseline, under {name}")
             # The same weights under the same settings are no regression, however noisy their episodes.
             is_same = (
                 baseline.weights.digest == subject.weights.digest
                 and baseline.resolved.settings_id == subject.resolved.settings_id
             )
-            other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name], terminal)
+            other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name])
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
+        terminal.end_progress()
         wrong_files = judge_files_in_run(subject.resolved)
         named_file = [with_its_network(each, gate["deploy"], _names_of_weights(subject)) for each in named_file]
         judged += named_file or wrong_files  # the one that the user names is the one that goes to the robot
         judged += _not_working(subject, samples[NOMINAL].so_far(counts[0]), caveats)
-    terminal.end_progress()
     if caveats:
         judged.append(Requirement("caveats", False, "", NOMINAL, 0).judgement(len(caveats), [len(caveats)] * 2, 0))
     record = _record(subject, played, judged, wired_as_best)

@@ -13,6 +13,7 @@ from isaac_eval.app.scorer.evaluators import Evaluators
 from isaac_eval.app.subject import Subject, open_subject, refuse_several_runs
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.survival import named_with_differences, show_figures
+from isaac_eval.progress import doing
 from isaac_eval.run.rebuilt_task import RebuiltTask, rebuild
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.run.words import for_hydra
@@ -55,6 +56,7 @@ class Diagnosis(About):
     far_observations: list[FarObservation]
 
 
+@doing("Diagnosing")
 def diagnose(job: Job, terminal: Terminal) -> Diagnosis:
     """Looks for the mistake in a rebuilt task that makes its policy fail, by trying changes of it."""
     refuse_several_runs(job)

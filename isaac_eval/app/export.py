@@ -19,6 +19,7 @@ from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.formats.onnx_metadata import read_metadata
 from isaac_eval.outputs.export_metadata import beside
+from isaac_eval.progress import doing
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.run.best_checkpoint import read_best
@@ -79,6 +80,7 @@ class Prepared(NamedTuple):
     about: _About
 
 
+@doing("Exporting")
 def export(job: Job, terminal: Terminal, out: str = "") -> ExportSummary:
     """Writes the policy as an ONNX model to `out`, or if that is empty into the run's output folder."""
     run = run_folder(job)

@@ -12,6 +12,7 @@ from isaac_eval.app.export import ExportSummary, on_cpu, prepare, refusing, writ
 from isaac_eval.app.subject import refuse_several_runs, score_if_needed
 from isaac_eval.deploy.unitree.folder import NETWORK, put_in_place, refuse_foreign
 from isaac_eval.errors import UsageError
+from isaac_eval.progress import doing
 from isaac_eval.results.reader import RunResults
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.spec import RunSpec
@@ -34,6 +35,7 @@ class UnitreeSummary(ExportSummary):
     target_difference: float  # the largest, in rad, between the targets from those files and the scored policy's
 
 
+@doing("Exporting")
 def export_unitree(job: Job, terminal: Terminal, out: str = "") -> UnitreeSummary:
     """Writes the controller's files into `out`, or if that is empty into the run's output folder."""
     refuse_several_runs(job)

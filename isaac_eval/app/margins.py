@@ -11,6 +11,7 @@ from isaac_eval.app.subject import open_subject, score_if_needed
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import show_caveats
 from isaac_eval.outputs.survival import show_margins
+from isaac_eval.progress import doing
 from isaac_eval.results.axes import AXES, axis_named
 from isaac_eval.results.margins import add_margins, trial_id
 from isaac_eval.settings import Job
@@ -18,6 +19,7 @@ from isaac_eval.store.trial_records import MarginsRecord
 from isaac_eval.terminal import Terminal
 
 
+@doing("Measuring the margins")
 def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord:
     """Measures, prints and stores the policy's margins on the named axes, or else on all."""
     axes = [axis_named(name, "axes") for name in dict.fromkeys(names or AXES)]

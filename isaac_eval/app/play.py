@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 
 from isaac_eval.app.scorer.answer import Answer
@@ -13,7 +14,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.scoring.reporter import Reporters
 from isaac_eval.settings import Job
-from isaac_eval.store.presence import FolderTaken
+from isaac_eval.store.presence import FolderTaken, has_training_ended
 from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trees import Tree
@@ -51,7 +52,8 @@ def play(job: Job, terminal: Terminal, headless: bool, wandb_flags: Tree | None 
             status = score_many(job, headless, terminal)
             _renew_report(job)
             return status
-        reporters = [ScoreTable(terminal, follows=job.follow), Answer(job, terminal.answer)]
+        has_ended = functools.partial(has_training_ended, run_folder(job).out)
+        reporters = [ScoreTable(terminal, follows=job.follow, has_ended=has_ended), Answer(job, terminal.answer)]
         try:
             with outputs:
                 summary = score(job, Reporters(reporters), ready=ready, waiting=show)

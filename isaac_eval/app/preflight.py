@@ -29,6 +29,7 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.outputs.console import show_caveats
 from isaac_eval.outputs.preflight.console import show_preflight
 from isaac_eval.outputs.preflight.logs import refuse_foreign_logs, remove_logs, write_logs
+from isaac_eval.progress import doing
 from isaac_eval.results.reader import RunResults
 from isaac_eval.robustness.preflight import outcomes
 from isaac_eval.robustness.preflight.requirements import PreflightCheck
@@ -109,6 +110,7 @@ def preflight_judge(
     return lambda requirement: under(requirement.scenario).judge(requirement)
 
 
+@doing("Running the preflight")
 def preflight(job: Job, scenario_name: str, baseline_path: str, terminal: Terminal) -> Tree:
     """Plays, prints and stores the manoeuvres. Returns the record less its plots, and the paths of its `files`."""
     scenarios = named_scenarios(job)
@@ -225,6 +227,7 @@ def _noise_notes(contract: Contract) -> list[str]:
     return [f"The run saved no sensor noise, so a real robot may chatter more. {remedy}"]
 
 
+@doing("Writing the logs")
 def _store(subject: Subject, record: PreflightRecord, episodes: Mapping[str, Sequence[Trajectory]]) -> list[Path]:
     """Earlier logs go first, so that whatever stops this leaves none beside a record of another policy."""
     about = {"checkpoint": record["checkpoint"], "weights": record["weights"], "wiring": record["wiring"]}

@@ -14,6 +14,7 @@ from isaac_eval.outputs.report import page, tables
 from isaac_eval.outputs.report.comparison import Ranking, rank
 from isaac_eval.outputs.report.files import write_report
 from isaac_eval.outputs.report.runs import ScoredRun
+from isaac_eval.progress import doing
 from isaac_eval.results.reader import RunResults
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.settings import Job
@@ -44,6 +45,7 @@ class ReportSummary(TypedDict):
     unscored: list[str]
 
 
+@doing("Writing the report")
 def report(jobs: Sequence[Job], out: str = "") -> ReportSummary:
     """Writes the report on these jobs' runs to `out`, or beside the runs. The jobs differ only in their targets."""
     roots = {run_folder(job).root: with_export_named(job) for job in jobs}  # a file stands for its run

@@ -18,6 +18,7 @@ from isaac_eval.outputs.console import ScoreTable, with_interval
 from isaac_eval.processes.local_pool import LocalPool
 from isaac_eval.processes.pool import WorkerPool
 from isaac_eval.processes.run_schedule import Run, RunSchedule
+from isaac_eval.progress import doing
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.settings import Job
 from isaac_eval.terminal import Terminal
@@ -62,9 +63,10 @@ def score_many(job: Job, headless: bool, terminal: Terminal) -> int:
         runs = schedule.runs.values()
         done = "" if job.follow else f"{len(runs) - len(schedule.unfinished())} of "
         scored = sum(each.summary["scored"] for each in runs if each.summary)
-        terminal.progress(f"{done}{len(runs)} runs {'followed' if job.follow else 'done'}, {scored} checkpoints scored")
+        state = "followed" if job.follow else "done"
+        terminal.progress(f"{done}{len(runs)} runs {state}, {scored} checkpoints scored", waits=job.follow)
 
-    with contextlib.closing(_pool(job)) as pool:
+    with doing("" if job.follow else "Scoring the runs"), contextlib.closing(_pool(job)) as pool:
         schedule = RunSchedule(pool, functools.partial(jobs_in, job), job.eval, job.follow, hear)
         try:
             schedule.run()

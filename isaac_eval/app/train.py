@@ -15,6 +15,7 @@ from isaac_eval.envs import registry
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import is_first_rank, rank
+from isaac_eval.progress import doing
 from isaac_eval.run.rebuilt_task import RebuiltTask, rebuild_for_training
 from isaac_eval.run.request import on_its_task
 from isaac_eval.run.resolve import resolve
@@ -123,6 +124,7 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
     return 0
 
 
+@doing("Building the task")
 def _rebuild(settings: TrainSettings) -> RebuiltTask | None:
     """The run's rebuilt task, if it has one.
 
@@ -144,6 +146,7 @@ def _task_spec(resolved: RunSpec) -> TaskSpec:
         return env.spec.task
 
 
+@doing("Checking the settings")
 def _check(settings: TrainSettings, config: RlGamesConfig) -> None:
     """Refuses a mistake in what the worker is to do now, and in this process."""
     job = settings.job
@@ -184,6 +187,7 @@ def _observers(job: Job, terminal: Terminal, worker: Worker | None) -> list[Trai
     return [Progress(terminal, worker.headline), Snapshots(run_folder(job).out.snapshots, job.eval)]
 
 
+@doing("Starting to train")
 def _run_trainer(
     settings: TrainSettings,
     config: RlGamesConfig,

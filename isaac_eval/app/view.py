@@ -13,6 +13,7 @@ from isaac_eval.app.scorer.score import config_check
 from isaac_eval.cores import yield_cpu
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.parent_pipe import ParentPipe
+from isaac_eval.progress import doing
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
@@ -50,6 +51,7 @@ def _watch_config(job: Job) -> Callable[[], bool]:
     return lambda: [signature_of(file) for file in files] != before
 
 
+@doing("Building what the viewer plays")
 def build_setup(job: Job) -> ViewerSetup:
     """All that the viewer needs to play the job's run."""
     resolved = resolve(job, _config(job), job.viewer.native)

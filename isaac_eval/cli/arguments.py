@@ -70,12 +70,6 @@ class Arguments:
         return _module_names(self.given("imports") or "")
 
 
-def without_json_switch(argv: Sequence[str]) -> tuple[list[str], bool]:
-    """The other words, and whether json=True. It is read first, so that a mistake in those is answered in JSON too."""
-    switches = [word for word in argv if re.fullmatch(r"\+*json=(?i:true|false)", word) and not os.path.exists(word)]
-    return [word for word in argv if word not in switches], bool(switches) and switches[-1].lower().endswith("true")
-
-
 def sort_arguments(argv: Sequence[str], command: str = "train") -> Arguments:
     """Sorts the words of a command line. Where it composes no config, every setting ends in `verbatim`."""
     arguments, words, known = Arguments(), iter(_with_files_read(argv, command)), _SETTINGS.get(command)

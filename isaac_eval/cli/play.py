@@ -14,6 +14,7 @@ from isaac_eval.cli.simulators import compose_for, is_in_task_map, own_simulator
 from isaac_eval.envs.project.recognition import has_own_task, suggesting_source
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.own_session import move_to_own_session
+from isaac_eval.progress import doing
 from isaac_eval.run.request import make_job
 from isaac_eval.settings import Job
 from isaac_eval.tasks.rebuilt.readers.presets import PRESETS
@@ -35,6 +36,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     return play(job, terminal, config["headless"], config if config["wandb_activate"] else None)
 
 
+@doing("Reading the settings")
 def configure(arguments: Arguments) -> tuple[Job, Tree]:
     """The job, and the composed flags."""
     env_name = _take_env_name(arguments)

@@ -16,6 +16,7 @@ from isaac_eval.envs import registry
 from isaac_eval.envs.project.recognition import has_own_task
 from isaac_eval.errors import UsageError
 from isaac_eval.processes.ranks import local_rank
+from isaac_eval.progress import doing
 from isaac_eval.run.devices import resolve_device, simulator_device
 from isaac_eval.run.request import make_job
 from isaac_eval.terminal import Terminal
@@ -37,6 +38,7 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
     return train(dataclasses.replace(configure(arguments), words=words), terminal)
 
 
+@doing("Reading the settings")
 def configure(arguments: Arguments) -> TrainSettings:
     if has_own_task(arguments.verbatim.get("source", ()), ""):
         raise UsageError(

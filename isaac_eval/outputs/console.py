@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
 from isaac_eval.outputs.survival import interval_in_words
 from isaac_eval.results.margins import in_words
@@ -87,14 +87,23 @@ class ScoreTable(Reporter):
     """Prints a row for each score, and at the end the best.
 
     While `shows_progress` is off, the live line is somebody else's. `follows`: more checkpoints may yet come.
+    `has_ended` tells whether training is known to be over, given the time at which the last checkpoint was written.
     """
 
-    def __init__(self, terminal: Terminal, shows_progress: bool = True, follows: bool = True) -> None:
+    def __init__(
+        self,
+        terminal: Terminal,
+        shows_progress: bool = True,
+        follows: bool = True,
+        has_ended: Callable[[float], bool] = lambda last_written: False,
+    ) -> None:
         self.shows_progress = shows_progress
         self.last_status: ScorerStatus | None = None
         self.summary: ScorerSummary | None = None  # once all is scored
         self._terminal = terminal
         self._follows = follows
+        self._has_ended = has_ended
+        self._last_written = 0.0
         self._rows = 0
         self._explained_order = False
         self._warned = {"assumed"}  # told when the scorer starts
@@ -108,6 +117,7 @@ class ScoreTable(Reporter):
             style = "yellow" if result["status"] == "rejected" else "dim"
             self._terminal.line(f"{result['status'].capitalize()} {result['checkpoint']}: {result['reason']}", style)
         elif is_first_score(result):
+            self._last_written = max(self._last_written, result["written"])
             self.recalled(result)
 
     def recalled(self, result: TableRow) -> None:
@@ -152,7 +162,17 @@ class ScoreTable(Reporter):
         elif status["state"] == "measuring":
             self._terminal.progress(f"Measuring the margin of {status['checkpoint']}")
         elif status["state"] == "waiting" and self._follows:
-            self._terminal.progress(f"{status['scored']} scored. Waiting for the next checkpoint.")
+            self.idle()
+        elif status["state"] in ("waiting", "stopped"):
+            self._terminal.end_progress()
+
+    def idle(self) -> None:
+        """Says what a follower waits for. The end of training changes that, though no status tells of it."""
+        status = self.last_status
+        if self.shows_progress and self._follows and status and status["state"] == "waiting":
+            ended = self._has_ended(self._last_written)
+            then = "Training has ended; Ctrl-C stops following." if ended else "Waiting for the next checkpoint."
+            self._terminal.progress(f"{status['scored']} scored. {then}", waits=True)
 
     def _bar(self, done: int, total: int, text: str) -> None:
         filled = _BAR * done // total

@@ -9,6 +9,7 @@ from typing import Callable, Mapping
 import numpy as np
 from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdLux, UsdShade, Vt
 
+from isaac_eval.progress import doing
 from isaac_eval.scene.framing import FIELD_OF_VIEW, Framing, tamed
 from isaac_eval.scene.meshes import triangles
 from isaac_eval.scene.relief import EDGE, Relief
@@ -27,6 +28,7 @@ _MAX_TILES = 200  # along one side
 _APERTURE = (32.0, 18.0)
 
 
+@doing("Writing the USD stage")
 def write_stage(
     path: Path, replays: Replays, metadata: Mapping[str, object], tick: Callable[[], None] = lambda: None
 ) -> None:

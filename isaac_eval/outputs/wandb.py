@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Iterator
 
 from isaac_eval.outputs.tensorboard import ScenarioNames, curves_folder, scalars
 from isaac_eval.outputs.video.store import BEST, TIMELAPSE, shown_in
+from isaac_eval.progress import doing
 from isaac_eval.scoring.reporter import Reporter
 from isaac_eval.store.best_record import BestRecord, ScorerStatus
 from isaac_eval.store.files import read_json, write_json
@@ -112,7 +113,7 @@ def wandb_run(config: Tree, folder: RunFolder, training: Training | None) -> Ite
         raise
     finally:
         if run:
-            with _only_warning("could not finish"):
+            with _only_warning("could not finish"), doing("Sending the last data to W&B"):
                 run.finish(exit_code=exit_code)
 
 
@@ -150,6 +151,7 @@ def _identity(config: Tree, earlier: Tree, folder: RunFolder) -> dict[str, Any]:
     return {**named, "id": earlier["id"] if has_id else uuid.uuid4().hex}
 
 
+@doing("Starting W&B")
 def _start(config: Tree, folder: RunFolder, training: bool) -> Run:
     import wandb
 

@@ -11,6 +11,8 @@ from typing import Iterator
 import warp as wp
 from filelock import FileLock, Timeout
 
+from isaac_eval.progress import doing
+
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 10.0  # between lines. To the worker's supervisor they are also signs of life.
@@ -34,7 +36,8 @@ def compiling_in_turn() -> Iterator[None]:
         with contextlib.suppress(OSError, NotImplementedError):  # a cache that is read-only, or has no locks
             _wait_for(lock, heartbeat)
         progress.started = time.monotonic()
-        with wp.ScopedLogger(progress), wp.ScopedLogLevel(min(wp.config.log_level, wp.LOG_INFO)):
+        level = min(wp.config.log_level, wp.LOG_INFO)
+        with wp.ScopedLogger(progress), wp.ScopedLogLevel(level), doing(progress.in_words):
             yield
     finally:
         lock.release()
@@ -42,6 +45,7 @@ def compiling_in_turn() -> Iterator[None]:
         log.info("Compiled %d module(s) in %.0f s.", progress.modules, time.monotonic() - progress.started)
 
 
+@doing("Waiting for another process to load MuJoCo Warp's kernels")
 def _wait_for(lock: FileLock, heartbeat: Path) -> None:
     """Silent until the holder has compiled something: it may only be loading from the cache."""
     started = progressed = time.monotonic()
@@ -74,6 +78,11 @@ class _Progress:
         self._heartbeat = heartbeat
         self._pass_on = inner.info if passes_info else None
         self.debug, self.warning, self.error = inner.debug, inner.warning, inner.error
+
+    def in_words(self) -> str:
+        if self.modules:
+            return f"Compiling MuJoCo Warp's kernels: {self.modules} module(s) so far"
+        return "Loading MuJoCo Warp's kernels"
 
     def info(self, message: str) -> None:
         if self._pass_on:

@@ -6,9 +6,11 @@ import contextlib
 import os
 import signal
 import sys
+from typing import NoReturn
 
 from isaac_eval.cores import claim_session, owns_session
 from isaac_eval.processes.parent_pipe import die_with_parent
+from isaac_eval.progress import without_tickers
 
 
 def move_to_own_session() -> None:
@@ -22,12 +24,16 @@ def move_to_own_session() -> None:
     if sys.platform != "linux" or owns_session() or "torch" in sys.modules:
         return
     sys.stdout.flush()
-    child = os.fork()
-    if not child:
+    with without_tickers():
+        if child := os.fork():
+            _stay_behind(child)
         die_with_parent()
         os.setsid()
         claim_session()
-        return
+
+
+def _stay_behind(child: int) -> NoReturn:
+    """Passes the shell's signals on to the child, and ends with its exit status."""
 
     def pass_on(number: int, _frame: object) -> None:
         with contextlib.suppress(ProcessLookupError):

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Callable, Sequence
 from isaac_eval.errors import UsageError
 from isaac_eval.launch import PACKAGE_PARENT
 from isaac_eval.processes.pool import RunScorer, Turn
+from isaac_eval.progress import doing
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.store.device_kinds import AUTO_DEVICE
 from isaac_eval.trees import Tree
@@ -173,6 +174,7 @@ class RayPool:
             self._ray.shutdown()
 
 
+@doing("Connecting to Ray")
 def _connect(address: str) -> ModuleType:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     options: Tree = {}

@@ -22,6 +22,7 @@ import psutil
 
 from isaac_eval.launch import child_python_path, module_command
 from isaac_eval.processes.parent_pipe import FINISH, MARK
+from isaac_eval.progress import doing
 from isaac_eval.settings import Job
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,7 @@ class Supervised:
         own_session: bool = False,
     ) -> None:
         self.pid: int | None = None
+        self.step = ""  # what the child was doing at its last sign of life
         self._launched = threading.Event()
         self._title = title
         self._module = module
@@ -98,7 +100,8 @@ class Supervised:
     def finish(self) -> None:
         """Let it complete its work, and wait for that."""
         self._finishing.set()
-        self.wait()
+        with doing(lambda: self.step or f"Waiting for the {self._title} to finish"):
+            self.wait()
 
     def begin_stopping(self) -> None:
         """Begins what `stop` completes, for a caller that has other work to do in between."""
@@ -150,7 +153,7 @@ class Supervised:
             env=environment,
             start_new_session=self._own_session,
         ) as child:
-            self.pid = child.pid
+            self.pid, self.step = child.pid, ""
             self._launched.set()
             output: deque[str] = deque(maxlen=12)
             try:
@@ -214,7 +217,9 @@ class Supervised:
             return ""
         if event == "log":
             self._log(*arguments)
-        elif event != "beat":
+        elif event == "beat":
+            self.step = "".join(arguments)
+        else:
             self._receive(event, *arguments)
         return event
 

@@ -17,7 +17,7 @@ from isaac_eval.rollout.batch import Batch
 from isaac_eval.rollout.env_checks import cut_short
 from isaac_eval.rollout.idle import NO_WEIGHTS, as_idle, idle_policy
 from isaac_eval.rollout.isolation import generators_restored, isolated
-from isaac_eval.rollout.loop import Pause, Player, Rollout, RolloutObserver, begin, play_rounds, step_together
+from isaac_eval.rollout.loop import Pause, Player, Rollout, RolloutObserver, begin, play_rounds, playing, step_together
 from isaac_eval.rollout.recorder import Recorder
 from isaac_eval.rollout.scenarios import EnvMaker, apply_scenario
 from isaac_eval.rollout.simulators import BatchEnvMaker, Simulators
@@ -121,14 +121,15 @@ class Evaluator:
             yield
 
     def _play_alone(self, rollout: Rollout, stepper: Stepper, player: Player, pause: Pause) -> Episodes:
-        while step_together(stepper, [player], self.simulators.timer, pause):
-            pass
+        with playing([rollout]):
+            while step_together(stepper, [player], self.simulators.timer, pause):
+                pass
         assert rollout.result
         return rollout.result
 
     def play_all(self, rollouts: Sequence[Rollout], threads: int, pause: Pause = _never_rest) -> None:
         """Plays these rollouts as a batch, until each has its result."""
-        with generators_restored(self.device):
+        with generators_restored(self.device), playing(rollouts):
             while unfinished := [rollout for rollout in rollouts if not rollout.result]:
                 self.batch.advance(unfinished, threads, pause)
 

@@ -7,10 +7,11 @@ the rollouts that share a simulator. Every score, retest and trial is played by 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Callable, Generator, Iterator, Protocol, Sequence
+from typing import Callable, ContextManager, Generator, Iterator, NamedTuple, Protocol, Sequence
 
 from isaac_eval.envs.protocol import Preallocated, ability
 from isaac_eval.policy.policy import StagedWeights
+from isaac_eval.progress import doing, with_share
 from isaac_eval.rollout.gpu_timer import GpuTimer
 from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.rollout.stepper import Slot, Stepper
@@ -41,6 +42,7 @@ class Rollout:
     scenario: str = NOMINAL
     make_observers: Callable[[], Sequence[RolloutObserver]] = tuple
     has_begun: bool = False
+    played: float = 0.0  # episodes. Those under way count by their steps, as if all would run to the cap.
     result: Episodes | None = None
 
     def by_round(self, size: int) -> list[Rollout]:
@@ -49,6 +51,31 @@ class Rollout:
             Rollout(self.weights, min(size, self.episodes - played), self.seed + played, self.scenario)
             for played in range(0, self.episodes, size)
         ]
+
+
+def playing(rollouts: Sequence[Rollout]) -> ContextManager[object]:
+    """Names the playing of these rollouts as the step under way, with how far they are."""
+
+    def how_far() -> str:
+        total = sum(rollout.episodes for rollout in rollouts)
+        played = sum(rollout.episodes if rollout.result else rollout.played for rollout in rollouts)
+        return with_share(f"Playing {total} episode{'' if total == 1 else 's'}", played, total)
+
+    return doing(how_far)
+
+
+class _Gauge(NamedTuple):
+    """Keeps a rollout's `played` up to date through one round."""
+
+    rollout: Rollout
+    before: int  # episodes, in its earlier rounds
+    per_step: float
+
+    def see(self, slot: Slot, step: int) -> None:
+        self.rollout.played = self.before + step * self.per_step
+
+    def round_ended(self, episodes: Episodes) -> None:
+        pass
 
 
 def play_round(
@@ -82,6 +109,7 @@ def play_rounds(
     rollout.has_begun = True
     for played in range(0, rollout.episodes, slot.size):
         envs, watching = min(slot.size, rollout.episodes - played), [*observers, *(() if played else of_first_round)]
+        watching.append(_Gauge(rollout, played, envs / max_steps))
         rounds.append((yield from play_round(slot, rollout.seed + played, envs, max_steps, watching)))
     return Episodes.joined(rounds)
 

@@ -10,6 +10,7 @@ from isaac_eval.checkouts import source_digest
 from isaac_eval.envs import registry
 from isaac_eval.envs.project.recognition import suggesting_source
 from isaac_eval.errors import UsageError
+from isaac_eval.progress import doing
 from isaac_eval.results.kept_device import kept_device
 from isaac_eval.results.older.assumed_code import NO_CODE, is_assumed, is_first
 from isaac_eval.run.code_digest import code_digest
@@ -26,6 +27,7 @@ from isaac_eval.trees import fingerprint
 from isaac_eval.user_modules import import_modules
 
 
+@doing("Reading the run and its task")
 def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = False) -> RunSpec:
     """The job's RunSpec. This imports torch and the user's modules, and checks all that needs no env."""
     if job.withheld:

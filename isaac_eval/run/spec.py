@@ -13,6 +13,7 @@ from isaac_eval.envs import registry
 from isaac_eval.envs.project.recognition import source_hint
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.progress import doing
 from isaac_eval.results.older.assumed_code import keep_assumption, keep_first
 from isaac_eval.run.devices import Reason
 from isaac_eval.run.played_task import PlayedTask
@@ -94,6 +95,7 @@ class RunSpec:
         if self.rebuilt:
             self.rebuilt.check_fit(network_sizes(self.job, self.config, self.run, checkpoint))
 
+    @doing("Building the simulator")
     def make_env(self, task_changes: Mapping[str, object] | None = None, threads: int = 0, **request: object) -> Env:
         """Builds an env of the task. `request` replaces fields of its EnvRequest, and 0 threads suit the cores."""
         settings = self.job.eval

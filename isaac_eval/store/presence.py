@@ -45,6 +45,13 @@ def is_alive(record: Mapping[str, object]) -> bool | None:
         return False
 
 
+def has_training_ended(out: OutFolder, last_written: float) -> bool:
+    """Whether the trainer has said that it ended. A checkpoint from after that is of one that says nothing."""
+    record = read_json(out.trainer)
+    ended = record.get("updated")
+    return record.get("state") in ("finished", "stopped") and isinstance(ended, float) and ended >= last_written
+
+
 def announce_trainer(out: OutFolder, state: str) -> None:
     """Writes trainer.json, if it can: training goes on either way. `state` is training, finished or stopped."""
     with contextlib.suppress(OSError):

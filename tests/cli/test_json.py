@@ -37,7 +37,8 @@ def test_nothing_else_reaches_standard_output_even_in_a_crash(tmp_path):
 def test_a_mistake_is_answered_in_json_too(command):
     document, printed = answer_of(command, "gone.pth")
     assert (document["version"], document["exit_status"]) == (1, 2)
-    assert f"Error: {document['error']}\n" == printed
+    assert printed.splitlines()[-1] == f"Error: {document['error']}"
+    assert len(printed.splitlines()) == (2 if command in FORMS else 1)  # with the command's first line
 
 
 def test_play_answers_with_the_best_of_a_run_and_the_score_of_a_file(tmp_path):

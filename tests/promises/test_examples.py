@@ -17,7 +17,8 @@ import torch
 import yaml
 
 import isaac_eval
-from isaac_eval.cli.arguments import GROUPS, hydra_keys, sort_arguments, without_json_switch
+from isaac_eval.cli.arguments import GROUPS, hydra_keys, sort_arguments
+from isaac_eval.cli.main import without_json_switch
 from isaac_eval.cli.usage import COMMANDS
 from isaac_eval.settings import Job, from_plain
 from tests.promises.pages import blocks, commands, files, pages

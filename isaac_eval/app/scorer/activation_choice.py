@@ -18,6 +18,7 @@ import numpy as np
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
+from isaac_eval.progress import doing
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import RunFolder
@@ -157,6 +158,7 @@ def _settings_id(resolved: RunSpec) -> str:
     return dataclasses.replace(resolved, config=resolved.config.with_activation(USUAL_ACTIVATIONS[0])).cpu_id
 
 
+@doing("Trying which activation the network has")
 def _play_each(
     config: RslRlConfig, checkpoint: Checkpoint, env: Env, steps: int, alive: Callable[[], None]
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Iterator, Mapping
 
 from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.cores import physics_threads
+from isaac_eval.progress import doing
 from isaac_eval.run.device_choice import choose_device
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.trees import fingerprint
@@ -79,6 +80,7 @@ class Evaluators:
     def _only_env(self, resolved: RunSpec) -> Env:
         return self._evaluator(resolved).stepper().env
 
+    @doing("Timing a score, to choose the device")
     def _time_score(self, resolved: RunSpec) -> float:
         """Times a score once for each set of settings, so that runs that are compared get one kind of device."""
         from isaac_eval.scoring.timing import seconds_per_score
@@ -89,6 +91,7 @@ class Evaluators:
             self._timings[key] = seconds_per_score(self._evaluator(resolved), job.eval.episodes, threads)
         return self._timings[key]
 
+    @doing("Preparing to play")
     def _evaluator(self, resolved: RunSpec) -> Evaluator:
         task = self._tasks.setdefault(_task_key(resolved), _SharedTask())
 

@@ -18,6 +18,7 @@ from isaac_eval.deploy.files import judge_files_in_run
 from isaac_eval.errors import UsageError
 from isaac_eval.outputs.outdated import outdate_unmarked_exports
 from isaac_eval.outputs.status import StatusFile
+from isaac_eval.progress import doing
 from isaac_eval.run.device_choice import keep_choice
 from isaac_eval.run.memory import remember, settings_to_repeat
 from isaac_eval.run.resolve import resolve, with_config
@@ -93,7 +94,7 @@ def score(
     """
     pace = pace or Pace()
     ready = functools.lru_cache(ready)
-    with contextlib.closing(Evaluators()) as evaluators:
+    with doing("" if job.follow else "Scoring"), contextlib.closing(Evaluators()) as evaluators:
         while True:
             config = wait_for_config(job, pace, waiting)
             refuse_unsafe(run_folder(job).out)  # before a simulator is built, and `ready` starts W&B there

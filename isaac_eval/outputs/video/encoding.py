@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from isaac_eval.outputs.video.errors import CannotFilm, VideoFailed
+from isaac_eval.progress import doing
 from isaac_eval.store.files import replacing
 
 _FILE_ARGUMENTS = "-c:v libx264 -preset veryfast -crf 21 -pix_fmt yuv420p -threads 1 -movflags +faststart -f mp4"
@@ -41,9 +42,19 @@ def mp4(path: Path, size: tuple[int, int], frame_time: float) -> Iterator[Callab
         except OSError as error:
             raise CannotFilm(f"Cannot run {command[0]}: {error.strerror}. Reinstall imageio-ffmpeg.") from None
         pipe = cast(IO[bytes], encoder.stdin)
+        pictures = 0
+
+        def write(picture: Image.Image) -> None:
+            nonlocal pictures
+            pipe.write(picture.tobytes())
+            pictures += 1
+
+        def so_far() -> str:
+            return f"Filming {path.name}: {pictures * frame_time:.1f} s of video"
+
         try:
-            with contextlib.suppress(BrokenPipeError):
-                yield lambda picture: pipe.write(picture.tobytes())
+            with contextlib.suppress(BrokenPipeError), doing(so_far):
+                yield write
                 pipe.close()
             encoder.wait()
         finally:

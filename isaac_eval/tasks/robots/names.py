@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.progress import doing
 
 # As asset paths and tasks spell them. Isaac Lab's own G1 is an earlier design than Menagerie's, with other joints.
 _WELL_KNOWN = {
@@ -70,7 +71,8 @@ def robot_file(robot: str) -> Path:
         raise UsageError(f"robot={robot} is no file, and not in MuJoCo Menagerie. {suggest(robot, menagerie.names())}")
     try:
         entry = menagerie.get(robot)
-        return Path(entry.xml(entry.default_model))
+        with doing(f"Getting {robot} from MuJoCo Menagerie"):
+            return Path(entry.xml(entry.default_model))
     except (menagerie.MenagerieError, OSError) as error:
         raise UsageError(
             f"Cannot get {robot} from MuJoCo Menagerie: {error}. Without a network, set MENAGERIE_ROOT to a copy of "
