@@ -14,6 +14,7 @@ from typing import Sequence, TextIO
 from isaac_eval import __version__
 from isaac_eval.cli.usage import FORMS, help_text
 from isaac_eval.errors import UsageError, suggest
+from isaac_eval.processes.quick_exit import exit_quickly
 from isaac_eval.processes.ranks import is_first_rank
 from isaac_eval.progress import doing
 from isaac_eval.store.files import cannot_use, is_out_of_room
@@ -75,6 +76,7 @@ def _run(words: Sequence[str], terminal: Terminal) -> int:
 
 
 def _run_command(command: str, words: Sequence[str], terminal: Terminal) -> int:
+    exit_quickly()
     with contextlib.ExitStack() as stack:
         if is_first_rank():
             terminal.line(first_line(command, words), "dim")

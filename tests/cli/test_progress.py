@@ -26,7 +26,7 @@ from isaac_eval.store.layout import OutFolder
 from isaac_eval.store.presence import announce_trainer, has_training_ended
 from isaac_eval.terminal import Terminal
 from tests import toys
-from tests.support import REPO, run_cli
+from tests.support import REPO, run_cli, run_program
 
 ERASE = "\r\x1b[2K"
 WIDTH = 60
@@ -264,3 +264,15 @@ def test_a_bar_goes_when_its_work_has_ended():
         table.status({"state": "waiting", "scored": 3})
         wait(1)
         assert screen.rows == [""]
+
+
+@pytest.mark.parametrize("leaves_a_file_open", [False, True])
+def test_the_exit_skips_the_last_collection_unless_a_file_needs_it(leaves_a_file_open, tmp_path):
+    ending = "" if leaves_a_file_open else "log.close()"
+    (tmp_path / "own.py").write_text(f"log = open('log', 'w')\ndef write(): log.write('end')\nwrite()\n{ending}")
+    script = (
+        "import atexit, gc; atexit.register(lambda: print(gc.get_freeze_count() > 1000))\n"
+        "from isaac_eval.processes.quick_exit import exit_quickly; exit_quickly(); import own"
+    )
+    assert run_program("-c", script, cwd=tmp_path).split()[0] == str(not leaves_a_file_open)
+    assert (tmp_path / "log").read_text() == "end"
