@@ -8,10 +8,11 @@ import torch
 
 from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.app.scorer.score import open_scorer
+from isaac_eval.plain_data import from_plain
 from isaac_eval.run.device_choice import keep_choice
 from isaac_eval.run.resolve import resolve
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.settings import Job, from_plain
+from isaac_eval.settings import Job
 
 QUICK = {"num_envs": 4, "episodes": 4, "retest_episodes": 0, "settle_seconds": 0}
 

@@ -17,6 +17,7 @@ from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.outputs.differences import settings_apart
+from isaac_eval.plain_data import from_plain
 from isaac_eval.results.older.assumed_code import names_code
 from isaac_eval.results.reader import RunResults
 from isaac_eval.robustness.trials import Trials
@@ -25,7 +26,7 @@ from isaac_eval.run.memory import as_scored
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.run_jobs import jobs_in
 from isaac_eval.run.spec import RunSpec
-from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario, from_plain
+from isaac_eval.settings import NOMINAL, STRESS, Job, Scenario
 from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.layout import OutFolder

@@ -10,8 +10,9 @@ from isaac_eval.cli.arguments import Arguments
 from isaac_eval.cli.simulators import GYMNASIUM_TASK
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
+from isaac_eval.plain_data import from_plain
 from isaac_eval.processes.ranks import is_first_rank
-from isaac_eval.settings import EvalSettings, Job, from_plain
+from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.tasks.rebuilt.contract import ANYMAL, PER_JOINT, TASK_NAME, default_tree
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import NoConfig

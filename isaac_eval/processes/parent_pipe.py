@@ -18,7 +18,8 @@ from typing import Callable
 
 from isaac_eval.cores import claim_session
 from isaac_eval.errors import UsageError
-from isaac_eval.settings import Job, from_plain
+from isaac_eval.plain_data import from_plain
+from isaac_eval.settings import Job
 
 MARK = b"\x1eisaac-eval "
 FINISH = b"finish\n"

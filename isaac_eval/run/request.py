@@ -12,8 +12,9 @@ from isaac_eval.checkouts import check_checkouts
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
+from isaac_eval.plain_data import from_plain
 from isaac_eval.run.memory import recall
-from isaac_eval.settings import SCHEMA, Job, changed_settings, from_plain, with_settings
+from isaac_eval.settings import SCHEMA, Job, changed_settings, with_settings
 from isaac_eval.tasks.rebuilt.readers.registry import reader_of
 from isaac_eval.tasks.robots.names import absolute_robot
 from isaac_eval.trees import Tree, lookup, merge

@@ -10,10 +10,11 @@ import numpy as np
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.training_curve import TrainingCurve
+from isaac_eval.plain_data import from_plain
 from isaac_eval.results.older.copies import kept_for_reading
 from isaac_eval.results.reader import FileVersion, RunResults, ScorePoint
 from isaac_eval.results.series import Conditions
-from isaac_eval.settings import Scenario, from_plain
+from isaac_eval.settings import Scenario
 from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import read_json

@@ -20,7 +20,8 @@ import isaac_eval
 from isaac_eval.cli.arguments import GROUPS, hydra_keys, sort_arguments
 from isaac_eval.cli.main import without_json_switch
 from isaac_eval.cli.usage import COMMANDS
-from isaac_eval.settings import Job, from_plain
+from isaac_eval.plain_data import from_plain
+from isaac_eval.settings import Job
 from tests.promises.pages import blocks, commands, files, pages
 from tests.robots import quadruped
 from tests.robots.runs import isaaclab_env, write_run

@@ -9,7 +9,8 @@ import yaml
 
 from isaac_eval.app.view import build_setup, open_viewer
 from isaac_eval.envs.protocol import Step, Visible, ability
-from isaac_eval.settings import Job, from_plain
+from isaac_eval.plain_data import from_plain
+from isaac_eval.settings import Job
 from isaac_eval.trees import merge
 from isaac_eval.viewer.checkpoint_loader import MAIN
 from isaac_eval.viewer.run_status import UNREAD

@@ -19,7 +19,7 @@ from isaac_eval.envs.gym.whole_games import as_whole_games, without_training_aid
 from isaac_eval.envs.protocol import Env
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.settings import from_plain, within
+from isaac_eval.plain_data import from_plain, within
 from isaac_eval.trees import Tree
 
 _BACKENDS = ("gymnasium", "envpool")
