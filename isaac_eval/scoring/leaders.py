@@ -59,7 +59,7 @@ class Leaders:
     def _score_idle(self, pause: Pause) -> bool:
         if not self._ledger.lacks_idle:
             return False
-        self._ledger.add_idle(self._evaluator.play_idle(pause))
+        self._ledger.standings.add_idle(self._evaluator.play_idle(pause))
         return True
 
     def _measure_margin(self, announce: Callable[[str], None], pause: Pause) -> bool:
@@ -74,5 +74,5 @@ class Leaders:
             weights = self._evaluator.verify(checkpoint)
             trials = Trials(self._evaluator, weights, f"ranking {self._seed}", self._threads(), pause)
             margin = Margins(trials, [self._axis]).measure()[self._axis.name]
-            self._ledger.margins.add(first["weights"], first["checkpoint"], margin)
+            self._ledger.standings.margins.add(first["weights"], first["checkpoint"], margin)
         return True

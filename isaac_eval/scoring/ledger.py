@@ -7,7 +7,6 @@ before that work begins, so that it is true whenever the scorer dies.
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import os
 from typing import TYPE_CHECKING, Callable, Collection, Iterator, Mapping
@@ -15,20 +14,18 @@ from typing import TYPE_CHECKING, Callable, Collection, Iterator, Mapping
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.results.best_keeper import BestKeeper, change_of_terms, refuse_foreign_best
 from isaac_eval.results.copies import Copies
-from isaac_eval.results.idle_scores import add_idle, read_idle
 from isaac_eval.results.kept import Kept
-from isaac_eval.results.margins import LeadersMargins
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.series import Conditions, with_scenarios
 from isaac_eval.results.unscored import file_version
 from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.scoring.race import Race
-from isaac_eval.scoring.rank_by import ConstantReward, RankBy
+from isaac_eval.scoring.standings import Standings
 from isaac_eval.settings import NOMINAL, EvalSettings, Scenario
 from isaac_eval.store.best_record import BestRecord, Leader, Provenance
 from isaac_eval.store.files import remove_drafts
 from isaac_eval.store.layout import RunFolder
-from isaac_eval.store.records import Idle, Result, ScoreLine, is_nominal_score
+from isaac_eval.store.records import Result, ScoreLine, is_nominal_score
 from isaac_eval.store.same_run import SameRunCheck
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import SeenFiles, Signature
@@ -63,7 +60,6 @@ class Ledger:
         remove_drafts(out.root)
         self.settings_id = settings_id
         self.scenarios = {name: scenario.changes() for name, scenario in scenarios.items()}
-        self.conditions = Conditions(settings_id, self.scenarios)
         self.kept = Kept(out, settings_id)
         self.seen = SeenFiles(out.seen, run.root)
         self.copies = Copies(run, self.kept, self.seen, settings.limits, identify)
@@ -71,21 +67,18 @@ class Ledger:
         self._run = run
         self._settings = settings
         self._same_run = SameRunCheck(run, self.seen, settings.limits, self.copies.weights_in)
-        # Which is the worst depends on the scenarios too.
-        self._rule = f"worst-{fingerprint(self.scenarios)}" if RankBy.parse(settings.rank_by).is_worst else ""
         self._results = results = RunResults(out)
         self._incumbents: set[str] = set()  # the best so far, while it lacks the scores that rank
         self._stressed: set[str] = set()  # those that play the scenarios, under eval.stress_top
-        self.idle: Idle | None = None  # what doing nothing earns
-        self.needs_idle = False  # whether that has to be played
-        self._read_results(recheck)
-        self.margins = LeadersMargins(out, *self.conditions.key, RankBy.parse(settings.rank_by).axis)
-        self.race.margins = self.margins.by_weights
+        self.needs_idle = False  # whether what doing nothing earns has to be played
+        asked = Conditions(settings_id, self.scenarios)
+        self.standings = Standings(out, settings, asked, results, self.writer, self.copies, recheck)
+        self.conditions = self.standings.conditions
         if not run.only:
             self._same_run.check(results.furthest, results.ever_scored)
 
         found, self._earlier_scenarios = results.best, results.under(settings_id).scenarios
-        change = change_of_terms(found, self.conditions, settings.rank_by, self._rule) if found else ""
+        change = change_of_terms(found, self.conditions, settings.rank_by, self.standings.rule) if found else ""
         redefines = any(self._earlier_scenarios.get(name, own) != own for name, own in self.scenarios.items())
         # One file scored otherwise is no reason to give up the best, and the curves, of many.
         self.owns_folder = not (run.only and found and (change or redefines))
@@ -105,68 +98,9 @@ class Ledger:
         was_incomplete = not run.only and bool(found and "incomplete" in found["caveats"])
         self.settle(is_waiting=was_incomplete or results.has_unscored(self.conditions))
 
-    def _read_results(self, recheck: Recheck | None) -> None:
-        """Fills the race: in one pass, unless it turns out to need another start than the usual one."""
-        self._start_race(None)
-        self._results.refresh(self._enter_in_race)
-        if rescored := self._results.times_rescored(self.settings_id):
-            self.conditions = self.conditions._replace(rescored=rescored)
-            self._replay(None)
-        if self.newest:
-            self.idle = self.race.idle = read_idle(self._run.out, *self.conditions.key)
-        was_scored = self.settings_id in self._results.scored_settings()
-        if was_scored and (self._settings.rescore or (recheck and not self._still_holds(recheck))):
-            self.conditions, self.idle = self.conditions._replace(rescored=rescored + 1), None
-            self._start_race(None)
-        self._follow_reward()
-        self.race.check_metric()
-
-    def _still_holds(self, recheck: Recheck) -> bool:
-        """Whether the stored scores stand, going by the best of them whose weights can still be found."""
-        if not (self.newest and recheck.is_due(self.newest, self.idle)):
-            return True
-        found, leading = self._results.best, self.race.leading(len(self.race.weights()))
-        stored = {line["weights"]: line for line in self.results() if is_nominal_score(line)}
-        for weights in [*([found["weights"]] if found else []), *(each.first["weights"] for each in leading)]:
-            if weights in stored and (checkpoint := self.copies.find(weights)):
-                finding = recheck.of(stored[weights], checkpoint)
-                if finding.idle:
-                    self.add_idle(finding.idle)
-                return finding.holds
-        return False
-
-    def _start_race(self, constant_reward: float | None) -> None:
-        settings = self._settings if constant_reward is None else dataclasses.replace(self._settings, rank_by="length")
-        self.race = Race(settings, self.scenarios, self._rule)
-        self.race.idle = self.idle
-        self._constant_reward, self._reward = constant_reward, ConstantReward()
-
-    def _replay(self, constant_reward: float | None) -> None:
-        self._start_race(constant_reward)
-        for result in self.results():
-            self._enter_in_race(result)
-
-    def _enter_in_race(self, result: Result) -> None:
-        if result["status"] == "ok" and self.conditions.include(result):
-            self.race.add(result)
-            if is_nominal_score(result):
-                self._reward.add(result)
-
-    def _follow_reward(self) -> bool:
-        """Rank by length for as long as the reward is seen to be constant. True if that starts the race anew."""
-        constant = self._reward.value if self._settings.rank_by == "return" else None
-        if constant == self._constant_reward or not self.writer.flush():
-            return False
-        self._replay(constant)
-        if constant is None:
-            log.info("The reward is not constant after all, so checkpoints are ranked by return again.")
-        else:
-            log.warning(
-                "The reward is %g at every step, so the return tells nothing here that an episode's length does not. "
-                "Checkpoints are ranked by length.",
-                constant,
-            )
-        return True
+    @property
+    def race(self) -> Race:
+        return self.standings.race
 
     def _trim_to_available(self) -> None:
         self.race.trim(self.copies.available(self.race.weights()) | self._incumbents)
@@ -195,14 +129,10 @@ class Ledger:
 
     @property
     def lacks_idle(self) -> bool:
-        return self.needs_idle and self.scored > 0 and not self.idle
-
-    def add_idle(self, idle: Idle) -> None:
-        self.idle = self.race.idle = idle
-        add_idle(self._run.out, *self.conditions.key, idle)
+        return self.needs_idle and self.scored > 0 and not self.standings.idle
 
     def not_working_note(self, score: ScoreLine) -> str:
-        return why_not_working(score, TaskSpec.of(score), self.idle, self._settings.rank_by)
+        return why_not_working(score, TaskSpec.of(score), self.standings.idle, self._settings.rank_by)
 
     def transfer_note(self) -> str:
         return self._results.transfer_note(self.conditions)
@@ -235,6 +165,10 @@ class Ledger:
         self._unscored.update(dict.fromkeys(new))
         return bool(new)
 
+    def finished_scores(self) -> list[ScorePoint]:
+        """The nominal scores of the checkpoints that lack none, in the order in which they were recorded."""
+        return [score for weights, score in self._results.scores(self.conditions).items() if not self.missing(weights)]
+
     def finished_files(self) -> dict[str, Signature]:
         return {
             path: signature for path, (signature, weights) in self.seen.entries.items() if not self.missing(weights)
@@ -248,8 +182,7 @@ class Ledger:
         if result["status"] != "rejected" or rejections.get(file_version(result)) != result["reason"]:
             self.writer.append(result)
             self._results.add(result)
-            self._enter_in_race(result)
-            if self._follow_reward():
+            if self.standings.add(result):
                 self._trim_to_available()
             self.race.check_metric()
 
@@ -308,15 +241,11 @@ class Ledger:
         return any(self.race.scenarios.intersection(self.missing(weights)) for weights in self._incumbents)
 
     def _leader(self) -> Leader | None:
-        leader = self.race.best()
+        leader = self.standings.leader()
         while leader and not self._keeper.holds(leader["weights"]) and not self.fetch(leader["weights"]):
-            leader = self.race.best()
+            leader = self.standings.leader()
         if not leader:
             return None
-        if self.conditions.rescored:
-            leader["rescored"] = self.conditions.rescored
-        if self._constant_reward is not None:
-            leader["constant_reward"] = self._constant_reward
         # The run remembers its scenarios, so one that is missing was removed. A scorer of one file removes none.
         earlier = self._found.get("scenarios", {}) if self._found and self._run.only else {}
         return with_scenarios({**leader, **self._provenance}, {**earlier, **self.scenarios})

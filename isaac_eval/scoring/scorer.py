@@ -1,4 +1,4 @@
-"""Decides what to play next: the newest waiting checkpoint, then older ones, then retests."""
+"""Decides what to play next: the newest waiting checkpoint, then the backlog, then retests."""
 
 from __future__ import annotations
 
@@ -8,25 +8,24 @@ import time
 from typing import Callable, Literal
 
 from isaac_eval.policy.policy import StagedWeights
-from isaac_eval.robustness.diagnosis import CollapseWatch
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.isolation import generators_restored
 from isaac_eval.rollout.loop import Rollout
-from isaac_eval.rollout.scenarios import note_no_effect
+from isaac_eval.scoring.first_scores.queue import ScoreQueue
 from isaac_eval.scoring.lag import LagWatch
 from isaac_eval.scoring.leaders import Leaders
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.scoring.pacing import Pace
+from isaac_eval.scoring.publishing.publisher import Publisher
+from isaac_eval.scoring.publishing.result_lines import ResultLines
+from isaac_eval.scoring.publishing.status import StatusUpdates
 from isaac_eval.scoring.reporter import Reporter
-from isaac_eval.scoring.result_lines import ResultLines
 from isaac_eval.scoring.retests import Retests
-from isaac_eval.scoring.score_queue import FirstScore, ScoreQueue
-from isaac_eval.scoring.status import StatusUpdates
-from isaac_eval.settings import NOMINAL, Job
-from isaac_eval.store.best_record import BestRecord, ScorerSummary
+from isaac_eval.settings import Job
+from isaac_eval.store.best_record import ScorerSummary
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.presence import this_process
-from isaac_eval.store.records import Identity, Result, ScoreLine, ScoreSettings, is_first_score, is_nominal_score, named
+from isaac_eval.store.records import ScoreSettings
 from isaac_eval.store.seen import Signature
 from isaac_eval.store.watching.watcher import Arrival, Miss, Watcher
 
@@ -63,7 +62,6 @@ class Scorer:
     ) -> None:
         self._run = run
         self._settings = settings = job.eval
-        self._lines = ResultLines(evaluator, measured, ledger.conditions, pace.cost)
         self._evaluator = evaluator
         self._ledger = ledger
         self._reporter = reporter
@@ -72,23 +70,16 @@ class Scorer:
         self._is_current = is_current
         done, is_prompt = {} if run.only else ledger.finished_files(), job.follow and not polling
         self._watcher = Watcher(run, settings, evaluator.verify, is_prompt, done, pace.alive)
-        self._counts = {"ok": 0, "rejected": 0, "skipped": 0}
         self._refills = not polling
         self._scores = ScoreQueue(evaluator, ledger, self._watcher, settings, is_prompt)
         self._retests = Retests(settings.seed, evaluator.spec.num_envs, self._fetch)
         self._leaders = Leaders(evaluator, ledger, pace.pause, lambda: pace.threads, settings, bool(run.only))
         self._threads, self._next_look = 0, 0.0
         self._lag = LagWatch(settings.target_lag, this_process()["started"], pace.hindrance)
-        self._any_scored = not run.only and ledger.scored > 0
         self._at_rest = False  # the last step found no work, so the race has not moved
         self._status = StatusUpdates(ledger, reporter, self._backlog)
-        self._best: BestRecord | None = None
-        self._only_score: ScoreLine | None = None  # the nominal one, if the job is one file
-
-    @functools.cached_property
-    def _collapses(self) -> CollapseWatch:
-        """Not built at the start, which would read a long record twice."""
-        return CollapseWatch(() if self._run.only else self._ledger.results())
+        lines = ResultLines(evaluator, measured, ledger.conditions, pace.cost)
+        self._publisher = Publisher(run, ledger, reporter, lines, self._status)
 
     def run(self) -> bool:
         """Take turns until the last. False if a new scorer must start over."""
@@ -158,7 +149,9 @@ class Scorer:
         self._evaluator.batch.advance(self._unfinished(), self._threads, self._pace.pause, self._must_replan)
         self._check_current()
         for score in self._scores.take_finished():
-            self._record(score)
+            self._publisher.first_score(score)
+            if score.is_newest:
+                self._lag.scored(score.awaited_since, time.time())
         self._record_retests()
         if self._refills and self._unfinished():
             self._pull()
@@ -195,16 +188,15 @@ class Scorer:
         for _ in range(self._width):
             if not self._has_room():
                 break
-            job = self._take_copy(only_the_best=True) or self._watcher.pull(
-                fair=not self._evaluator.simulators.can_batch
-            )
+            fair = not self._evaluator.simulators.can_batch
+            job = self._take_copy(only_the_best=True) or self._watcher.pull(fair, self._scores.choose)
             self._check_current()
             job = job or self._take_copy(only_the_best=False)
             if not job:
                 break
             pulled = True
             if isinstance(job, Miss):
-                self._publish(self._lines.missed(job))
+                self._publisher.miss(job)
             else:
                 self._queue(job)
         return pulled
@@ -222,35 +214,11 @@ class Scorer:
         return Arrival("", Signature(0, round(written * 1e9), 0), checkpoint, self._evaluator.verify(checkpoint))
 
     def _queue(self, arrival: Arrival[StagedWeights]) -> None:
-        checkpoint, weights, ledger = arrival.checkpoint, arrival.verified.digest, self._ledger
+        weights = arrival.verified.digest
         if arrival.path:
-            ledger.note_file(arrival.path, arrival.signature, weights, checkpoint)
-        if self._run.only:
-            for earlier in ledger.results():
-                if is_first_score(earlier) and earlier["weights"] == weights:
-                    log.info("These weights already have a score under these settings:")
-                    self._reporter.recalled(earlier)
-                    self._note_score(earlier)
-        self._any_scored = self._any_scored or not ledger.missing(weights)
+            self._ledger.note_file(arrival.path, arrival.signature, weights, arrival.checkpoint)
+        self._publisher.recall(weights)
         self._scores.add(arrival, self._width)
-
-    def _record(self, score: FirstScore) -> None:
-        rollout = score.rollout
-        assert rollout.result
-        played = self._lines.played(score.identity, rollout.result, rollout.scenario, rollout.seed, score.checkpoint)
-        if nominal := self._ledger.nominal(score.weights):
-            note_no_effect(rollout.scenario, played, nominal.mean, nominal.high)
-        if score.check:
-            score.check.annotate(played)
-            self._collapses.annotate(played)
-        self._ledger.race.readmit(score.weights)  # it may have been trimmed between two of its scenarios
-        self._ledger.copies.keep(score.weights, score.checkpoint, score.recorder.replays() if score.recorder else None)
-        score.release()
-        played["cost"]["lag_seconds"] = round(max(0.0, time.time() - score.written), 3)
-        self._any_scored = True
-        self._publish({"kind": "score", "status": "ok", **played, **self._lines.stamp()})
-        if score.is_newest:
-            self._lag.scored(score.awaited_since, time.time())
 
     def _plan_retests(self) -> bool:
         """Record those that are ready, and plan the next. False if the race asks for none."""
@@ -268,11 +236,7 @@ class Scorer:
             episodes = self._retests.take(retest)
             if not episodes:
                 break
-            identity: Identity = {**named(retest.first), "written": retest.first["written"]}
-            played = self._lines.played(identity, episodes, retest.first["scenario"], self._retests.seed(retest))
-            self._publish(
-                {"kind": "retest", "status": "ok", "purpose": retest.purpose, **played, **self._lines.stamp()}
-            )
+            self._publisher.retest(retest, episodes, self._retests.seed(retest))
             recorded = True
         return recorded
 
@@ -281,11 +245,8 @@ class Scorer:
         return self._evaluator.verify(checkpoint) if checkpoint else None
 
     def _settle(self) -> None:
-        ledger = self._ledger
-        ledger.settle(self._scores.weights(), is_waiting=bool(self._watcher.backlog))
-        if ledger.owns_folder and ledger.best and ledger.best != self._best:
-            self._best = ledger.best
-            self._reporter.best(ledger.best)
+        self._ledger.settle(self._scores.weights(), is_waiting=bool(self._watcher.backlog))
+        self._publisher.best()
 
     def _announce_work(self, worked: bool) -> None:
         race, settings = self._ledger.race, self._settings
@@ -303,37 +264,11 @@ class Scorer:
         elif not worked:
             self._status.announce("waiting")
 
-    def _publish(self, result: Result) -> None:
-        self._ledger.add(result)
-        if result["kind"] == "score" and result.get("scenario", NOMINAL) == NOMINAL:
-            self._counts[result["status"]] += 1
-        self._note_score(result)
-        self._reporter.result(result)
-        self._status.recount()
-
-    def _note_score(self, result: Result) -> None:
-        if self._run.only and is_nominal_score(result):
-            self._only_score = result
-
     def _backlog(self) -> int:
         return self._watcher.backlog + max(0, len(self._scores.weights()) - 1)
 
     def summary(self) -> ScorerSummary:
-        ledger = self._ledger
-        best = None if self._run.only else ledger.best
-        return {
-            "succeeded": self._any_scored and ledger.writer.flush(),
-            "complete": ledger.is_settled(),
-            "new": self._counts,
-            "scored": ledger.scored,
-            "best": best,
-            "transfer": "" if best else ledger.transfer_note(),
-            "not_working": ledger.not_working_note(self._only_score) if self._only_score else "",
-            "out": str(self._run.out.root),
-            "suffix": self._run.out.suffix,
-            "cost": self._pace.cost(),
-            "lag_seconds": self._lag.lags.describe(),
-        }
+        return self._publisher.summary(self._pace.cost(), self._lag.lags)
 
     def close(self) -> None:
         self._status.announce("stopped")

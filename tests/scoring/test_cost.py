@@ -11,6 +11,7 @@ from isaac_eval.outputs.console import ScoreTable
 from isaac_eval.rollout.statistics import Durations
 from isaac_eval.scoring import scorer
 from isaac_eval.scoring.pacing import Pace
+from isaac_eval.scoring.publishing import publisher
 from isaac_eval.terminal import Terminal
 from tests import toys
 from tests.scoring.following import following
@@ -19,7 +20,8 @@ from tests.support import run_cli, scores
 
 def test_cpu_gpu_memory_and_lag_reach_tensorboard_and_the_summary(tmp_path, monkeypatch, capsys):
     run, now, pace = toys.toy_run(tmp_path / "run", agents=2), round(time.time()) + 1000, Pace()
-    monkeypatch.setattr(scorer, "time", type("Clock", (), {"time": lambda: now, "monotonic": time.monotonic}))
+    for module in (scorer, publisher):
+        monkeypatch.setattr(module, "time", type("Clock", (), {"time": lambda: now, "monotonic": time.monotonic}))
     pace.gpu_seconds = 75.0
     with following(run, pace=pace) as follower:
         # The first is from before this process, and the last is not the newest.

@@ -133,7 +133,7 @@ def test_polling_finds_files_when_no_event_comes(fault, run, monkeypatch, caplog
     assert ("by polling" in caplog.text) == (fault == "limit")
 
 
-def test_a_burst_is_scored_newest_first_and_shows_the_backlog(run):
+def test_a_burst_is_scored_newest_first_then_from_coarse_to_fine_and_shows_the_backlog(run):
     backlogs, front = [], Reporter()
     front.status = lambda status: backlogs.append(status["backlog"])
     with following(run, front) as follower:
@@ -141,7 +141,8 @@ def test_a_burst_is_scored_newest_first_and_shows_the_backlog(run):
         for epoch in range(1, 21):
             save_constant(run, epoch)
         follower.drain()
-    assert epochs(run) == list(range(20, 0, -1))
+    assert epochs(run)[:4] == [20, 10, 15, 5]
+    assert sorted(epochs(run)) == list(range(1, 21))
     assert sorted(set(backlogs)) == list(range(20))
 
 

@@ -1,4 +1,4 @@
-"""The source of checkpoints. The caller pulls; the newest waiting file comes first.
+"""The source of checkpoints. The caller pulls, and gets the newest waiting file unless it chooses another.
 
 Every file that stays in place is handed out once in each version. A version that is overwritten or deleted while it
 waits comes out as a skip. An invalid one is rejected only after it has stopped changing, since it may be half written.
@@ -12,7 +12,7 @@ import time
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Generic, Mapping, TypeVar
+from typing import Callable, Generic, Mapping, NamedTuple, Sequence, TypeVar
 
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.formats.checkpoint import Checkpoint, refusing_what_does_not_fit
@@ -48,6 +48,18 @@ class Miss:
     signature: Signature | None = None
 
 
+class ReadyFile(NamedTuple):
+    """A file that waits for its turn and looks sound."""
+
+    path: str
+    written: float
+    frame: int
+    epoch: int
+
+
+Choice = Callable[[Sequence[ReadyFile]], int]  # given files with the newest last, the index of the next
+
+
 @dataclass
 class _Waiting:
     signature: Signature
@@ -81,7 +93,7 @@ class Watcher(Generic[Verified]):
         self._changes = Changes(run, settings.poll_seconds, use_events=follow)
         self._done = dict(done or {})
         self._waiting: dict[str, _Waiting] = {}
-        self._queue: list[str] = []  # of those that wait and look sound, the newest last
+        self._queue: list[ReadyFile] = []  # the newest last
         self._unsorted = False
         self._misses: deque[Miss] = deque()
         self._second_looks: dict[str, float] = {}
@@ -102,9 +114,12 @@ class Watcher(Generic[Verified]):
     def newest(self) -> tuple[Age, float] | None:
         """Of the newest file that was ready at the last look: its place in training, and when it was written."""
         queue = self._sorted_queue()
-        return (self._age(queue[-1])[0], self._waiting[queue[-1]].signature.modified_ns / 1e9) if queue else None
+        return (self.age(queue[-1]), queue[-1].written) if queue else None
 
-    def pull(self, fair: bool = True) -> Arrival[Verified] | Miss | None:
+    def age(self, file: ReadyFile) -> Age:
+        return self.recency.key(file.written, file.frame, file.epoch)
+
+    def pull(self, fair: bool = True, choose: Choice = lambda files: len(files) - 1) -> Arrival[Verified] | Miss | None:
         """The next thing to deal with, or None if nothing is ready. Never blocks.
 
         If `fair`, a file that is overwritten all the time lets another go between two of its versions.
@@ -113,7 +128,7 @@ class Watcher(Generic[Verified]):
             self.refresh()
         self._reporting_misses = False
         while not self._misses:
-            path = self._next_ready(fair)
+            path = self._next_ready(fair, choose)
             if not path:
                 return self._settled_rejection()
             arrival = self._read(path)
@@ -157,21 +172,23 @@ class Watcher(Generic[Verified]):
     def close(self) -> None:
         self._changes.close()
 
-    def _sorted_queue(self) -> list[str]:
+    def _sorted_queue(self) -> list[ReadyFile]:
         if self._unsorted:
             self._unsorted = False
-            self._queue = sorted((path for path, waiting in self._waiting.items() if not waiting.fault), key=self._age)
+            ready = (
+                ReadyFile(path, waiting.signature.modified_ns / 1e9, *waiting.progress)
+                for path, waiting in self._waiting.items()
+                if not waiting.fault
+            )
+            self._queue = sorted(ready, key=lambda file: (self.age(file), file.path))
         return self._queue
 
-    def _next_ready(self, fair: bool) -> str | None:
+    def _next_ready(self, fair: bool, choose: Choice) -> str | None:
         queue = self._sorted_queue()
         if not queue:
             return None
-        return queue.pop(-2 if fair and len(queue) > 1 and queue[-1] == self._last_path else -1)
-
-    def _age(self, path: str) -> tuple[Age, str]:
-        waiting = self._waiting[path]
-        return self.recency.key(waiting.signature.modified_ns / 1e9, *waiting.progress), path
+        offered = queue[:-1] if fair and len(queue) > 1 and queue[-1].path == self._last_path else queue
+        return queue.pop(choose(offered)).path
 
     def _look_at(self, path: str) -> None:
         signature, waiting = signature_of(path), self._waiting.get(path)

@@ -1,20 +1,21 @@
-"""The first scores that are under way or wait for a slot. While following, the newest checkpoint goes first."""
+"""The first scores that are under way or wait for a slot. The newest checkpoint goes first."""
 
 from __future__ import annotations
 
 import time
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.robustness.diagnosis import ObservationCheck
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.loop import Rollout, RolloutObserver
 from isaac_eval.rollout.recorder import Recorder
+from isaac_eval.scoring.first_scores.order import BacklogOrder, place_of
 from isaac_eval.scoring.ledger import Ledger
 from isaac_eval.settings import NOMINAL, EvalSettings
 from isaac_eval.store.records import Identity
 from isaac_eval.store.watching.recency import Age
-from isaac_eval.store.watching.watcher import Arrival, Watcher
+from isaac_eval.store.watching.watcher import Arrival, ReadyFile, Watcher
 
 _YIELDING_SHARE = 0.1  # of eval.target_lag
 _HELD_BACK = 3  # checkpoints in memory besides those that play
@@ -80,6 +81,9 @@ class ScoreQueue:
         self._settings = settings
         self._follow = follow
         self._scores: list[FirstScore] = []
+        scored = ((score.weights, place_of(score.frame, score.epoch)) for score in ledger.finished_scores())
+        # A follower's order depends on when files appear, and a GPU's scores do not repeat, so neither waits for one.
+        self._order = BacklogOrder(scored, ledger.standings.figures, not follow and evaluator.device == "cpu")
 
     @property
     def first(self) -> FirstScore | None:
@@ -101,12 +105,20 @@ class ScoreQueue:
             yield self._scores.pop(0)
 
     def has_room(self, width: int) -> bool:
-        """Whether the newest waiting file can be taken. It may go ahead of a score that is under way."""
-        spare = width + _HELD_BACK - len(self.weights())
+        """Whether the next file can be taken. The newest may go ahead of a score that is under way."""
+        under_way = len(self.weights())
+        if not self._order.can_choose(under_way):
+            return False
+        spare = width + _HELD_BACK - under_way
         if spare <= 0 or len(self.unfinished()) < width:
             return spare > 0
         may_pass = not self.urgent or (time.monotonic() < self.urgent.yields_until and spare > 1)
         return may_pass and self._evaluator.simulators.can_batch and self._newer_waiting() is not None
+
+    def choose(self, files: Sequence[ReadyFile]) -> int:
+        """The index of the next of these files: the last, unless a newer checkpoint has had its turn."""
+        age = self._watcher.age(files[-1])
+        return len(files) - 1 if all(age >= other for other in self._known_ages()) else self._order.choose(files)
 
     def add(self, arrival: Arrival[StagedWeights], width: int) -> None:
         """Queues a checkpoint for each scenario in which it has no score."""
@@ -115,6 +127,7 @@ class ScoreQueue:
             return
         age = self._watcher.recency.key(arrival.signature.modified_ns / 1e9, checkpoint.frame, checkpoint.epoch)
         is_newest = self._is_newer(age)
+        self._order.add(weights, place_of(checkpoint.frame, checkpoint.epoch))
         for scenario in self._ledger.missing(weights):
             score = FirstScore(arrival, scenario, is_newest and scenario == NOMINAL, self._evaluator, self._settings)
             if score.is_newest and self.urgent and len(self.unfinished()) >= width:
@@ -135,7 +148,10 @@ class ScoreQueue:
 
     def _is_newer(self, age: Age) -> bool:
         """Than every checkpoint that has a score, or is about to."""
+        return self._follow and all(age > other for other in self._known_ages())
+
+    def _known_ages(self) -> Iterator[Age]:
+        """Of the newest checkpoint that has a score, and of those that are about to have one."""
         newest = self._ledger.newest
         known = [*(score.identity for score in self._scores), *([newest] if newest else [])]
-        ages = (self._watcher.recency.key(each["written"], each["frame"], each["epoch"]) for each in known)
-        return self._follow and all(age > other for other in ages)
+        return (self._watcher.recency.key(each["written"], each["frame"], each["epoch"]) for each in known)
