@@ -10,7 +10,7 @@ from typing import Callable, Literal
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.isolation import generators_restored
-from isaac_eval.rollout.loop import Rollout
+from isaac_eval.rollout.loop import Rollout, playing
 from isaac_eval.scoring.first_scores.queue import ScoreQueue
 from isaac_eval.scoring.lag import LagWatch
 from isaac_eval.scoring.leaders import Leaders
@@ -146,7 +146,9 @@ class Scorer:
     def _play_on(self) -> None:
         self._threads = self._pace.threads
         self._pace.is_urgent = self._scores.urgent is not None
-        self._evaluator.batch.advance(self._unfinished(), self._threads, self._pace.pause, self._must_replan)
+        unfinished = self._unfinished()
+        with playing(unfinished[:1]):
+            self._evaluator.batch.advance(unfinished, self._threads, self._pace.pause, self._must_replan)
         self._check_current()
         for score in self._scores.take_finished():
             self._publisher.first_score(score)
