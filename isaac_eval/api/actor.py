@@ -70,6 +70,7 @@ class Actor:
             raise UsageError(
                 f"This policy takes observations of shape {shape}, or a batch of them, not {tuple(tensor.shape)}."
             )
-        if isinstance(self._policy.network, SlottedNetwork) and tensor.dtype != torch.uint8:
+        network = self._policy.network
+        if isinstance(network, SlottedNetwork) and network.capturable and tensor.dtype != torch.uint8:
             tensor = tensor.float()  # it has no use for indices
         return tensor.reshape(-1, *shape)

@@ -1,17 +1,26 @@
-"""A policy that was exported whole, and runs in a runtime of its own. Each file may hold another network."""
+"""A policy that was exported whole. Each file may hold another network.
+
+It runs in a runtime of its own. On a GPU, a standard network that is recognised in it runs as a Program instead. On the
+CPU that would gain nothing, and would round differently, so that an export's stored scores could not be repeated.
+"""
 
 from __future__ import annotations
 
+import functools
+import logging
 from dataclasses import dataclass
-from typing import Callable, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Hashable, NamedTuple, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.policy.policy import Policy, StagedWeights
+from isaac_eval.policy.program import Program, ProgramNetwork, Recognised
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.spaces import Continuous, Discrete, EnvSpec, Observation, head_width
+
+log = logging.getLogger(__name__)
 
 # (observation, state, action mask) -> (actions, next state). Each part of a state is (layers, rows, units).
 Forward = Callable[[Observation, Sequence[Tensor], Optional[Tensor]], Tuple[Tensor, Sequence[Tensor]]]
@@ -19,6 +28,7 @@ Forward = Callable[[Observation, Sequence[Tensor], Optional[Tensor]], Tuple[Tens
 _PROBE_ROWS = 5
 _PROBE_STEPS = 2
 _TOLERANCE = 1e-4  # float32 sums in another order at another batch size
+_CHECKED_ROWS = 32
 
 
 class Export(NamedTuple):
@@ -30,17 +40,31 @@ class Export(NamedTuple):
     state_shapes: Sequence[tuple[int, int]]  # (layers, units)
     module: torch.nn.Module | None = None  # if that is all there is to it, so that it can be traced
     vectorised: Forward | None = None  # a second way to take any batch size, for where `widened` fails
+    recognise: Callable[[int], Recognised | None] | None = None  # for observations of this width; it is checked here
 
 
 @dataclass(frozen=True, eq=False)
 class _StagedExport(StagedWeights):
     export: Export
+    spec: EnvSpec
+
+    @functools.cached_property
+    def recognised(self) -> tuple[Program, list[Tensor]] | None:
+        """Its Program and the content of that network's buffers, if they give the actions of its own runtime."""
+        try:
+            with torch.no_grad():
+                return _checked_program(self.export, self.spec)
+        except Exception as error:  # whatever a stranger's graph makes fail, its own runtime still plays it
+            log.debug("The export's network was not recognised: %r", error)
+            return None
+
+    @property
+    def form(self) -> Hashable:
+        return self.recognised[0] if self.recognised else None
 
 
 class _ExportedNetwork:
-    """A Network without buffers. It is handed each export whole."""
-
-    capturable = False
+    """A SlottedNetwork without buffers of its own. It is handed each export whole, or the network recognised in it."""
 
     def __init__(self, spec: EnvSpec) -> None:
         shape, actions = spec.observation_shape, head_width(spec.action_space)
@@ -48,7 +72,13 @@ class _ExportedNetwork:
         self.shapes = {**(shape if isinstance(shape, dict) else {"": shape}), "action": (actions,)}
         self.export: Export | None = None
         self.module: torch.nn.Module | None = None  # the tracer looks for it here
+        self.recognised: ProgramNetwork | None = None
+        self.noise: Tensor | None = None  # unused, since an export gives only its mean actions
         self._spec = spec
+
+    @property
+    def capturable(self) -> bool:
+        return self.recognised is not None
 
     def stage(self, weights: ActorWeights) -> list[Tensor]:
         return []
@@ -59,6 +89,8 @@ class _ExportedNetwork:
     def forward(
         self, observation: Observation, state: Sequence[Tensor], mask: Tensor | None, deterministic: bool
     ) -> tuple[Tensor, Sequence[Tensor]]:
+        if self.recognised:
+            return self.recognised.forward(observation, state, mask, deterministic)
         assert self.export
         try:
             with torch.no_grad():
@@ -74,12 +106,17 @@ class ExportedPolicy(Policy):
     """A Policy whose weights are a whole file, which is tried out before it acts.
 
     `open_export` may raise InvalidCheckpoint. Observations reach the file unscaled, after the env's clip.
+    With several slots, it takes only weights of one form, which is not None.
     """
 
     network: _ExportedNetwork
 
     def __init__(
-        self, open_export: Callable[[ActorWeights], Export], spec: EnvSpec, action_bounds: Continuous | None
+        self,
+        open_export: Callable[[ActorWeights], Export],
+        spec: EnvSpec,
+        action_bounds: Continuous | None,
+        slots: int = 1,
     ) -> None:
         super().__init__(
             _ExportedNetwork(spec),
@@ -89,7 +126,10 @@ class ExportedPolicy(Policy):
             scales_bytes=False,
             can_sample=False,
         )
+        self.form = None
         self._open = open_export
+        self._slots = slots
+        self._recognises = slots > 1 or _is_on_a_gpu(spec)
         self._spec = spec
 
     @property
@@ -99,7 +139,7 @@ class ExportedPolicy(Policy):
     def stage(self, weights: ActorWeights) -> StagedWeights:
         try:
             with torch.no_grad():
-                return _StagedExport(weights.digest, [], self._tried(self._open(weights)))
+                staged = _StagedExport(weights.digest, [], self._tried(self._open(weights)), self._spec)
         except (InvalidCheckpoint, MemoryError):
             raise
         except Exception as error:  # each runtime raises kinds of its own
@@ -107,11 +147,44 @@ class ExportedPolicy(Policy):
             raise InvalidCheckpoint(
                 f"wrong network: it does not run on observations of shape {self._spec.observation_shape} ({cause})"
             ) from None
+        if self._recognises and not staged.recognised:  # found out now, so that a swap does not wait for it
+            log.debug("The export holds no standard network, so it plays in its own runtime.")
+        return staged
+
+    def stand_in(self) -> StagedWeights:
+        """Weights that give fixed actions, by which the rest of a step can be timed before there is any file."""
+        spec, space = self._spec, self._spec.action_space
+        if isinstance(space, Continuous):
+            action = torch.linspace(-0.3, 0.3, len(space.low), device=spec.device)
+        else:
+            action = torch.zeros(1 if isinstance(space, Discrete) else len(space.choices), device=spec.device)
+
+        def forward(
+            observation: Observation, state: Sequence[Tensor], mask: Tensor | None
+        ) -> tuple[Tensor, list[Tensor]]:
+            return action.repeat(_rows(observation), 1), []
+
+        return _StagedExport("", [], Export(forward, 1, forward, []), spec)
 
     def load(self, staged: StagedWeights) -> None:
         assert isinstance(staged, _StagedExport)
-        self.network.export, self.network.module = staged.export, staged.export.module
-        self.digest, self.state = staged.digest, []
+        network = self.network
+        network.export, network.module = staged.export, staged.export.module
+        program, tensors = (self._recognises and staged.recognised) or (None, [])
+        if program is None or program != self.form:
+            network.recognised = ProgramNetwork(program, self._spec.device, self._slots) if program else None
+            network.buffers = network.recognised.buffers if network.recognised else []
+            self.form, self.state = program, []
+        super().load(StagedWeights(staged.digest, tensors))
+
+    def load_slot(self, staged: StagedWeights, slot: int) -> None:
+        assert isinstance(staged, _StagedExport)
+        if self._slots == 1:
+            self.load(staged)
+            return
+        assert staged.recognised
+        assert staged.form == self.form
+        super().load_slot(StagedWeights(staged.digest, staged.recognised[1]), slot)
 
     def act(self, observation: Observation, mask: Tensor | None = None, deterministic: bool = True) -> Tensor:
         self.state = self.state or self.network.initial_state(_rows(observation))
@@ -164,6 +237,41 @@ class ExportedPolicy(Policy):
             raise InvalidCheckpoint(
                 f"wrong network: it gives {actions.dtype} of shape {shape}, where the env takes {space}"
             )
+
+
+def _is_on_a_gpu(spec: EnvSpec) -> bool:
+    return spec.device != "cpu"
+
+
+def _checked_program(export: Export, spec: EnvSpec) -> tuple[Program, list[Tensor]] | None:
+    shape = spec.observation_shape
+    is_plain = not isinstance(shape, dict) and len(shape) == 1 and isinstance(spec.action_space, Continuous)
+    found = export.recognise(*shape) if export.recognise and is_plain else None
+    if not found:
+        return None
+    network = ProgramNetwork(found.program, "cpu")
+    tensors = network.stage(found.weights)
+    network.buffers[0].copy_(tensors[0])
+
+    random = torch.Generator().manual_seed(0)
+    spreads = torch.logspace(-2, 1, _CHECKED_ROWS, device="cpu")[:, None]  # the wider ones reach the clips
+    state: Sequence[Tensor] = network.initial_state(_CHECKED_ROWS)
+    for _ in range(_PROBE_STEPS):
+        observation = spreads * torch.randn(_CHECKED_ROWS, *shape, generator=random, device="cpu")
+        actions, after = network.forward(observation, state, None, True)
+        expected, state = _any_batch(export)(
+            observation.to(spec.device), [part.to(spec.device) for part in state], None
+        )
+        state = [part.cpu() for part in state]
+        if not all(map(_is_near, (actions, *after), (expected.cpu(), *state))):
+            return None
+    return found.program, tensors
+
+
+def _is_near(actual: Tensor, expected: Tensor) -> bool:
+    """Within the tolerance of each row's size, or of 1. Sums of large numbers round coarsely, even if they cancel."""
+    size = expected.abs().amax(-1, keepdim=True).clamp(min=1.0)
+    return actual.shape == expected.shape and bool(((actual - expected).abs() <= _TOLERANCE * size).all())
 
 
 def _cleared(export: Export, rows: int, device: str) -> list[Tensor]:

@@ -31,6 +31,6 @@ class Network(Protocol):
 
 @runtime_checkable
 class SlottedNetwork(Protocol):
-    """A Network of one flat buffer of floats, which can be built with several slots, each with weights of its own."""
+    """A Network that can be built with several slots, each with weights of its own, which are all of one form."""
 
     noise: Tensor | None  # (rows, actions); if set, sampling uses it and draws nothing

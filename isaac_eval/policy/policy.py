@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Sequence
+from typing import Hashable, Sequence
 
 import torch
 from torch import Tensor
@@ -20,6 +20,11 @@ class StagedWeights:
 
     digest: str
     tensors: list[Tensor]
+
+    @property
+    def form(self) -> Hashable:
+        """Weights of one form fit the slots of one network. Those of the form None play in no network of ours."""
+        return ""
 
 
 class Policy:
@@ -45,6 +50,7 @@ class Policy:
         self.network = network
         self.state = network.initial_state(spec.rows)
         self.digest = ""
+        self.form: Hashable = ""  # where a load changes it, the network has other buffers
         self.uses_masks = uses_masks
         self.can_sample = can_sample  # if not, it gives its mean actions whatever it is asked for
         self._scales_bytes = scales_bytes  # as for images, to 0..1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-from typing import Callable, Iterator
+from typing import Callable, Hashable, Iterator
 
 from isaac_eval.capture.cuda_graph import Capture, cuda_capture
 from isaac_eval.envs.common import env_state
@@ -43,10 +43,12 @@ def _is_our_own(env: Env) -> bool:
 
 
 def _capture_for(env: Env, policy: Policy) -> Capture | None:
+    # An export's own runtime runs between the env's recorded parts. Its trial has shown that it hides no state.
+    if not (policy.network.capturable or isinstance(policy, ExportedPolicy)):
+        return None
     if env.spec.device.startswith("cuda"):
-        return cuda_capture(env.spec.device) if policy.network.capturable else None
-    # An export runs as it is, between the env's recorded parts. Its trial has shown that it hides no state.
-    if not (_is_our_own(env) and (policy.network.capturable or isinstance(policy, ExportedPolicy))):
+        return cuda_capture(env.spec.device)
+    if not _is_our_own(env):
         return None
     from isaac_eval.capture.cpu_graph import cpu_capture  # it needs a newer torch than Isaac Gym may have
 
@@ -71,7 +73,9 @@ class Simulators:
         self.scenarios = {NOMINAL: Scenario(), **(STRESS if settings.stresses else {}), **settings.scenarios}
         self.envs = ScenarioEnvs(make_env, config, settings, sigma)
         self.first: dict[str, Stepper] = {}  # by scenario
-        self.further: dict[tuple[str, bool], list[SlotStepper]] = {}  # by task overrides, and if deterministic
+        # By task overrides, if deterministic, and if for the weights that cannot share a simulator.
+        self.further: dict[tuple[str, bool, bool], list[SlotStepper]] = {}
+        self._shared_form: Hashable = None  # of the weights that can
         self.repeats = RepeatCheck()
         with isolated("cpu"):
             self._set_up_scenarios()
@@ -154,15 +158,24 @@ class Simulators:
         scenario = self.scenarios[rollout.scenario]
         neighbours = self.scenarios.values() if self._slots else [scenario]
         deterministic = not any(map(self._samples, neighbours))
-        steppers = self.further.setdefault((fingerprint(scenario.task), deterministic), [])
+        alone = self._slots > 1 and not self._can_share(rollout.weights)
+        steppers = self.further.setdefault((fingerprint(scenario.task), deterministic, alone), [])
         for index in range(1 if self._slots else width + _SUSPENDED):
             if index == len(steppers):
-                steppers.append(self._build_further(scenario, deterministic, rollout.weights))
+                steppers.append(self._build_further(scenario, deterministic, rollout.weights, alone))
             yield from steppers[index].slots
 
-    def _build_further(self, scenario: Scenario, deterministic: bool, weights: StagedWeights) -> SlotStepper:
+    def _can_share(self, weights: StagedWeights) -> bool:
+        """Only the first form gets a simulator with slots. Each takes much of a GPU, and a run rarely has a second."""
+        if self._shared_form is None:
+            self._shared_form = weights.form
+        return weights.form is not None and weights.form == self._shared_form
+
+    def _build_further(
+        self, scenario: Scenario, deterministic: bool, weights: StagedWeights, alone: bool
+    ) -> SlotStepper:
         assert self._make_batch_env
-        slots = max(1, self._slots)
+        slots = 1 if alone else max(1, self._slots)
         with generators_restored(self.spec.device):
             seed_globals(self._settings.seed)  # a task's `setup` may draw constants, which all simulators must share
             env = self._make_batch_env(scenario.task, slots)
@@ -173,7 +186,7 @@ class Simulators:
         log.warning("This task's envs depend on their index or on each other, so checkpoints play one at a time.")
         env.close()
         self._slots = 1
-        return self._build_further(scenario, deterministic, weights)
+        return self._build_further(scenario, deterministic, weights, alone)
 
     def seat(self, rollout: Rollout, slot: Slot) -> Player:
         """Loads the rollout's weights into the slot. Its player then waits for the first step."""
@@ -188,6 +201,7 @@ class Simulators:
         return begin(rollout, play_rounds(rollout, slot, max_steps))
 
     def close_further(self) -> None:
+        self._shared_form = None
         while self.further:
             for stepper in self.further.popitem()[1]:
                 stepper.env.close()

@@ -65,6 +65,8 @@ class SlotStepper(Stepper):
             self._batchable.tune_block(self.slots[slot].envs, *scenario.physics)
         self._conditions[slot] = _Conditions(scenario)
         self.policy.load_slot(weights, slot)
+        if len(self.slots) == 1:  # only then can the policy's form change
+            self._record()
 
     def _reset(self, seed: int, slot: Slot) -> None:
         conditions, spec = self._conditions[slot.position], self.env.spec

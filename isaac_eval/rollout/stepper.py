@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import NamedTuple, TypeVar
+from typing import Hashable, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -84,6 +84,7 @@ class Stepper:
         self._staged = ability(env, Staged)
         self._actions = torch.empty(0)
         self._graphs: tuple[Work, Work, Work] | None = None
+        self._recorded: tuple[Capture, Hashable] | None = None  # by what, and for which form of the policy
 
     def load(self, weights: StagedWeights, scenario: Scenario, slot: int) -> None:
         self.policy.load(weights)
@@ -143,8 +144,11 @@ class Stepper:
     def _record(self) -> None:
         """Replay the torch parts as graphs from now on, if those compute what the eager path does."""
         capture, self.capture = self.capture, None
+        if self._recorded and self._recorded[1] != self.policy.form:  # an export with another network has come
+            capture, self._graphs, self.uses_graphs = self._recorded[0], None, False
         if not capture:
             return
+        self._recorded = (capture, self.policy.form)
         try:
             self._start_all(0)
             decide = capture(self._decide) if self.policy.network.capturable else self._deciding_in_place()

@@ -7,6 +7,8 @@ import time
 
 import numpy as np
 
+from isaac_eval.policy.exported import ExportedPolicy
+from isaac_eval.policy.policy import Policy, StagedWeights
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.isolation import generators_restored
@@ -22,11 +24,15 @@ def _stand_in(key: str, shape: tuple[int, ...]) -> np.ndarray:
     return random.uniform(0.5, 1.5, shape) if "var" in key else random.normal(0.0, 0.1, shape)
 
 
+def _stand_in_weights(policy: Policy) -> StagedWeights:
+    if isinstance(policy, ExportedPolicy):  # only a file tells what its network is
+        return policy.stand_in()
+    return policy.stage(ActorWeights({key: _stand_in(key, shape) for key, shape in policy.network.shapes.items()}, ""))
+
+
 def seconds_per_score(evaluator: Evaluator, episodes: int, threads: int) -> float:
     """How long a score of whole episodes takes: the GPU's own seconds, or on the CPU the clock's."""
-    network, spec = evaluator.stepper().policy.network, evaluator.spec
-    arrays = {key: _stand_in(key, shape) for key, shape in network.shapes.items()}
-    weights = evaluator.stepper().policy.stage(ActorWeights(arrays, ""))
+    weights, spec = _stand_in_weights(evaluator.stepper().policy), evaluator.spec
     rollout = Rollout(weights, (_WARM_UP_STEPS + _TIMED_STEPS + 1) * spec.num_envs, 0)  # a round takes a step or more
     gpu_seconds, readings = [0.0], []
 

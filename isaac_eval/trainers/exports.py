@@ -55,13 +55,13 @@ class ExportConfig(RunConfig):
     def registered_env(self) -> Tree:
         return self.registered
 
-    def exported_policy(self, open_export: Callable[[ActorWeights], Export], spec: EnvSpec) -> Policy:
+    def exported_policy(self, open_export: Callable[[ActorWeights], Export], spec: EnvSpec, slots: int) -> Policy:
         from isaac_eval.policy.exported import ExportedPolicy
 
         space, bounds = spec.action_space, None
         if isinstance(space, Continuous) and self.clip_actions < math.inf:
             bounds = Continuous.symmetric(len(space.low), self.clip_actions)
-        return ExportedPolicy(open_export, spec, bounds)
+        return ExportedPolicy(open_export, spec, bounds, slots)
 
 
 def surroundings(run: Path, job: Job) -> tuple[str, str, str, Tree, Path | None, float, Tree, Tree]:

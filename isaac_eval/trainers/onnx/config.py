@@ -28,7 +28,7 @@ class OnnxConfig(ExportConfig):
     def build_policy(self, spec: EnvSpec, sigma: float | None = None, slots: int = 1) -> Policy:
         from isaac_eval.trainers.onnx.runtime import open_export
 
-        return self.exported_policy(lambda weights: open_export(_model(weights), spec), spec)
+        return self.exported_policy(lambda weights: open_export(_model(weights), spec), spec, slots)
 
     def actor_weights(self, checkpoint: Checkpoint) -> ActorWeights:
         return ActorWeights.of(checkpoint.groups["onnx"])

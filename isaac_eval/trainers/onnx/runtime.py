@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from isaac_eval.spaces import EnvSpec, Observation
 from isaac_eval.trainers.onnx.clips import keep_only
 from isaac_eval.trainers.onnx.session import LimitedSession
 from isaac_eval.trainers.onnx.signature import Signature, signature_of
+from isaac_eval.trainers.onnx.translation import recognise
 
 
 def open_export(model: ModelProto, spec: EnvSpec) -> Export:
@@ -28,15 +30,11 @@ def open_export(model: ModelProto, spec: EnvSpec) -> Export:
             raise InvalidCheckpoint(f"wrong network: its {port.name[:80]} has shape {own}, where the env gives {given}")
     forward, widened = _forward(model, signature, spec.device), None
     _open_batch_axes(model, signature)
-    _drop_other_outputs(model, _outputs(signature))
+    _drop_other_outputs(model, signature.outputs)
     with contextlib.suppress(Exception):  # ONNX Runtime's errors have no other base in common
         widened = _forward(model, signature, spec.device)
-    states = [(1, *state.port.shape)[-3:] for state in signature.states]
-    return Export(forward, signature.rows, widened, [(layers, units) for layers, _, units in states])
-
-
-def _outputs(signature: Signature) -> list[str]:
-    return [signature.action.name, *(state.output for state in signature.states)]
+    in_graph = functools.partial(recognise, model, signature)
+    return Export(forward, signature.rows, widened, signature.state_shapes, recognise=in_graph)
 
 
 def _drop_other_outputs(model: ModelProto, outputs: Sequence[str]) -> None:
@@ -60,7 +58,7 @@ def _open_batch_axes(model: ModelProto, signature: Signature) -> None:
 
 
 def _forward(model: ModelProto, signature: Signature, device: str) -> Forward:
-    session, outputs = LimitedSession(model), _outputs(signature)
+    session, outputs = LimitedSession(model), signature.outputs
     zeros = {port.name: np.zeros([1 for _ in port.shape], port.dtype) for port in signature.unused}
 
     def forward(observation: Observation, state: Sequence[Tensor], mask: Tensor | None) -> tuple[Tensor, list[Tensor]]:

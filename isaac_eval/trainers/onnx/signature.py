@@ -44,6 +44,17 @@ class Signature(NamedTuple):
     def rows(self) -> int:
         return max(1, next(iter(self.observations.values())).shape[0])
 
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the action, and of each part of the next state."""
+        return [self.action.name, *(state.output for state in self.states)]
+
+    @property
+    def state_shapes(self) -> list[tuple[int, int]]:
+        """The layers and units of each part of the state."""
+        shapes = [(1, *state.port.shape)[-3:] for state in self.states]
+        return [(layers, units) for layers, _, units in shapes]
+
 
 def signature_of(model: ModelProto) -> Signature:
     """Sorts a model's inputs and outputs. Raises InvalidCheckpoint for an input whose meaning is not known."""

@@ -23,7 +23,7 @@ class TorchScriptConfig(ExportConfig):
     def build_policy(self, spec: EnvSpec, sigma: float | None = None, slots: int = 1) -> Policy:
         from isaac_eval.trainers.torchscript.runtime import open_export
 
-        return self.exported_policy(lambda weights: open_export(weights, spec), spec)
+        return self.exported_policy(lambda weights: open_export(weights, spec), spec, slots)
 
     def input_names(self, weights: ActorWeights) -> list[str]:
         from isaac_eval.trainers.torchscript.runtime import input_names
