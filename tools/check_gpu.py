@@ -51,7 +51,9 @@ def steps(rehearse: bool) -> list[Step]:
         Step("machine", 25, ["-c", f"from tools.check_gpu import describe_machine; describe_machine({rehearse})"]),
         Step("physics", 150, _tests("test_warp_physics.py", usual)),  # with the first compilation
         Step("robots", 200, _tests("test_rebuilt_task.py", usual)),  # with that of the terrain's kernels
-        Step("scoring", 60, _tests("test_training_on_warp.py test_policy_graphs.py test_batch.py", usual)),
+        Step(
+            "scoring", 60, _tests("test_training_on_warp.py test_policy_graphs.py test_batch.py test_exports.py", usual)
+        ),
         Step("training", 30, _tests("test_training_graphs.py", usual)),
         Step("learning", 85, _tests("test_training_on_warp.py", "ant_learns")),
     ]

@@ -9,17 +9,19 @@ import warnings
 from pathlib import Path
 
 from tests.support import make_run, save_untrained
-from tools.bench import gpu_robots, keeping_up, overhead, processes, robot, source, speed, tracking, trainers
+from tools.bench import exports, gpu_robots, keeping_up, overhead, processes, robot, source, speed, tracking, trainers
 from tools.bench.setup import BenchSetup
 
 PARTS = {
     "physics": speed.against_physics,
     "backlog": speed.backlog_against_physics,
+    "exports": exports.backlog,
     "robot": robot.scoring,
     "tracking": tracking.scoring,
     "source": source.scoring,
     "cpu-graph": speed.cpu_graph,
     "batch": speed.batched_against_single,
+    "exports-batch": exports.batched_against_single,
     "player": speed.against_player,
     "policy": speed.policy_step,
     "trainers": trainers.policy_steps,
@@ -38,6 +40,7 @@ PARTS = {
 _ON_THE_CPU = (
     "physics",
     "backlog",
+    "exports",
     "robot",
     "tracking",
     "source",
@@ -52,13 +55,15 @@ _ON_THE_CPU = (
     "whole-runs",
 )
 _GPU_ROBOTS = ("gpu-flat", "gpu-terrain", "gpu-tracking", "gpu-source")
-_ON_A_GPU = ("batch", *_GPU_ROBOTS, "first-score", "player", "gpu-memory")
+_ON_A_GPU = ("batch", "exports-batch", *_GPU_ROBOTS, "first-score", "player", "gpu-memory")
 _NEED_NO_TRAINED_RUN = {
     "trainers",
     "robot",
     "tracking",
     "source",
     "batch",
+    "exports",
+    "exports-batch",
     "first-score",
     "gpu-memory",
     "whole-runs",

@@ -227,6 +227,10 @@ def _moved(builder: _Builder, node: NodeProto) -> list[int]:
         parts = np.split(columns, np.cumsum([builder.samples[name].shape[axis] for name in node.output[:-1]]), axis)
     elif node.op_type == "Gather":
         parts = [np.take(columns, given(1), axis)]
+    elif node.op_type == "GatherND":
+        if options.get("batch_dims"):
+            raise NotStandard("a GatherND with batch axes")
+        parts = [columns[tuple(np.moveaxis(given(1), -1, 0))]]
     elif node.op_type == "Transpose":
         parts = [columns.transpose(options.get("perm"))]
     elif node.op_type == "Expand":
@@ -256,7 +260,7 @@ _TRANSLATORS: Mapping[str, Callable[[_Builder, NodeProto], list[int]]] = {
     **dict.fromkeys(("ReduceSum", "ReduceMean", "ReduceL2"), _reduce),
     **dict.fromkeys(_GATES, _cell),
     **dict.fromkeys(("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"), _unchanged),
-    **dict.fromkeys(("Slice", "Split", "Gather", "Transpose", "Expand"), _moved),
+    **dict.fromkeys(("Slice", "Split", "Gather", "GatherND", "Transpose", "Expand"), _moved),
     "Clip": _clip,
     "Concat": _concat,
     "LayerNormalization": _layer_norm,
