@@ -149,7 +149,7 @@ class ScoreTable(Reporter):
         is_filled_in = newest and row and self._has_earlier_nominal and row.get("weights") != newest["weights"]
         if is_filled_in and not self._explained_order:
             self._explained_order = True
-            self._terminal.line("The newest checkpoint is scored first, so rows of older ones come later.", "dim")
+            self._terminal.line("The newest is scored first, and then older checkpoints from coarse to fine.", "dim")
         if not self.shows_progress:
             return
         if "total" in status:

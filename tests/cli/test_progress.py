@@ -235,11 +235,11 @@ def test_the_share_of_episodes_that_is_played_only_rises(tmp_path, monkeypatch):
     seen, step = [], Stepper.step
     monkeypatch.setattr(Stepper, "step", lambda stepper: (seen.append(current_step()), step(stepper)))
     path = toys.save_constant(toys.toy_run(tmp_path), 1)
-    assert run_cli("play", path, "headless=True", "eval.episodes=12", "eval.num_envs=4")[0] == 0
-    shares = [int(share) for share in re.findall(r"Playing 12 episodes: (\d+)%", "\n".join(seen))]
+    assert run_cli("play", path, "headless=True", "eval.episodes=20", "eval.num_envs=5")[0] == 0
+    shares = [int(share) for share in re.findall(r"Playing 20 episodes: (\d+)%", "\n".join(seen))]
     assert shares == sorted(shares)
     assert shares[0] < 10
-    assert 66 <= shares[-1] < 100
+    assert 75 <= shares[-1] < 100
 
 
 def test_a_follower_says_when_training_has_ended(tmp_path):

@@ -42,7 +42,7 @@ def test_rivals_are_counted_and_not_listed(tmp_path):
 
 
 def test_rows_out_of_order_are_explained_once(scored):
-    assert scored[1].count("rows of older ones come later") == 1
+    assert scored[1].count("older checkpoints from coarse to fine") == 1
 
 
 def test_one_file_gets_the_caution_about_its_own_figure(tmp_path):
