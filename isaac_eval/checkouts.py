@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import hashlib
 import os
@@ -47,6 +48,14 @@ def _is_source(name: str, entries: Sequence[str]) -> bool:
         return False
     is_package = "__init__.py" in entries or "setup.py" in entries
     return is_package or not (name in _OUTPUT_FOLDERS or any(map(_FOREIGN.fullmatch, entries)))
+
+
+def syntax_tree(file: Path) -> ast.Module:
+    """The parsed file. It is empty for one that is no Python, which nothing imports, or whose import says why."""
+    try:
+        return ast.parse(file.read_bytes(), str(file))
+    except (OSError, SyntaxError, ValueError):
+        return ast.Module([], [])
 
 
 def source_digest(source: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The errors that a user is meant to read."""
+"""The errors that a user is meant to read, and phrases for them."""
 
 from __future__ import annotations
 
@@ -21,3 +21,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean {names[close[0]]}?"
     return f"Choose from: {', '.join(names.values())}." if names else "There is none to choose from."
+
+
+def first_few(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
+    """The first items, and the number of the rest."""
+    words = [str(item) for item in items]
+    if len(words) <= most:
+        return separator.join(words)
+    before_rest = separator if separator == "; " else " "
+    return f"{separator.join(words[:most])}{before_rest}and {len(words) - most} more"

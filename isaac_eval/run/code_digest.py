@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Callable, Iterable, Iterator, Sequence
 
+from isaac_eval.checkouts import syntax_tree
+
 log = logging.getLogger(__name__)
 
 _ENTRY_POINT = re.compile(r"^([\w.]{1,200}):\w+$")  # as Gymnasium and Isaac Lab register an env
@@ -61,11 +63,7 @@ def _reachable(files: Iterable[Path], named_in: Callable[[Path], Iterable[Path]]
 
 def _imported_files(root: Path, own_package: str, path: Path) -> Iterator[Path]:
     """From the source and not from sys.modules, which differs from one process to the next."""
-    try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-    except (SyntaxError, ValueError):  # an extension module, or a file that nothing imports
-        return
-    for node in nodes:
+    for node in ast.walk(syntax_tree(path)):
         start, names = root, []
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]

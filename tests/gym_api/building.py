@@ -5,6 +5,7 @@ import torch
 
 from isaac_eval.gym_api.backend import Backend, creating_sims
 from isaac_eval.gym_api.modules import gymapi, gymtorch
+from isaac_eval.gym_api.sim.properties import Tuning
 from tests.robots import quadruped
 
 gym = gymapi.acquire_gym()
@@ -63,6 +64,16 @@ def read(sim, name):
     tensor = wrap(getattr(gym, f"acquire_{name}_tensor")(sim))
     getattr(gym, f"refresh_{name}_tensor")(sim)
     return tensor.unflatten(0, (len(sim.envs), -1)).clone()
+
+
+def model_of(sim):
+    """A new MuJoCo model of the first env, as it was created and steadied."""
+    return sim.world.nominal_model(sim.world.armature(Tuning()))
+
+
+def poses_of(sim, origins=None):
+    """(num_envs, bodies, 7), as they are drawn."""
+    return sim.drawing.poses_at(sim.drawing.configuration(origins).numpy())
 
 
 def simulate(sim, steps):

@@ -16,7 +16,9 @@ from tests.gym_api.building import (
     load,
     load_text,
     make_sim,
+    model_of,
     populate,
+    poses_of,
     read,
     set_dofs,
     simulate,
@@ -47,7 +49,7 @@ def plain_data(model, sim, env):
 def test_any_state_reads_as_it_was_set_and_as_mujoco_has_it(urdf):
     sim = make_sim(floor=None)
     populate(sim, (load(sim, urdf), at()))
-    model = sim.model
+    model = model_of(sim)
 
     @settings(max_examples=10, derandomize=True, deadline=None)
     @given(st.integers(0, 2**31))
@@ -71,7 +73,7 @@ def test_efforts_forces_and_contacts_are_those_of_a_plain_step(urdf):
     sim = standing(urdf, make_sim(dt=0.0025))
     simulate(sim, 80)
     set_dofs(sim, driveMode=gymapi.DOF_MODE_EFFORT, stiffness=0, damping=0)
-    model = sim.model
+    model = model_of(sim)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
     model.dof_damping[:] = 0
     data, random = plain_data(model, sim, 1), torch.Generator().manual_seed(0)
@@ -131,7 +133,7 @@ def test_jacobians_give_the_bodies_velocities_and_the_mass_matrix_their_energy(t
     gym.refresh_mass_matrix_tensors(sim)
     speeds = torch.cat([roots[1, 0, 7:], joints[1, :, 1]])[6 * is_fixed :]
     torch.testing.assert_close(jacobians[1] @ speeds, read(sim, "rigid_body_state")[1, int(is_fixed) :, 7:])
-    model = sim.model
+    model = model_of(sim)
     data = plain_data(model, sim, 1)
     data.qvel[-1] = model.joint("0/hip_z").armature[0] = 0  # the pacer, and what steadies a motor
     mujoco.mj_forward(model, data)
@@ -144,7 +146,8 @@ def test_the_poses_to_draw_are_the_bodies_states(urdf):
     crate = gym.create_box(sim, 0.1, 0.2, 0.3, gymapi.AssetOptions(fix_base_link=True))
     populate(sim, (crate, at(1, 2, 3, gymapi.Quat.from_euler_zyx(1, 2, 3))), (load(sim, urdf), at(z=1)))
     simulate(sim, 3)
-    bodies, poses, scene = read(sim, "rigid_body_state"), sim.poses(torch.tensor([[0.0, 0, 0], [5, 0, 0]])), sim.scene()
+    bodies, scene = read(sim, "rigid_body_state"), sim.drawing.scene
+    poses = torch.from_numpy(poses_of(sim, torch.tensor([[0.0, 0, 0], [5, 0, 0]])))
     bodies[1, :, 0] -= 5
     torch.testing.assert_close(poses, torch.cat([bodies[..., :3], bodies[..., 3:7].roll(1, 2)], 2))
     assert scene.bodies[scene.focus] == "base"

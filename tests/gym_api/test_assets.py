@@ -6,7 +6,18 @@ import pytest
 
 from isaac_eval import UsageError
 from isaac_eval.gym_api.modules import gymapi
-from tests.gym_api.building import LIMB, at, gym, load, load_text, make_sim, options, populate, wheel
+from tests.gym_api.building import (
+    LIMB,
+    at,
+    gym,
+    load,
+    load_text,
+    make_sim,
+    model_of,
+    options,
+    populate,
+    wheel,
+)
 from tests.robots import quadruped
 
 
@@ -49,7 +60,9 @@ def test_a_link_without_an_inertia_gets_that_of_its_shapes(tmp_path, capsules):
     assert body.mass == pytest.approx(500 * math.pi * 0.1**2 * (0.4 + capsules * 0.4 / 3))
     assert list(body.com) == pytest.approx([0, 0, 0.5])
     assert capsules or body.inertia.z.z == pytest.approx(body.mass * 0.1**2 / 2)
-    assert sim.model.geom_type[-1] == (mujoco.mjtGeom.mjGEOM_CAPSULE if capsules else mujoco.mjtGeom.mjGEOM_CYLINDER)
+    assert model_of(sim).geom_type[-1] == (
+        mujoco.mjtGeom.mjGEOM_CAPSULE if capsules else mujoco.mjtGeom.mjGEOM_CYLINDER
+    )
 
 
 def test_an_mjcf_keeps_its_order_and_its_actuators_though_mujoco_would_refuse_it(tmp_path):
@@ -85,7 +98,7 @@ def test_an_asset_whose_file_is_gone_is_still_drawn(tmp_path):
     sim = make_sim()
     populate(sim, (load_text(sim, tmp_path, quadruped.urdf()), at()))
     (tmp_path / "asset.xml").unlink()
-    assert len(sim.scene().shapes) == 17
+    assert len(sim.drawing.scene.shapes) == 17
 
 
 def test_indices_count_within_the_actor_the_env_or_the_simulation(urdf):

@@ -219,6 +219,15 @@ def test_a_scaled_actor_is_larger_and_heavier():
     assert read(sim, "net_contact_force")[:, 0, 2].tolist() == pytest.approx([8 * G, 64 * G], rel=1e-3)
 
 
+def test_a_property_shows_in_the_next_reading_of_one_actor(urdf):
+    sim = standing(urdf)
+    gym.prepare_sim(sim)
+    gym.set_actor_scale(sim.envs[1], 0, 2)
+    own, doubled = (gym.get_actor_rigid_body_states(env, 0)["pose"]["p"]["x"] for env in sim.envs)
+    assert own.any()
+    assert doubled == pytest.approx(2 * own, abs=1e-6)
+
+
 def test_a_restored_simulation_repeats_whatever_came_between(urdf):
     sim = standing(urdf)
     simulate(sim, 20)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from isaac_eval.gym_api.modules import gymapi
-from tests.gym_api.building import STANCE, at, gym, load, make_sim, populate, unwrap, wrap
+from tests.gym_api.building import STANCE, at, gym, load, make_sim, model_of, populate, unwrap, wrap
 
 
 class Task:
@@ -30,7 +30,7 @@ class Task:
         return self.state[..., 1].abs().max()
 
     def armature(self):
-        return self.sim.model.dof_armature[6:18]
+        return model_of(self.sim).dof_armature[6:18]
 
 
 def test_the_gains_that_would_shake_are_measured_and_steadied(urdf):

@@ -5,7 +5,7 @@ from isaac_eval import UsageError
 from isaac_eval.gym_api.backend import Backend
 from isaac_eval.gym_api.modules import gymapi, terrain_utils
 from isaac_eval.scene.ground import Ground
-from tests.gym_api.building import at, gym, make_sim, options, populate, read, simulate
+from tests.gym_api.building import at, gym, make_sim, options, populate, poses_of, read, simulate
 
 CELL, UNIT = 0.1, 0.005
 
@@ -45,9 +45,9 @@ def test_a_body_rests_at_the_height_that_the_task_gave_and_is_drawn_there(add):
     roots, levels = read(sim, "actor_root_state")[:, 0].numpy(), [0.25, 0.75, 0.05, 0.55]
     assert roots[:, 2] - 0.05 == pytest.approx(levels, abs=0.003)
     assert roots[:, :2] == pytest.approx(np.tile([0.22, 0.27], (4, 1)), abs=0.1)
-    poses = sim.poses()[:, 0].numpy()
+    poses = poses_of(sim)[:, 0]
     assert sim.ground_height(poses[:, :2]) == pytest.approx(levels)
-    assert sim.scene().ground.height_at(poses[:, :2]) == pytest.approx(poses[:, 2] - 0.05, abs=0.003)
+    assert sim.drawing.scene.ground.height_at(poses[:, :2]) == pytest.approx(poses[:, 2] - 0.05, abs=0.003)
     assert any("ramps" in sentence for sentence in sim.assumptions) == (add is add_mesh)
 
 
@@ -56,7 +56,7 @@ def test_a_tile_can_take_the_place_of_the_plane():
     sim = make_sim(Backend(threads=1, ground=tile))
     simulate(populate(sim, (gym.create_sphere(sim, 0.05, options()), at(13, 1, 0.4))), 60)
     assert read(sim, "actor_root_state")[0, 0, 2] == pytest.approx(0.35, abs=0.003)
-    assert sim.ground is tile
+    assert sim.drawing.scene.ground is tile
 
 
 def test_a_mesh_that_is_no_grid_is_refused():
@@ -78,9 +78,8 @@ def test_stairs_rise_in_whole_steps_to_their_platform():
     assert heights[:7, 40].tolist() == [0, 0, 0, -20, -20, -20, -40]
     assert (heights == heights.min()).sum() == 26**2
     assert np.array_equal(heights, heights.T[::-1])
-    assert terrain_utils.stairs_terrain(patch(7, 2), 0.31, 0.1).height_field_raw[:, 1].tolist() == [20] * 3 + [
-        40
-    ] * 3 + [0]
+    straight = terrain_utils.stairs_terrain(patch(7, 2), 0.31, 0.1).height_field_raw
+    assert straight[:, 1].tolist() == [20, 20, 20, 40, 40, 40, 0]
 
 
 @pytest.mark.parametrize("slope", [0.25, -0.25])

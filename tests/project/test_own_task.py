@@ -8,6 +8,8 @@ import torch
 
 import isaac_eval
 from isaac_eval.app.scorer.evaluators import make_evaluator
+from isaac_eval.capture.cpu_graph import cpu_capture
+from isaac_eval.envs.project import accounting
 from isaac_eval.envs.protocol import Instrumented, Steerable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.gym_api.install import install
@@ -18,6 +20,7 @@ from tests.project.walking import QUICK, files_in, network, resolved, save, writ
 from tests.support import answer_of, run_cli, run_program, scores
 
 ROBOT, CONFIG, REGISTRY = "walker/envs/robot.py", "walker/envs/config.py", "walker/utils/task_registry.py"
+LIMP = {"asset": {"terminate_after_contacts_on": []}, "control": {"stiffness": {"joint": 0.1}}}
 
 
 def score(checkpoint, checkout, task="plain", **settings):
@@ -87,8 +90,7 @@ def test_a_b_a_gives_the_first_score_twice_though_the_task_never_clears_its_hist
 
 
 def test_a_robot_that_lies_down_has_fallen_though_the_task_does_not_say_so(checkout, walker):
-    changes = {"asset": {"terminate_after_contacts_on": []}, "control": {"stiffness": {"joint": 0.1}}}
-    env = resolved(walker, checkout, episode_seconds=4, **changes).make_env(num_envs=2)
+    env = resolved(walker, checkout, episode_seconds=4, **LIMP).make_env(num_envs=2)
     events = []
     for step in played(env, 80):
         events.append([name for name in ("terminated", "truncated", "first") if getattr(step, name)[0]])
@@ -96,6 +98,32 @@ def test_a_robot_that_lies_down_has_fallen_though_the_task_does_not_say_so(check
     fell = events.index(["terminated"])
     assert events[fell + 1] == ["first"]
     assert not any(events[:fell])
+
+
+@pytest.mark.slow
+def test_the_replayed_accounting_equals_the_plain_one_through_collapses_and_restarts(checkout, walker, monkeypatch):
+    spec, recorded = resolved(walker, checkout, episode_seconds=4, **LIMP), []
+
+    def figures(capture):
+        monkeypatch.setattr(accounting, "cpu_capture", capture)
+        steps = played(spec.make_env(num_envs=2), 80)
+        return torch.stack([torch.stack([*step[1:5], *step.metrics.values()]) for step in steps])
+
+    def recording(work):
+        recorded.append(cpu_capture(work))
+        return recorded[-1]
+
+    replayed, plain = figures(recording), figures(lambda work: work)
+    assert recorded
+    assert plain[:, 1].any()
+    assert torch.equal(replayed, plain)
+
+
+@pytest.mark.slow
+def test_a_robot_on_a_fixed_base_is_not_taken_to_withstand_pushes(walker, tmp_path):
+    checkout = write_checkout(tmp_path, (ROBOT, "gymapi.AssetOptions()", "gymapi.AssetOptions(fix_base_link=True)"))
+    with pytest.raises(UsageError, match="needs pushes, which this simulator cannot apply"):
+        apply_scenario(resolved(walker, checkout).make_env(num_envs=2), "pushed", Scenario(push=1))
 
 
 def test_steering_reaches_the_observation_until_it_is_handed_back(checkout, walker):

@@ -32,10 +32,9 @@ def _noted_steps(bench: BenchSetup, evaluator: Any, checkpoint: Any, threads: in
     physics, steps = evaluator.stepper().env.simulated.sim.physics, []
     step, state = physics.step, physics.state
 
-    def noting(active: torch.Tensor | None) -> None:
-        playing = torch.ones_like(physics.diverged) if active is None else active
-        steps.append(tuple(each.clone() for each in (state.qpos, state.qvel, state.ctrl, playing)))
-        step(active)
+    def noting() -> None:
+        steps.append(tuple(each.clone() for each in (state.qpos, state.qvel, state.ctrl)))
+        step()
 
     with mock.patch.object(physics, "step", noting):
         evaluator.play_all([scoring_rollout(bench, evaluator, checkpoint)], threads)
@@ -43,10 +42,10 @@ def _noted_steps(bench: BenchSetup, evaluator: Any, checkpoint: Any, threads: in
 
 
 def _replay(physics: Any, steps: list[tuple[torch.Tensor, ...]]) -> None:
-    for *start, active in steps:
+    for start in steps:
         for tensor, values in zip((physics.state.qpos, physics.state.qvel, physics.state.ctrl), start):
             tensor.copy_(values)
-        physics.step(active)
+        physics.step()
 
 
 def scoring(bench: BenchSetup) -> None:

@@ -9,7 +9,7 @@ import re
 from collections import deque
 from typing import Any, Mapping
 
-from isaac_eval.errors import UsageError
+from isaac_eval.errors import UsageError, first_few
 from isaac_eval.trees import Tree, flatten, merge_strictly, override
 
 _WHOLE = "value"  # the name of a state that is no dict
@@ -90,7 +90,7 @@ def listed(state: Mapping[str, object], prefix: str = "", separator: str = ", ")
         name if value is None else f"{prefix}{name}={json.dumps(value, separators=(',', ':'))}"
         for name, value in state.items()
     ]
-    return separator.join(words[:_NAMED]) + (f" and {len(words) - _NAMED} more" if len(words) > _NAMED else "")
+    return first_few(words, _NAMED, separator)
 
 
 def difference(saved: object, held: Mapping[str, object]) -> str:

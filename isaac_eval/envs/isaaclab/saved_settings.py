@@ -12,6 +12,7 @@ import os
 import re
 from typing import Iterator, Mapping
 
+from isaac_eval.errors import first_few
 from isaac_eval.trees import Tree
 
 # Where training ran, what it showed, and what it wrote.
@@ -36,8 +37,7 @@ def apply_saved(settings: object, saved: Tree, suffixes: tuple[str, ...] = MODEL
 
 def listed(faults: list[str]) -> str:
     """The first few faults, as one phrase."""
-    more = f"; and {len(faults) - _FAULTS_SHOWN} more" if len(faults) > _FAULTS_SHOWN else ""
-    return "; ".join(faults[:_FAULTS_SHOWN]) + more
+    return first_few(faults, _FAULTS_SHOWN, "; ")
 
 
 def _apply(node: object, saved: Mapping[str, object], prefix: str, suffixes: tuple[str, ...]) -> Iterator[str]:

@@ -6,6 +6,7 @@ import math
 
 from torch import Tensor
 
+from isaac_eval.envs.project.controller import per_joint
 from isaac_eval.envs.project.env import ProjectEnv
 from isaac_eval.trees import Tree
 
@@ -25,9 +26,8 @@ def known_contract(env: ProjectEnv) -> Tree:
     simulated = env.simulated
     if simulated:
         known["joint_names"] = simulated.joint_names
-        pose = getattr(env.task, "default_dof_pos", None)
-        if isinstance(pose, Tensor) and pose.shape[-1] == len(simulated.joint_names):
-            known["default_pose"] = _numbers(pose.reshape(-1, pose.shape[-1])[0])
+        if (pose := per_joint(env.task, "default_dof_pos", len(simulated.joint_names))) is not None:
+            known["default_pose"] = _numbers(pose)
         if simulated.command_ranges:
             known["command_ranges"] = simulated.command_ranges
     if simulated and simulated.controller:
@@ -35,8 +35,8 @@ def known_contract(env: ProjectEnv) -> Tree:
         known.update(zip(_MEASURED, (stiffness, damping, simulated.joint_names, scale, offset)))
         if set(simulated.joint_actions) != {"position"}:
             known["action"] = simulated.joint_actions
-        if isinstance(limits := getattr(env.task, "torque_limits", None), Tensor):
-            known["effort_limit"] = _numbers(limits.reshape(-1, limits.shape[-1])[0])
+        if (limits := per_joint(env.task, "torque_limits", len(stiffness))) is not None:
+            known["effort_limit"] = _numbers(limits)
     wanted = ("joint_names", "default_pose", *_MEASURED, "effort_limit", *_CLIPS, "observations")
     return {**known, "unknown": [key for key in wanted if key not in known]}
 

@@ -1,17 +1,15 @@
-"""The torques that a task computes from its actions: their gains, found by trying, and a delay ahead of them."""
+"""The gains of the torques that a task computes from its actions, found by trying."""
 
 from __future__ import annotations
 
-import collections
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-_COMPUTES = "_compute_torques"
 _NUDGE = 2**-6  # in radians, radians a second and actions: too small to reach a motor's limit
 _TOLERANCE = 2e-3  # N m
-_DIGITS = 4
+_DIGITS = 5
 
 
 class Controller(NamedTuple):
@@ -28,12 +26,18 @@ class Controller(NamedTuple):
         return ["position" if stiffness else "velocity" if damping else "effort" for stiffness, damping in gains]
 
 
+def per_joint(task: object, name: str, joints: int) -> Tensor | None:
+    """The first env's values in a tensor of the task. None unless it has one of this name, with one for each joint."""
+    values = getattr(task, name, None)
+    return values.reshape(-1, joints)[0] if isinstance(values, Tensor) and values.shape[-1:] == (joints,) else None
+
+
 def measure_controller(task: Any) -> Controller | None:
     """The task's controller. None unless its torques are those of one, which an actuator network's are not.
 
     This moves the task's tensors of joints, so reset it afterwards.
     """
-    compute, pose = getattr(task, _COMPUTES, None), getattr(task, "default_dof_pos", None)
+    compute, pose = getattr(task, "_compute_torques", None), getattr(task, "default_dof_pos", None)
     position, velocity = getattr(task, "dof_pos", None), getattr(task, "dof_vel", None)
     if not (compute and isinstance(pose, Tensor) and isinstance(position, Tensor) and isinstance(velocity, Tensor)):
         return None
@@ -62,44 +66,4 @@ def measure_controller(task: Any) -> Controller | None:
 
 def _rounded(values: Tensor) -> Tensor:
     """To the digits that float32 leaves of a difference."""
-    return values.new_tensor([float(f"{round(value, 5):.{_DIGITS + 1}g}") + 0.0 for value in values.tolist()])
-
-
-class LateActions:
-    """Holds back a task's actions: by physics steps where it computes torques in each, and else by control steps."""
-
-    def __init__(self, task: Any) -> None:
-        self.ticks = 0  # the delay
-        self.ticks_per_step = 1
-        self._waiting: collections.deque[Tensor] = collections.deque()
-        self._is_inside = False
-        self._calls = 0
-        compute = getattr(task, _COMPUTES, None)
-
-        def late(*given: Any, **named: Any) -> Any:
-            if given and isinstance(given[0], Tensor):
-                self._calls += 1
-                given = (self._late(given[0]), *given[1:]) if self._is_inside else given
-            return compute(*given, **named)  # type: ignore[misc]
-
-        if compute:
-            vars(task)[_COMPUTES] = late
-
-    def calibrate(self, step: Any) -> None:
-        """Counts how often one call of `step` computes torques."""
-        self._calls = 0
-        step()
-        self._is_inside, self.ticks_per_step = self._calls > 1, max(1, self._calls)
-
-    def restart(self) -> None:
-        self._waiting.clear()
-
-    def for_step(self, actions: Tensor) -> Tensor:
-        return actions if self._is_inside else self._late(actions)
-
-    def _late(self, actions: Tensor) -> Tensor:
-        """An episode's first action arrives at once."""
-        if not self.ticks:
-            return actions
-        self._waiting.extend([actions.clone()] * (self.ticks + 1 - len(self._waiting)))
-        return self._waiting.popleft()
+    return values.new_tensor([float(f"{round(value, _DIGITS):.{_DIGITS}g}") + 0.0 for value in values.tolist()])

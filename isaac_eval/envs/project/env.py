@@ -14,15 +14,15 @@ from torch import Tensor
 
 from isaac_eval.envs.common.conversion import layers_of, seed_globals
 from isaac_eval.envs.common.vectorised import VectorisedEnv
-from isaac_eval.envs.project import play_settings
+from isaac_eval.envs.project import assumptions, play_settings
 from isaac_eval.envs.project.configs import flat_settings, put
-from isaac_eval.envs.project.controller import LateActions
 from isaac_eval.envs.project.entries import Entry, find_entry
+from isaac_eval.envs.project.hooks import LateActions, Steering
 from isaac_eval.envs.project.legged_env import LeggedEnv
 from isaac_eval.envs.project.play_settings import Options
 from isaac_eval.envs.project.running.project import Project, ProjectFailure, project_in
 from isaac_eval.envs.project.simulated import Hooks, SimulatedEnv
-from isaac_eval.envs.project.velocity import Steering, command_ranges
+from isaac_eval.envs.project.velocity import command_ranges
 from isaac_eval.envs.protocol import Env, Step
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
@@ -83,7 +83,9 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> ProjectEnv:
     entry = entry_of(request.source, request.task_name, request.task["saved"])
     options, failures = play_settings.options_in(changes), []
     # Some tasks observe what they have randomised, or cannot do without their terrain.
-    grounds = [changes, {**changes, "terrain": "saved"}] if _is_flattened(entry, options) else [changes]
+    grounds = [changes]
+    if play_settings.is_flattened(entry.settings, options):
+        grounds.append({**changes, "terrain": "saved"})
     attempts: list[Tree] = []
     for own, keeps_switches in itertools.product(grounds, (False, True)):
         played = play_settings.for_playing(entry.settings, own, keeps_switches)
@@ -97,11 +99,6 @@ def make_env(request: EnvRequest, *, warp: bool = False) -> ProjectEnv:
             if not isinstance(failures[0], ProjectFailure):
                 break
     raise failures[0]
-
-
-def _is_flattened(entry: Entry, options: Options) -> bool:
-    """Whether the task has terrain, and flat ground is asked for."""
-    return play_settings.has_terrain(entry.settings) and options.terrain == "flat" and not options.replaces_ground
 
 
 def _build(
@@ -128,22 +125,22 @@ def _build(
         task.curriculum = False
     if terrain:
         _start_on(terrain, task, sim)
-    if sim and not sim.grounds and _is_flattened(entry, options):
+    if sim and not sim.grounds and play_settings.is_flattened(entry.settings, options):
         raise ProjectFailure(f"{entry.origin} lays out no ground. Check the terrain in its config.")
     is_flat = sim.is_flat if sim else not play_settings.has_terrain(settings)
 
     def adapt() -> Env:
         with torch.no_grad():
-            env = _adapted(project, own, task, sim, settings, request, is_flat, options)
+            env = _adapted(project, own, task, sim, settings, request, options)
             env.reset(0)
             env.step(torch.zeros(env.spec.rows, _action_count(env), device=request.device))
         return env
 
     env = project.call("in its first steps", adapt, request.device)
     notes = [
-        *_on_settings(entry, settings, played, keeps_switches),
-        *_on_the_ground(entry, options, is_flat),
-        *_on_measures(env, task, options),
+        *assumptions.of_settings(entry, settings, played, keeps_switches),
+        *assumptions.of_ground(entry.settings, options, is_flat),
+        *assumptions.of_measures(env, task, options),
     ]
     return ProjectEnv(project, env, own, task, [*notes, *(sim.assumptions if sim else ())])
 
@@ -192,11 +189,11 @@ def _adapted(
     sim: Sim | None,
     settings: Tree,
     request: EnvRequest,
-    is_flat: bool,
     options: Options,
 ) -> Env:
+    """The project's env as an Env. `own` is the task inside its wrappers."""
     ranges = command_ranges(task, settings)
-    hooks = Hooks(LateActions(task), Steering(task) if ranges else None, ranges)
+    hooks = Hooks(LateActions(task), Steering(task) if ranges else None)
     env: Env
     if hasattr(task, "episode_length_buf"):
         inputs = request.trainer_settings.get("parts", {})
@@ -204,43 +201,5 @@ def _adapted(
     else:
         spaces = {"observation_space": own.observation_space, "action_space": own.action_space}
         env = VectorisedEnv(own, spaces, request.device, is_private=True)
-    _action_count(env)
-    return SimulatedEnv(env, task, sim, hooks, is_flat, options.collapse_is_fall) if sim else env
-
-
-def _on_settings(entry: Entry, built: Tree, played: Tree, keeps_switches: bool) -> list[str]:
-    if not entry.settings:
-        return [f"The task is as {entry.name} builds it, with any noise, randomisation or curriculum left on."]
-    notes = []
-    kept = [key for key, value in played.items() if key in built and value != built[key] == entry.settings.get(key)]
-    if kept:
-        notes.append(f"The project's code does not let {', '.join(kept)} be changed, so training's values play.")
-    if keeps_switches:
-        notes.append("The task fails without its randomisation, so that stays on, with each range at its middle.")
-    elif not kept and any(value is False for value in played.values()):
-        notes.append("Training's noise, pushes, randomisation and curricula are off.")
-    return notes
-
-
-def _on_the_ground(entry: Entry, options: Options, is_flat: bool) -> list[str]:
-    if options.replaces_ground:
-        is_blind = entry.settings.get("terrain.measure_heights")
-        return ["The task measures its ground as flat, since this ground is not its own."] if is_blind else []
-    if options.terrain == "flat" and not is_flat:
-        return ["The ground is the project's own terrain, which its code or your settings do not do without."]
-    if _is_flattened(entry, options):
-        return ["The ground is flat, unlike training's. eval.task.terrain=saved lays out the project's own."]
-    return []
-
-
-def _on_measures(env: Env, task: Any, options: Options) -> list[str]:
-    notes = []
-    if hasattr(task, "get_amp_observations"):
-        notes.append("The return leaves out AMP's reward for style, which the runner's discriminator adds in training.")
-    if not isinstance(env, SimulatedEnv):
-        return notes
-    if hasattr(task, "commands") and not env.command_ranges:
-        notes.append("The task's commands are not velocities along x and y and about z, so their errors are unknown.")
-    elif env.command_ranges and options.collapse_is_fall and not env.feels_collapse:
-        notes.append("The task has no default_dof_pos to stand in, so a collapse is a fall only if the task says so.")
-    return notes
+    _action_count(env)  # refuses discrete actions
+    return SimulatedEnv(env, task, sim, hooks, ranges, options.collapse_is_fall) if sim else env

@@ -13,6 +13,7 @@ from torch import Tensor
 from isaac_eval.envs.common import conversion
 from isaac_eval.envs.common.episode_clock import rewind
 from isaac_eval.envs.common.task_snapshot import TaskSnapshot
+from isaac_eval.envs.project.hooks import call_before
 from isaac_eval.envs.project.step_outputs import Part, layout_of, parts_of, value_at
 from isaac_eval.envs.protocol import Step
 from isaac_eval.errors import UsageError
@@ -20,7 +21,7 @@ from isaac_eval.spaces import Continuous, EnvSpec, Observation, ObservationShape
 
 _ATTRIBUTES = ("num_envs", "num_actions", "max_episode_length", "device")
 _REST = "other"  # the term for all that the task's own do not add up to, such as a clip of their sum
-_STIRRED_STEPS = 3
+_RANDOM_STEPS = 3
 
 
 class LeggedEnv:
@@ -50,7 +51,7 @@ class LeggedEnv:
             env.reset()
         self._term_names: list[str] = []
         self._sums_at_reset: Tensor | None = None
-        self._note_sums_at_reset()
+        call_before(task, "reset_idx", self._note_sums_at_reset)
         holder = SimpleNamespace(layers=self._layers)
         self._snapshot = TaskSnapshot(
             holder, ["layers"], lambda value: is_projects(value) or any(value is layer for layer in self._layers)
@@ -77,14 +78,8 @@ class LeggedEnv:
 
     def _note_sums_at_reset(self) -> None:
         """The task clears the sums of its reward's terms in an episode's last step, which would lose that step's."""
-        reset_idx = getattr(self._task, "reset_idx", None)
-
-        def noted(*given: object, **named: object) -> object:
-            self._sums_at_reset = self._sums() if self._sums_at_reset is None else self._sums_at_reset
-            return reset_idx(*given, **named)  # type: ignore[misc]
-
-        if reset_idx:
-            vars(self._task)["reset_idx"] = noted
+        if self._sums_at_reset is None:
+            self._sums_at_reset = self._sums()
 
     def observe_parts(self, inputs: Mapping[str, Sequence[int | str]]) -> None:
         self._inputs = dict(inputs)
@@ -112,7 +107,7 @@ class LeggedEnv:
     def parts(self) -> list[Part]:
         """All that a policy might observe, after a few random steps, so that no two parts are alike by chance."""
         self.reset(0)
-        for _ in range(_STIRRED_STEPS):
+        for _ in range(_RANDOM_STEPS):
             returned = self._env.step(torch.randn(self.spec.rows, self._action_count, device=self._task.device))
         return parts_of(returned, self._layout, self._layers)
 

@@ -87,6 +87,11 @@ def has_terrain(settings: Tree) -> bool:
     return any(_MESH.search(key) and value in ("trimesh", "heightfield") for key, value in settings.items())
 
 
+def is_flattened(settings: Tree, options: Options) -> bool:
+    """Whether the task has terrain, and flat ground is asked for."""
+    return has_terrain(settings) and options.terrain == "flat" and not options.replaces_ground
+
+
 def for_playing(settings: Tree, changes: Mapping[str, object], keeps_switches: bool = False) -> Tree:
     """The changes to a config that turn off noise, pushes, randomisation and curricula, and then the user's own.
 

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, Callable, Mapping, NamedTuple
 
+from isaac_eval.checkouts import syntax_tree
 from isaac_eval.envs.project.configs import changed_copy, flat_settings
 from isaac_eval.envs.project.recognition import files_with
 from isaac_eval.envs.project.running.project import Project
@@ -38,9 +39,8 @@ class RegisteredTask:
         self._project = project
         registration, self.name = _chosen(project, name)
         imported_as = project.packages.module_of(registration.file)
-        project.folder = (
-            imported_as[1] if imported_as and project.packages.checkout_of(imported_as[1]) else project.folder
-        )
+        if imported_as and project.packages.checkout_of(imported_as[1]):
+            project.folder = imported_as[1]
         self.origin = f"the task {self.name} of {short_path(registration.file)}"
         self._registry = project.call("as it is imported", lambda: self._import(registration), task=self.name)
         self._config, self._train_config = project.call("to give its configs", self._configs, task=self.name)
@@ -116,18 +116,11 @@ def _call(function: Callable[..., Any], **arguments: object) -> Any:
     return function(**{key: value for key, value in arguments.items() if key in inspect.signature(function).parameters})
 
 
-def _parsed(file: Path) -> ast.Module:
-    try:
-        return ast.parse(file.read_bytes(), str(file))
-    except (SyntaxError, ValueError):  # then nothing imports it, or the import says so
-        return ast.Module([], [])
-
-
 def _registrations(project: Project) -> list[_Registration]:
     """Each call of a registry's `register`. Those of packages come first, and copies that are never imported last."""
     found = []
     for file in files_with(project.source, _REGISTERS):
-        for call in ast.walk(_parsed(file)):
+        for call in ast.walk(syntax_tree(file)):
             if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "register":
                 given = [*call.args, *(keyword.value for keyword in call.keywords)]
                 if len(given) >= 3:
@@ -168,7 +161,7 @@ def _namespace_of(project: Project, file: Path) -> dict[str, Any]:
 
 def _imports_of(project: Project, script: Path) -> dict[str, Any]:
     statements: list[ast.stmt] = [
-        each for each in _parsed(script).body if isinstance(each, (ast.Import, ast.ImportFrom))
+        each for each in syntax_tree(script).body if isinstance(each, (ast.Import, ast.ImportFrom))
     ]
     namespace = {"__builtins__": project.importer.builtins, "__name__": script.stem, "__file__": str(script)}
     with project.importer.missing.importing():
@@ -182,7 +175,7 @@ def _evaluate(expression: ast.expr, file: Path, namespace: dict[str, Any]) -> An
 
 def _wrappers_in(script: Path) -> list[ast.expr]:
     """The callables in a script's statements of the form `env = Wrapper(env)`, unless they are under a condition."""
-    nodes = list(ast.walk(_parsed(script)))
+    nodes = list(ast.walk(syntax_tree(script)))
     statements = (each for node in nodes if isinstance(node, (ast.Module, ast.FunctionDef)) for each in node.body)
     return [
         each.value.func

@@ -1,16 +1,17 @@
-"""The velocity family's metrics, steering and collapse, for a project's task that has velocity commands."""
+"""The velocity family's metrics and collapse, for a project's task that has velocity commands."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
 import re
-from typing import TYPE_CHECKING, Any, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Dict, Tuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from isaac_eval.envs.project.controller import per_joint
 from isaac_eval.tasks.rebuilt.velocity.measures import SUMS, episode_metrics, step_figures, tracking_and_errors
 from isaac_eval.tasks.rebuilt.velocity.spec import velocity_spec
 from isaac_eval.trees import Tree
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from isaac_eval.gym_api.sim.sim import Sim
     from isaac_eval.tasks.rebuilt.velocity.collapse import CollapseRule
 
+Ranges = Dict[str, Tuple[float, float]]  # of the commands x, y and yaw
+
 # As legged_gym and IsaacGymEnvs name the ranges of the first three commands.
 _RANGES = {
     axis: re.compile(rf"command.*\.({names})$", re.IGNORECASE)
@@ -26,12 +29,11 @@ _RANGES = {
 }
 # A line that draws one column of the commands, and the name of the range that it draws from.
 _DRAW = re.compile(r"commands\[[\w:]+,\s*(\d)\]\s*=[^=]*?ranges(?:\[[\"']|\.)(\w+)")
-_READ_COMMANDS = ("compute_reward", "compute_observations")  # each runs after the task has drawn its own
 _GRAVITY = 9.81
 _LAST_STEPS = 3  # before its limit, at which a task may already have started the next episode
 
 
-def command_ranges(task: Any, settings: Tree) -> dict[str, tuple[float, float]]:
+def command_ranges(task: Any, settings: Tree) -> Ranges:
     """The ranges of x, y and yaw. Empty unless the task's first three commands are those velocities."""
     commands, ranges = getattr(task, "commands", None), {}
     pairs = {key: value for key, value in settings.items() if isinstance(value, (list, tuple)) and len(value) == 2}
@@ -53,62 +55,37 @@ def _draws_others(task: Any) -> bool:
     return False
 
 
-def _rotations(base: Tensor) -> Tensor:
-    """(num_envs, 3, 3), from the base's frame to the world's, for states in Isaac Gym's layout."""
-    x, y, z, w = base[:, 3:7].unbind(1)
-    rows = (
-        *(1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)),
-        *(2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)),
-        *(2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)),
+def _world_axis(turn: Tensor, axis: int) -> Tensor:
+    """(num_envs, 3): the world's x, y or z axis in the frames of these xyzw quaternions."""
+    *parts, w = turn.unbind(1)
+    own, ahead, behind = (parts[(axis + step) % 3] for step in range(3))
+    entries = (
+        1 - 2 * (ahead * ahead + behind * behind),
+        2 * (own * ahead - behind * w),
+        2 * (own * behind + ahead * w),
     )
-    return torch.stack(rows, dim=1).view(-1, 3, 3)
-
-
-class Steering:
-    """Puts the user's command in the place of the task's own, just before the task reads it."""
-
-    def __init__(self, task: Any) -> None:
-        self._task = task
-        self._command: Tensor | None = None
-        self._own: Tensor | None = None  # as they were when the user took over
-        for name in _READ_COMMANDS:
-            if callable(getattr(task, name, None)):
-                vars(task)[name] = self._before(getattr(task, name))
-
-    def _before(self, method: Callable[..., object]) -> Callable[..., object]:
-        def steered(*given: object, **named: object) -> object:
-            self._apply()
-            return method(*given, **named)
-
-        return steered
-
-    def steer(self, command: Sequence[float] | None) -> None:
-        commands = self._task.commands
-        if self._command is None:
-            self._own = commands[:, :3].clone()
-        self._command = None if command is None else commands.new_tensor(command)
-        commands[:, :3] = self._own if self._command is None else self._command
-
-    def _apply(self) -> None:
-        if self._command is not None:
-            self._task.commands[:, :3] = self._command
+    return torch.stack([entries[(column - axis) % 3] for column in range(3)], dim=1)
 
 
 class VelocityMeasures:
-    """How well each robot has followed its commands in the episode so far, and whether it has collapsed."""
+    """How well each robot has followed its commands in the episode so far, and whether it has collapsed.
+
+    The task may replace its tensors, so the `note_` methods copy them. The others can then be recorded as a graph.
+    """
 
     def __init__(
-        self, task: Any, sim: Sim, ranges: dict[str, tuple[float, float]], step_time: float, steps: int, feels: bool
+        self, task: Any, sim: Sim, ranges: Ranges, step_time: float, steps: int, collapse_is_fall: bool
     ) -> None:
         self.spec = velocity_spec(**ranges)
         self._task, self._sim, self._step_time, self._whole = task, sim, step_time, steps
         self._episode_state: list[Tensor] = []
+        self._command, self._actual = torch.zeros(2, sim.num_envs, 3, device=sim.device)
         self._sums, self._steps = self._zeros(SUMS), self._zeros()
         self._weight = torch.full_like(self._steps, sim.mass * _GRAVITY)
-        self._collapse = self._collapse_rule() if feels else None
+        self._collapse = self._collapse_rule() if collapse_is_fall else None
 
     @property
-    def feels_collapse(self) -> bool:
+    def detects_collapse(self) -> bool:
         return self._collapse is not None
 
     def _zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -120,10 +97,11 @@ class VelocityMeasures:
         from isaac_eval.tasks.rebuilt.model.stance import stance_in
         from isaac_eval.tasks.rebuilt.velocity.collapse import CollapseRule
 
-        asset, pose = self._sim.robot, getattr(self._task, "default_dof_pos", None)
-        if not isinstance(pose, Tensor) or pose.shape[-1] != len(asset.dof_names):
+        asset = self._sim.robot
+        pose = per_joint(self._task, "default_dof_pos", len(asset.dof_names))
+        if pose is None:
             return None
-        angles = dict(zip(asset.dof_names, pose.reshape(-1, pose.shape[-1])[0].tolist()))
+        angles = dict(zip(asset.dof_names, pose.tolist()))
         stance, model = stance_in(asset.robot, angles, (1.0, 0.0, 0.0, 0.0)), asset.robot.model
         feet = set()
         for body in model.geom_bodyid[stance.feet]:
@@ -145,32 +123,43 @@ class VelocityMeasures:
             tensor[envs] = 0
 
     def command(self) -> Tensor:
-        return self._task.commands[:, :3].float().clone()
+        return self._task.commands[:, :3].float()
 
     def actual(self) -> Tensor:
         """(num_envs, 3). The task's own velocities are those from before it reset an env, as its reward had them."""
         linear, angular = (getattr(self._task, name, None) for name in ("base_lin_vel", "base_ang_vel"))
         if linear is None or angular is None:
             base = self._sim.base_state()
-            linear, angular = (base[:, 7:].view(-1, 2, 3) @ _rotations(base)).unbind(1)
+            rotations = torch.stack([_world_axis(base[:, 3:7], axis) for axis in range(3)], dim=1)
+            linear, angular = (base[:, 7:].view(-1, 2, 3) @ rotations).unbind(1)
         return torch.cat((linear[:, :2], angular[:, 2:]), dim=1).float()
 
-    def measure(self, command: Tensor) -> None:
-        """Takes in the step that has followed this command."""
-        actual, (_, velocities, torques) = self.actual(), self._sim.joint_state()
+    def note_command(self) -> None:
+        """Call it before a step, in which the task may draw the next."""
+        self._command.copy_(self.command())
+
+    def note_actual(self) -> None:
+        """Call it after a step."""
+        self._actual.copy_(self.actual())
+
+    def measure(self) -> None:
+        """Adds the step that has been noted to the episode's sums."""
+        command, actual = self._command, self._actual
+        _, velocities, torques = self._sim.joint_state()
         power = (torques * velocities).abs().sum(1, keepdim=True)
         tracking, errors = tracking_and_errors(command, actual[:, :2], actual[:, 2])
         self._sums += step_figures(tracking, errors, power, actual).nan_to_num_(0.0, 0.0, 0.0)
         self._steps += 1
 
-    def collapsed(self, is_flat: bool) -> Tensor:
+    def collapsed(self) -> Tensor:
         """(num_envs,) bool. Call it once after each `measure`."""
         if not self._collapse:
             return torch.zeros_like(self._steps, dtype=torch.bool)
-        base, on_feet = self._sim.base_state(), self._sim.contact_forces()[:, self._feet, 2].abs().sum(1)
+        position, turn = self._sim.base_pose()
+        on_feet = self._sim.contact_forces()[..., 2].index_select(1, self._feet).abs().sum(1)
         is_last = self._steps >= self._whole - _LAST_STEPS
-        ground = None if is_flat else self._ground_height
-        return self._collapse(base[:, :3], _rotations(base)[:, 2], on_feet, self._weight, is_last, ground)
+        ground = None if self._sim.is_flat else self._ground_height
+        return self._collapse(position, _world_axis(turn, 2), on_feet, self._weight, is_last, ground)
 
     def _ground_height(self, points: Tensor) -> Tensor:
         return torch.as_tensor(self._sim.ground_height(points.cpu().numpy())).to(points)

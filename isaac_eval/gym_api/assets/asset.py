@@ -10,7 +10,7 @@ from typing import Iterator, NamedTuple
 import mujoco
 import numpy as np
 
-from isaac_eval.gym_api.assets.description import Import
+from isaac_eval.gym_api.assets.description import ImportOptions
 from isaac_eval.gym_api.assets.loading import Origin, import_asset
 from isaac_eval.gym_api.values.enums import RIGID_BODY_DISABLE_GRAVITY, DofDriveMode, DofType, JointType
 from isaac_eval.gym_api.values.options import AssetOptions, ForceSensorProperties
@@ -40,7 +40,7 @@ class Asset:
 
     def __init__(self, origin: Origin, options: AssetOptions | None) -> None:
         self.origin, self.options = origin, copy.deepcopy(options or AssetOptions())
-        self.robot, self.description = import_asset(origin, Import.of(self.options))
+        self.robot, self.description = import_asset(origin, ImportOptions.of(self.options))
         model = self.robot.model
         self.body_ids = list(self._depth_first(1))
         self.joint_ids = [joint for body in self.body_ids[1:] for joint in _own(model.jnt_bodyid, body)]
@@ -67,7 +67,7 @@ class Asset:
         """Its visual shapes, on the bodies of `robot.model`. Once its file is gone, its collision shapes."""
         if not (self.origin.solid or self.path.is_file()):  # a task may write one only to load it
             return self.robot.scene
-        return import_asset(self.origin, Import.of(self.options)._replace(with_looks=True)).robot.scene
+        return import_asset(self.origin, ImportOptions.of(self.options)._replace(with_looks=True)).robot.scene
 
     def _depth_first(self, body: int) -> Iterator[int]:
         """Siblings go by their joints' names in a URDF, and as they stand in an MJCF."""

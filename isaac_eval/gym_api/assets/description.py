@@ -10,7 +10,7 @@ from isaac_eval.gym_api.values.options import AssetOptions
 from isaac_eval.gym_api.values.properties import UNLIMITED, ActuatorProperties
 
 
-class Import(NamedTuple):
+class ImportOptions(NamedTuple):
     """Those of an asset's options that decide its model."""
 
     collapse: bool
@@ -21,7 +21,7 @@ class Import(NamedTuple):
     with_looks: bool = False  # the visual meshes take most of the time to read, and only drawing needs them
 
     @classmethod
-    def of(cls, options: AssetOptions) -> Import:
+    def of(cls, options: AssetOptions) -> ImportOptions:
         return cls(
             options.collapse_fixed_joints,
             options.replace_cylinder_with_capsule,

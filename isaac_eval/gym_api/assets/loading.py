@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.xml_data import parse_xml
-from isaac_eval.gym_api.assets.description import Description, Import
+from isaac_eval.gym_api.assets.description import Description, ImportOptions
 from isaac_eval.gym_api.assets.mjcf import import_mjcf
 from isaac_eval.gym_api.assets.urdf import import_urdf
 from isaac_eval.gym_api.refusal import unsupported
@@ -49,19 +49,19 @@ def solid_origin(kind: str, turn: str = "0 0 0", **sizes: str | float) -> Origin
     return Origin(Path(kind), f'<robot name="{kind}"><link name="{kind}">{collision}</link></robot>')
 
 
-def import_asset(origin: Origin, how: Import) -> Imported:
+def import_asset(origin: Origin, options: ImportOptions) -> Imported:
     """The asset's model. It is read again once any of its files has changed."""
-    if not _imported(origin, how).robot.source.is_current():
+    if not _imported(origin, options).robot.source.is_current():
         _imported.cache_clear()
-    return _imported(origin, how)
+    return _imported(origin, options)
 
 
 @functools.lru_cache(_CACHED)
-def _imported(origin: Origin, how: Import) -> Imported:
+def _imported(origin: Origin, options: ImportOptions) -> Imported:
     description = Description()
 
     def read(path: Path) -> RobotSource:
         root = parse_xml(origin.solid) if origin.solid else parse_robot(path)[1]
-        return (import_mjcf if root.tag == "mujoco" else import_urdf)(root, path, how, description)
+        return (import_mjcf if root.tag == "mujoco" else import_urdf)(root, path, options, description)
 
     return Imported(build_robot(origin.path, read, must_stand=False), description)

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from isaac_eval.formats.mjcf import expand
-from isaac_eval.gym_api.assets.description import Actuator, Description, Import, StatedJoint
+from isaac_eval.gym_api.assets.description import Actuator, Description, ImportOptions, StatedJoint
 from isaac_eval.gym_api.values.enums import DofDriveMode
 from isaac_eval.gym_api.values.properties import ActuatorProperties
 from isaac_eval.store.seen import signature_of
@@ -22,7 +22,7 @@ _SKIPPED = ("option", "size", "visual", "statistic", "sensor", "keyframe", "cust
 _TOP_SPEED = 100.0  # PhysX's own limit for a joint, since an MJCF states none
 
 
-def import_mjcf(root: Element, path: Path, how: Import, description: Description) -> RobotSource:
+def import_mjcf(root: Element, path: Path, options: ImportOptions, description: Description) -> RobotSource:
     """Edits the <mujoco> element, reads it, and fills the description."""
     included: list[Path] = []
 
@@ -51,7 +51,7 @@ def import_mjcf(root: Element, path: Path, how: Import, description: Description
             )
     for actuator in mujoco.MjSpec.from_string(text).actuators:
         _import_actuator(actuator, description)
-    if how.collapse:
+    if options.collapse:
         _collapse(source.spec)
     return source
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
 from isaac_eval.formats.urdf import parse_urdf
-from isaac_eval.gym_api.assets.description import Description, Import, StatedJoint
+from isaac_eval.gym_api.assets.description import Description, ImportOptions, StatedJoint
 from isaac_eval.gym_api.refusal import unsupported
 from isaac_eval.gym_api.values.properties import UNLIMITED
 from isaac_eval.scene.transforms import from_wxyz
@@ -18,29 +18,29 @@ from isaac_eval.tasks.robots.source import RobotSource
 from isaac_eval.tasks.robots.urdf import read_urdf
 
 
-def import_urdf(robot: Element, path: Path, how: Import, description: Description) -> RobotSource:
+def import_urdf(robot: Element, path: Path, options: ImportOptions, description: Description) -> RobotSource:
     """Edits the <robot> element, reads it, and fills the description."""
     if robot.find("link/collision/sdf") is not None:  # a thread or a hole, which a convex hull would fill
         raise unsupported(f"collisions by signed distance fields (<sdf> in {path.name})")
     for parsed in parse_urdf(robot).joints:  # which also refuses what is not sound, before anything is changed
         description.joint_above[parsed.child] = parsed.name
     for joint in robot.findall("joint"):
-        _import_joint(joint, how, description)
+        _import_joint(joint, options, description)
     for link in robot.findall("link"):
-        for visual in [] if how.with_looks else link.findall("visual"):
+        for visual in [] if options.with_looks else link.findall("visual"):
             link.remove(visual)
-        for cylinder in link.findall("collision/geometry/cylinder") if how.capsules else []:
+        for cylinder in link.findall("collision/geometry/cylinder") if options.capsules else []:
             cylinder.tag = "capsule"
-        _complete_inertial(link, robot, path, how)
+        _complete_inertial(link, robot, path, options)
     source = read_urdf(robot, path)
-    if not how.with_looks:
+    if not options.with_looks:
         for mesh in source.spec.meshes:
             _keep_the_hull(mesh)
     return source
 
 
-def _import_joint(joint: Element, how: Import, description: Description) -> None:
-    if not how.collapse:
+def _import_joint(joint: Element, options: ImportOptions, description: Description) -> None:
+    if not options.collapse:
         joint.set("dont_collapse", "true")
     for mimic in joint.findall("mimic"):  # Isaac Gym ignores it, and the task drives both joints
         joint.remove(mimic)
@@ -56,16 +56,16 @@ def _import_joint(joint: Element, how: Import, description: Description) -> None
         )
 
 
-def _complete_inertial(link: Element, robot: Element, path: Path, how: Import) -> None:
+def _complete_inertial(link: Element, robot: Element, path: Path, options: ImportOptions) -> None:
     """Takes what the link does not state, or what the options override, from its collision shapes."""
     mass, inertia = link.find("inertial/mass"), link.find("inertial/inertia")
     has_mass = mass is not None and float(mass.get("value", 0)) > 0
-    keeps_inertia = has_mass and inertia is not None and not how.override_inertia
-    keeps_centre = has_mass and not how.override_com
+    keeps_inertia = has_mass and inertia is not None and not options.override_inertia
+    keeps_centre = has_mass and not options.override_com
     if (keeps_inertia and keeps_centre) or not (solid := _as_a_solid(link, robot, path)):
         return
     volume, centre, per_kilogram = solid
-    kilograms = float(link.findall("inertial/mass")[0].attrib["value"]) if has_mass else volume * how.density
+    kilograms = float(link.findall("inertial/mass")[0].attrib["value"]) if has_mass else volume * options.density
     inertial = _child(link, "inertial")
     _child(inertial, "mass").set("value", repr(kilograms))
     if not keeps_centre:

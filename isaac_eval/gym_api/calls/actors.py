@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from isaac_eval.gym_api.assets.asset import Asset
@@ -174,4 +176,4 @@ class ActorCalls:
         return len(env.actors[actor].asset.description.actuators)
 
     def get_actor_actuator_properties(self, env: Env, actor: int) -> list[ActuatorProperties]:
-        return [ActuatorProperties(**vars(each.properties)) for each in env.actors[actor].asset.description.actuators]
+        return [copy.copy(each.properties) for each in env.actors[actor].asset.description.actuators]

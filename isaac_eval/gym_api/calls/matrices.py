@@ -18,8 +18,8 @@ from isaac_eval.gym_api.values.quaternions import quat_apply
 from isaac_eval.gym_api.values.tensor import Tensor
 
 
-class _Tree:
-    """What one actor's matrices need of its asset."""
+class _ActorMatrices:
+    """Computes the matrices of one actor, in all envs."""
 
     def __init__(self, sim: Sim, name: str) -> None:
         env, names = sim.envs[0], [actor.name for actor in sim.envs[0].actors]
@@ -42,8 +42,7 @@ class _Tree:
     def _all_jacobians(self) -> tuple[torch.Tensor, torch.Tensor]:
         """(num_envs, bodies, 6, columns), and the bodies' rotations."""
         bodies = self._world.bodies
-        self._world.update()
-        position, turn = bodies.states()[:, self._bodies, :7].split((3, 4), 2)
+        position, turn = self._world.body_states()[:, self._bodies, :7].split((3, 4), 2)
         centres = position + quat_apply(turn, bodies.centres[:, self._bodies])
         of_child, shape = turn[:, self._children], (len(turn), -1, 3)
         axes = quat_apply(of_child, self._axes.expand(shape))
@@ -79,10 +78,10 @@ class MatrixCalls:
     """Part of the `Gym`."""
 
     def acquire_jacobian_tensor(self, sim: Sim, name: str) -> Tensor:
-        return Tensor(sim.tensors.derive("jacobian", name, _Tree(sim, name).jacobians))
+        return Tensor(sim.tensors.derive("jacobian", name, _ActorMatrices(sim, name).jacobians))
 
     def acquire_mass_matrix_tensor(self, sim: Sim, name: str) -> Tensor:
-        return Tensor(sim.tensors.derive("mass_matrix", name, _Tree(sim, name).mass_matrix))
+        return Tensor(sim.tensors.derive("mass_matrix", name, _ActorMatrices(sim, name).mass_matrix))
 
     def refresh_jacobian_tensors(self, sim: Sim) -> bool:
         sim.tensors.refresh_derived("jacobian")

@@ -73,7 +73,7 @@ class StateCalls:
     def get_actor_rigid_body_states(self, env: Env, actor: int, flags: int = 0) -> np.ndarray:
         if env.sim.is_prepared:
             first, count = env.first_index(actor, count_bodies), count_bodies(env.actors[actor])
-            states = env.sim.world.bodies.states()[env.index, first : first + count].cpu().numpy()
+            states = env.sim.world.body_states()[env.index, first : first + count].cpu().numpy()
         else:
             states = _at_the_start(env.actors[actor])
         return unstructured_to_structured(states.astype(np.float32), RigidBodyState.dtype)

@@ -6,13 +6,13 @@ from typing import Iterator, Sequence
 
 import numpy as np
 
+from isaac_eval.errors import first_few
 from isaac_eval.gym_api.sim.actors import Actor, Env
 from isaac_eval.gym_api.sim.grounds import Plane, Terrain
 from isaac_eval.gym_api.sim.properties import Tuning, is_driven
 from isaac_eval.gym_api.sim.steadying import USUAL_ARMATURE
 from isaac_eval.gym_api.sim.world import World
 
-_FEW = 6
 _FELT_OFFSET = 0.002  # m
 
 
@@ -24,23 +24,18 @@ def assumptions(world: World, envs: Sequence[Env], grounds: Sequence[Plane | Ter
     return tuple(dict.fromkeys(found))
 
 
-def _some(names: Sequence[str] | np.ndarray) -> str:
-    listed = ", ".join(names[:_FEW])
-    return listed if len(names) <= _FEW else f"{listed} and {len(names) - _FEW} more"
-
-
 def _of_steadying(world: World) -> Iterator[str]:
     names = np.array([name for actor in world.actors for name in actor.asset.dof_names])
     armature, is_known = world.armature(Tuning()), ~np.isnan(world.gains)
     if (measured := (armature > 0) & is_known).any():
         yield (
-            f"The torques that the task computes would shake {_some(names[measured])} at its step of "
+            f"The torques that the task computes would shake {first_few(names[measured])} at its step of "
             f"{1000 * world.params.dt:.3g} ms. They get the armature that keeps them stable, up to "
             f"{armature[measured].max():.2g} kg m^2."
         )
     if (guessed := (armature > 0) & ~is_known).any():
         yield (
-            f"The gains of the task's torques on {_some(names[guessed])} are not known, so an armature of up to "
+            f"The gains of the task's torques on {first_few(names[guessed])} are not known, so an armature of up to "
             f"{USUAL_ARMATURE} kg m^2 is assumed to keep them stable."
         )
 
@@ -48,7 +43,7 @@ def _of_steadying(world: World) -> Iterator[str]:
 def _of_contacts(world: World, envs: Sequence[Env], grounds: Sequence[Plane | Terrain]) -> Iterator[str]:
     shapes = [shape for env in envs for actor in env.actors for shape in actor.properties.shapes]
     if pairs := [" with ".join(name.partition("/")[2] for name in pair) for pair in world.built.overlapping]:
-        yield f"Parts whose collision shapes overlap at rest pass through each other: {_some(pairs)}."
+        yield f"Parts whose collision shapes overlap at rest pass through each other: {first_few(pairs)}."
     if any(shape.restitution > 0 for shape in shapes) or any(ground.material.restitution > 0 for ground in grounds):
         yield "The task gives shapes or the ground a restitution, and here contacts do not bounce."
     if max([world.params.physx.rest_offset, *(shape.rest_offset for shape in shapes)]) > _FELT_OFFSET:
@@ -67,11 +62,12 @@ def _of_contacts(world: World, envs: Sequence[Env], grounds: Sequence[Plane | Te
 def _of_an_actor(actor: Actor) -> Iterator[str]:
     asset, dofs, names = actor.asset, actor.properties.dofs, np.array(actor.asset.dof_names)
     if (rubbing := dofs["friction"] > 0).any():
-        yield f"The friction of {_some(names[rubbing])} is taken as a torque in N m. In PhysX it grows with the load."
+        joints = first_few(names[rubbing])
+        yield f"The friction of {joints} is taken as a torque in N m. In PhysX it grows with the load."
     if (sprung := (dofs["stiffness"] > 0) & ~is_driven(dofs)).any():
-        yield f"The stiffness of {_some(names[sprung])}, which follow no target, is taken as a spring towards zero."
+        yield f"The stiffness of {first_few(names[sprung])}, which follow no target, is taken as a spring towards zero."
     if balls := asset.ball_joints():
-        yield f"The ball joints at {_some(names[balls])} are three hinges each, with limits on the hinges' angles."
+        yield f"The ball joints at {first_few(names[balls])} are three hinges each, with limits on the hinges' angles."
     if any(sensor.properties.enable_forward_dynamics_forces for sensor in actor.sensors):
         yield "A force sensor reads its body's mass times the acceleration that contacts and joint limits give it."
     if asset.robot.model.nmesh and (asset.options.vhacd_enabled or asset.options.convex_decomposition_from_submeshes):

@@ -60,9 +60,8 @@ class Bodies:
         options = [actor.asset.options for actor in actors for _ in actor.asset.body_names]
         drag = np.array([(each.linear_damping, each.angular_damping) for each in options])
         # A step cannot take more than all of a body's speed.
-        self._drag = (
-            state.qpos.new_tensor(drag.clip(0, 1 / (model.opt.timestep * built.substeps))) if drag.any() else None
-        )
+        most = 1 / (model.opt.timestep * built.substeps)
+        self._drag = state.qpos.new_tensor(drag.clip(0, most)) if drag.any() else None
         shape = len(state.qpos), len(layout.bodies)
         self.masses, self.centres = state.qpos.new_zeros(*shape, 1), state.qpos.new_zeros(*shape, 3)
         self._root_centres = [self.centres[:, row] for row in np.flatnonzero(np.isin(layout.bodies, layout.roots))]
@@ -76,17 +75,21 @@ class Bodies:
         for tensor, values in ((self.masses, "mass"), (self.centres, "com"), (self.inertias, "inertia")):
             tensor[rows] = tensor.new_tensor(bodies[values].copy()).view(tensor.shape[1:])
 
+    def root_pose(self, actor: int) -> tuple[Tensor, Tensor]:
+        """(num_envs, 3) and (num_envs, 4)."""
+        position, rotation, _ = self._roots[actor]
+        return position - self._origins, torch.cat((rotation[:, 1:], rotation[:, :1]), 1)
+
     def root_state(self, actor: int) -> Tensor:
         """(num_envs, 13)."""
-        position, rotation, velocity = self._roots[actor]
-        turn = rotation.roll(-1, 1)
+        (position, turn), velocity = self.root_pose(actor), self._roots[actor][2]
         if velocity is None:
-            return torch.cat((position - self._origins, turn, position.new_zeros(len(position), 6)), 1)
+            return torch.cat((position, turn, position.new_zeros(len(position), 6)), 1)
         linear, spin = velocity.chunk(2, 1)
         in_its_frame = torch.stack((cross(spin, self._root_centres[actor]), spin), 1)
         axes = ((turn.unsqueeze(2) * turn.unsqueeze(1)).flatten(1) @ self._to_axes).view(-1, 3, 3)
         swept, spin = torch.bmm(in_its_frame, axes).unbind(1)
-        return torch.cat((position - self._origins, turn, linear + swept, spin), 1)
+        return torch.cat((position, turn, linear + swept, spin), 1)
 
     def set_root_state(self, actor: int, states: Tensor, chosen: Tensor) -> None:
         """From (num_envs, 13), in the envs that are `chosen`, which is (num_envs, 1)."""
@@ -99,9 +102,8 @@ class Bodies:
         rotation.copy_(torch.where(chosen, turn.roll(1, 1), rotation))
         if velocity is not None:
             linear = linear - cross(angular, quat_apply(turn, self._root_centres[actor]))
-            velocity.copy_(
-                torch.where(chosen, torch.cat((linear, quat_apply(quat_conjugate(turn), angular)), 1), velocity)
-            )
+            wanted = torch.cat((linear, quat_apply(quat_conjugate(turn), angular)), 1)
+            velocity.copy_(torch.where(chosen, wanted, velocity))
 
     def push(self, actor: int, change: Tensor) -> None:
         """Adds (num_envs, 3) to the velocity of an actor that can move."""
@@ -113,9 +115,9 @@ class Bodies:
         placed, ids = self._physics.kinematics(), self._ids
         spin, linear = placed.cvel[:, ids].split(3, 2)
         linear = linear + cross(spin, placed.xipos[:, ids] - placed.subtree_com[:, self._trees])
-        positions = (
-            placed.xpos[:, ids] - self._origins[:, None] if from_origins and self._is_placed else placed.xpos[:, ids]
-        )
+        positions = placed.xpos[:, ids]
+        if from_origins and self._is_placed:
+            positions = positions - self._origins[:, None]
         return torch.cat((positions, placed.xquat[:, ids].roll(-1, 2), linear, spin), 2)
 
     def apply(self, forces: Tensor | None, torques: Tensor | None, points: Tensor | None, is_local: bool) -> None:

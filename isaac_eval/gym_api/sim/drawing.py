@@ -25,7 +25,7 @@ class Drawing:
         self._world, self._model = world, world.built.model
         self._data = mujoco.MjData(self._model)
         terrain = next((ground for ground in grounds if isinstance(ground, Terrain)), None)
-        self.ground, self._raised = terrain.as_tile() if terrain and not tile else (tile, 0.0)
+        self._ground, self._raised = terrain.as_tile() if terrain and not tile else (tile, 0.0)
 
     @functools.cached_property
     def scene(self) -> Scene:
@@ -44,20 +44,21 @@ class Drawing:
             for index, actor in enumerate(actors)
             for name in actor.asset.body_names
         ]
-        return Scene(
-            tuple(names), tuple(shapes), rows[body_name(robot, actors[robot].asset.body_names[0])], self.ground
-        )
+        base = rows[body_name(robot, actors[robot].asset.body_names[0])]
+        return Scene(tuple(names), tuple(shapes), base, self._ground)
 
-    def configuration(self, origins: Tensor | None) -> Tensor:
+    def configuration(self, origins: Tensor | None = None) -> Tensor:
+        """(num_envs, n): all that decides the poses. On flat ground, each env is moved from its origin to zero."""
         physics = self._world.physics
         shift = physics.state.qpos.new_zeros(len(physics.diverged), 3)
         shift[:, 2] = self._raised
-        if origins is not None and self.ground is None:
+        if origins is not None and self._ground is None:
             shift[:, :2] -= origins[:, :2].to(shift)
         fixed = physics.inputs.mocap_pos.flatten(1), physics.inputs.mocap_quat.flatten(1)
         return torch.cat((physics.state.qpos, *fixed, shift), 1)
 
     def poses_at(self, configurations: np.ndarray) -> np.ndarray:
+        """From (rows, n) to (rows, bodies, 7), as `scene` has them."""
         model, data, bodies = self._model, self._data, self._world.built.layout.bodies
         poses = np.empty((len(configurations), len(bodies), 7), np.float32)
         parts = np.split(configurations, np.cumsum([model.nq, 3 * model.nmocap, 4 * model.nmocap]), axis=1)

@@ -33,9 +33,10 @@ class Joints:
     def __init__(self, built: Built, actors: Sequence[Actor], state: State) -> None:
         layout, device = built.layout, state.qpos.device
         self._state, self.count = state, len(layout.joints)
-        self._qpos, self._qvel = columns(layout.dof_qpos, device), columns(layout.dof_qvel, device)
-        is_in_order = isinstance(self._qpos, slice) and isinstance(self._qvel, slice)
-        self._views = (state.qpos[:, self._qpos], state.qvel[:, self._qvel]) if is_in_order else None
+        self._qpos, self._qvel = (torch.tensor(each, device=device) for each in (layout.dof_qpos, layout.dof_qvel))
+        qpos, qvel = columns(layout.dof_qpos, device), columns(layout.dof_qvel, device)
+        is_in_order = isinstance(qpos, slice) and isinstance(qvel, slice)
+        self._views = (state.qpos[:, qpos], state.qvel[:, qvel]) if is_in_order else None
         self.actors = torch.tensor(layout.dof_actors, device=device)
         self._balls = BallJoints(actors, device) if any(actor.asset.ball_joints() for actor in actors) else None
         is_free = ~np.concatenate([actor.properties.dofs["hasLimits"] for actor in actors])
@@ -44,10 +45,9 @@ class Joints:
         self._controls = state.ctrl
         self._pacer = Pacer(built.model, state)
         # What the task sets. Each lasts until it is set again.
-        self.efforts, self.position_targets, self.velocity_targets = state.qpos.new_zeros(
-            3, len(state.qpos), self.count
-        )
-        self._drives = state.qpos.new_zeros(5, len(state.qpos), self.count)
+        shape = len(state.qpos), self.count
+        self.efforts, self.position_targets, self.velocity_targets = state.qpos.new_zeros(3, *shape)
+        self._drives = state.qpos.new_zeros(5, *shape)
         self._stiffness, self._damping, self._limit, self._is_driven, self._strength = self._drives
         self._has_drives = False
 
@@ -58,7 +58,9 @@ class Joints:
         self._has_drives |= bool(is_driven(dofs).any())
 
     def _hinges(self) -> tuple[Tensor, Tensor]:
-        return self._views or (self._state.qpos[:, self._qpos], self._state.qvel[:, self._qvel])
+        """The positions and velocities of MuJoCo's own joints, in which a ball joint is three hinges."""
+        state = self._state
+        return self._views or (state.qpos.index_select(1, self._qpos), state.qvel.index_select(1, self._qvel))
 
     def read(self) -> tuple[Tensor, Tensor]:
         """Positions and velocities. They may be the physics' own memory."""

@@ -87,10 +87,8 @@ class ModelWriter:
         axes[:, :, 0] *= np.sign(np.linalg.det(axes))[:, None]
         model.body_iquat[ids] = np.roll(Rotation.from_matrix(axes).as_quat(), 1, axis=1)
         model.body_inertia[ids] = np.maximum(moments * tuning.mass, _LEAST_INERTIA)
-        model.body_mass[ids], model.body_ipos[ids] = (
-            np.maximum(bodies["mass"] * tuning.mass, _LEAST_MASS),
-            bodies["com"],
-        )
+        model.body_mass[ids] = np.maximum(bodies["mass"] * tuning.mass, _LEAST_MASS)
+        model.body_ipos[ids] = bodies["com"]
         loaded = max(1 + tuning.payload / model.body_mass[self._base], _LEAST_MASS)
         model.body_mass[self._base] *= loaded
         model.body_inertia[self._base] *= loaded

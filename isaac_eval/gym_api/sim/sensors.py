@@ -73,7 +73,7 @@ class Sensors:
     def __init__(self, model: mujoco.MjModel, actors: Sequence[Actor], state: State) -> None:
         self._state, device = state, state.qpos.device
         counts = [shapes.count for actor in actors for shapes in actor.asset.shape_ranges()]
-        self._felt = torch.tensor(np.flatnonzero(counts), device=device)
+        self._with_shapes = torch.tensor(np.flatnonzero(counts), device=device)
         self._body_count = len(counts)
         firsts = np.cumsum([0, *(len(actor.asset.body_names) for actor in actors)])
         self._sensors = [(int(first), sensor) for first, actor in zip(firsts, actors) for sensor in actor.sensors]
@@ -90,7 +90,7 @@ class Sensors:
         """(num_envs, bodies, 3): on each body, in the world's frame."""
         data = self._state.sensordata
         forces = data.new_zeros(len(data), self._body_count, 3)
-        forces[:, self._felt] = -data[:, : 3 * len(self._felt)].view(len(data), len(self._felt), 3)
+        forces[:, self._with_shapes] = -data[:, : 3 * len(self._with_shapes)].view(len(data), len(self._with_shapes), 3)
         return forces
 
     def force_sensors(self, bodies: Tensor | None) -> Tensor:
@@ -98,7 +98,7 @@ class Sensors:
         if bodies is None:
             return self._state.reactions
         reactions = zip(self._state.reactions.split(6, 1), self._site_turns)
-        wrenches = iter(self._state.sensordata[:, 3 * len(self._felt) :].split(9, 1))
+        wrenches = iter(self._state.sensordata[:, 3 * len(self._with_shapes) :].split(9, 1))
         readings = []
         for (first, sensor), place in zip(self._sensors, self._places):
             position, turn = bodies[:, first + sensor.body, :7].split((3, 4), 1)

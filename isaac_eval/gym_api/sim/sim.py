@@ -11,7 +11,6 @@ import functools
 import math
 from typing import Any, Callable, NamedTuple
 
-import mujoco
 import numpy as np
 import torch
 from torch import Tensor
@@ -30,8 +29,6 @@ from isaac_eval.gym_api.sim.task_tensors import TaskTensors
 from isaac_eval.gym_api.sim.world import World, check_same
 from isaac_eval.gym_api.values.options import SimParams
 from isaac_eval.physics.editable.protocol import EditablePhysics
-from isaac_eval.scene.ground import Ground
-from isaac_eval.scene.shapes import Scene
 
 
 class Snapshot(NamedTuple):
@@ -53,7 +50,6 @@ class Sim:
         self.grounds: list[Plane | Terrain] = []
         self.has_given_ground = False  # the back end's has taken the place of the task's plane
         self.frames = 0
-        self.active: Tensor | None = None  # (num_envs,) bool: `simulate` may skip the other envs
 
     @property
     def is_prepared(self) -> bool:
@@ -98,7 +94,7 @@ class Sim:
 
     def simulate(self) -> None:
         if self.tensors.probe is None:
-            self.world.step(self.active)
+            self.world.step()
         self.frames += 1
 
     def steady(self, step: Callable[[], object]) -> None:
@@ -137,14 +133,13 @@ class Sim:
             self.world.changed.add(env)
 
     def push(self, velocity: Tensor) -> None:
-        """Adds (num_envs, 3) m/s to the robot's base, and to the task's tensor, which the task may write back."""
+        """Adds (num_envs, 3) m/s to a robot's free base, and to the task's tensor, which the task may write back."""
         world = self.world
-        if not self.robot.options.fix_base_link:
-            world.bodies.push(world.robot, velocity.to(world.physics.state.qvel))
-            self.tensors.by_env["actor_root_state"][:, world.robot, 7:10] += velocity.to(self.device)
+        world.bodies.push(world.robot, velocity.to(world.physics.state.qvel))
+        self.tensors.by_env["actor_root_state"][:, world.robot, 7:10] += velocity.to(self.device)
 
     def save(self) -> Snapshot:
-        """All that `restore` needs. A tuning and `active` are no part of it."""
+        """All that `restore` needs. A tuning is no part of it."""
         properties = [[actor.properties for actor in env.actors] for env in self.envs]
         return Snapshot([each.clone() for each in self._live()], properties, copy.deepcopy(self.params), self.frames)
 
@@ -165,7 +160,7 @@ class Sim:
 
     def close(self) -> None:
         """Lets go of the threads and the device's memory, which the task's references would keep."""
-        for name in ("world", "tensors", "_drawing"):
+        for name in ("world", "tensors", "drawing"):
             vars(self).pop(name, None)
 
     @property
@@ -175,11 +170,6 @@ class Sim:
     @property
     def physics(self) -> EditablePhysics:
         return self.world.physics
-
-    @property
-    def model(self) -> mujoco.MjModel:
-        """A new model of the first env as it was created and steadied."""
-        return self.world.nominal_model(self.world.armature(Tuning()))
 
     @property
     def diverged(self) -> Tensor:
@@ -200,13 +190,13 @@ class Sim:
         """The robot's, in the first env."""
         return float(self.world.actors[self.world.robot].properties.bodies["mass"].sum())
 
-    def robot_dofs(self) -> np.ndarray:
-        """The properties of the robot's joints, in the first env."""
-        return self.world.actors[self.world.robot].properties.dofs.copy()
-
     def base_state(self) -> Tensor:
         """(num_envs, 13): the robot's root as it is now, whatever the task's tensor holds."""
         return self.world.bodies.root_state(self.world.robot)
+
+    def base_pose(self) -> tuple[Tensor, Tensor]:
+        """Only its position and rotation, which take less work."""
+        return self.world.bodies.root_pose(self.world.robot)
 
     def joint_state(self) -> tuple[Tensor, ...]:
         """The positions, velocities and motor torques of the robot's joints, (num_envs, dofs) each."""
@@ -231,25 +221,5 @@ class Sim:
         return np.nan_to_num(heights)
 
     @functools.cached_property
-    def _drawing(self) -> Drawing:
+    def drawing(self) -> Drawing:
         return Drawing(self.world, self.grounds, self.backend.ground)
-
-    @property
-    def ground(self) -> Ground | None:
-        """The terrain as `scene` has it, or None where the ground is flat."""
-        return self._drawing.ground
-
-    def scene(self) -> Scene:
-        return self._drawing.scene
-
-    def configuration(self, origins: Tensor | None = None) -> Tensor:
-        """(num_envs, n): all that decides the poses. On flat ground, each env is moved from its origin to zero."""
-        return self._drawing.configuration(origins)
-
-    def poses_at(self, configurations: np.ndarray) -> np.ndarray:
-        return self._drawing.poses_at(configurations)
-
-    def poses(self, origins: Tensor | None = None) -> Tensor:
-        """(num_envs, bodies, 7), as `scene` has them."""
-        configuration = self.configuration(origins)
-        return torch.from_numpy(self.poses_at(configuration.cpu().numpy())).to(configuration.device)

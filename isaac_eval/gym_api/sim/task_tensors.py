@@ -61,8 +61,7 @@ class TaskTensors:
         self._velocities.copy_(velocities)
 
     def refresh_bodies(self) -> None:
-        self._world.update()
-        self.by_env["rigid_body_state"].copy_(self._world.bodies.states())
+        self.by_env["rigid_body_state"].copy_(self._world.body_states())
 
     def refresh_contact_forces(self) -> None:
         self.by_env["net_contact_force"].copy_(self._world.sensors.contact_forces())

@@ -38,17 +38,17 @@ class World:
         self.robot = next((index for index, actor in enumerate(self.actors) if actor.asset.dof_names), 0)
         self.built = build_model(envs[0], grounds, params)
         # A plane beside a terrain is mostly a floor below it.
-        felt = max(grounds, key=lambda ground: isinstance(ground, Terrain), default=None)
+        main = max(grounds, key=lambda ground: isinstance(ground, Terrain), default=None)
         physx_step = params.dt / max(params.substeps, 1)
-        self._writer = ModelWriter(self.built, self.robot, felt.material.friction if felt else None, physx_step)
+        self._writer = ModelWriter(self.built, self.robot, main.material.friction if main else None, physx_step)
         self._first = [actor.properties for actor in self.actors]
         self.physics = _make_physics(self.nominal_model(0.0), len(envs), self.built.substeps, backend)
         state = self.physics.state
-        # On level ground it is all one where an env lies, and float32 is most precise near zero.
+        # On level ground it does not matter where an env lies, and float32 is most precise near zero.
         is_placed = backend.ground is None and any(isinstance(ground, Terrain) for ground in grounds)
-        self.origins = np.array([env.origin for env in envs]) * is_placed
+        origins = np.array([env.origin for env in envs]) * is_placed
         self.joints = Joints(self.built, self.actors, state)
-        self.bodies = Bodies(self.built, self.actors, self.physics, self.origins)
+        self.bodies = Bodies(self.built, self.actors, self.physics, origins)
         self.sensors = Sensors(self.built.model, self.actors, state)
         self.diverged = torch.zeros_like(self.physics.diverged)
         self.tunings = [Tuning()] * len(envs)
@@ -110,13 +110,18 @@ class World:
             self.joints.set_drives(envs, np.concatenate([each.dofs for each in properties]), tuning.motor)
             self.bodies.set_masses(envs, np.concatenate([each.bodies for each in properties]))
 
-    def step(self, active: Tensor | None) -> None:
+    def step(self) -> None:
         self.update()
         self.joints.send_controls()
         self.bodies.send_forces()
-        self.physics.step(active)
+        self.physics.step()
         self.bodies.end_step()
         self.diverged |= self.physics.diverged
+
+    def body_states(self) -> Tensor:
+        """(num_envs, bodies, 13), with the properties that the task has set by now."""
+        self.update()
+        return self.bodies.states()
 
     def live_state(self) -> list[Tensor]:
         """The tensors that decide what comes next."""

@@ -104,7 +104,8 @@ class Absent:
         pass
 
     def __bool__(self) -> bool:
-        return not self()._name
+        self()  # a use, like any other
+        return False
 
     def __mro_entries__(self, bases: object) -> tuple[type, ...]:
         return (type(self._name.rpartition(".")[2], (_Base,), {}),)

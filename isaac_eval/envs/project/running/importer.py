@@ -18,6 +18,7 @@ from pathlib import Path
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, Iterator, Mapping, Sequence
 
+from isaac_eval.checkouts import syntax_tree
 from isaac_eval.envs.project.running.absent import TRACKERS, Missing, gym_substitute, is_under
 from isaac_eval.envs.project.running.packages import Packages
 
@@ -154,9 +155,6 @@ def _is_guarded(frame: FrameType) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def _guarded_lines(file: str) -> list[tuple[int, int]]:
-    try:
-        nodes = ast.walk(ast.parse(Path(file).read_bytes()))
-    except (OSError, SyntaxError, ValueError):
-        return []
+    nodes = ast.walk(syntax_tree(Path(file)))
     guards = (node for node in nodes if isinstance(node, ast.Try) and node.handlers)
     return [(node.lineno, node.body[-1].end_lineno or node.lineno) for node in guards]

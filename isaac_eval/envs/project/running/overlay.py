@@ -29,7 +29,7 @@ class Overlay:
         self._checkouts = tuple(f"{os.path.realpath(checkout)}{os.sep}" for checkout in checkouts)
         self._scratch = scratch
         self._thread: int | None = None  # another may be writing our results into a run in the checkout
-        ways: list[tuple[Callable[..., Any], Any, tuple[str, ...]]] = [
+        redirects: list[tuple[Callable[..., Any], Any, tuple[str, ...]]] = [
             (self._save, torch, ("save",)),
             (self._open_descriptor, os, ("open",)),
             (self._mkdir, os, ("mkdir",)),
@@ -40,9 +40,9 @@ class Overlay:
             (self._rename, os, ("rename", "replace")),
             (self._link, os, ("link", "symlink")),
         ]
-        self._replacements = [(builtins, "open", self.open), (io, "open", self.open)] + [
-            (owner, name, self._guarded(way, getattr(owner, name))) for way, owner, names in ways for name in names
-        ]
+        self._replacements = [(builtins, "open", self.open), (io, "open", self.open)]
+        for redirect, owner, names in redirects:
+            self._replacements += [(owner, name, self._guarded(redirect, getattr(owner, name))) for name in names]
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -64,12 +64,12 @@ class Overlay:
             file = self._written(file) if set(mode) & set("wx") else self._read(file)
         return _REAL_OPEN(file, mode, *given, **named)
 
-    def _guarded(self, way: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    def _guarded(self, redirect: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(real)
         def guarded(*given: Any, **named: Any) -> Any:
             if not given or any(named.get(key) is not None for key in _FROM_A_FOLDER):
                 return real(*given, **named)
-            return way(real, *given, **named)
+            return redirect(real, *given, **named)
 
         return guarded
 
@@ -80,9 +80,9 @@ class Overlay:
         return real(self._copied(path) if flags & _WRITES else self._read(path), flags, *given, **named)
 
     def _mkdir(self, real: Callable[..., Any], path: Any, *given: Any, **named: Any) -> None:
-        twin = self._twin(path)
-        if twin and not os.path.isdir(path):
-            twin.mkdir(parents=True, exist_ok=True)
+        copy = self._in_scratch(path)
+        if copy and not os.path.isdir(path):
+            copy.mkdir(parents=True, exist_ok=True)
         else:
             real(path, *given, **named)
 
@@ -90,15 +90,15 @@ class Overlay:
         try:
             return real(path, **named)
         except FileNotFoundError:
-            return real(self._twin(path) or path, **named)
+            return real(self._in_scratch(path) or path, **named)
 
     def _change(self, real: Callable[..., Any], path: Any, *given: Any, **named: Any) -> None:
         real(self._copied(path), *given, **named)
 
     def _remove(self, real: Callable[..., Any], path: Any, *given: Any, **named: Any) -> None:
-        twin = self._twin(path)
-        if not twin or twin.exists() or not os.path.exists(path):
-            real(twin or path, *given, **named)
+        copy = self._in_scratch(path)
+        if not copy or copy.exists() or not os.path.exists(path):
+            real(copy or path, *given, **named)
 
     def _rename(self, real: Callable[..., Any], old: Any, dst: Any, **named: Any) -> None:
         real(self._copied(old), self._written(dst), **named)
@@ -106,7 +106,7 @@ class Overlay:
     def _link(self, real: Callable[..., Any], target: Any, dst: Any, *given: Any, **named: Any) -> None:
         real(self._read(target), self._written(dst), *given, **named)
 
-    def _twin(self, path: object) -> Path | None:
+    def _in_scratch(self, path: object) -> Path | None:
         """The place in the scratch folder of a path that lies in a checkout."""
         if self._thread != threading.get_ident() or not isinstance(path, (str, os.PathLike)):
             return None
@@ -116,22 +116,22 @@ class Overlay:
         return self._scratch / real.lstrip(os.sep)
 
     def _read(self, path: Any) -> Any:
-        twin = self._twin(path)
-        return twin if twin and twin.is_file() else path
+        copy = self._in_scratch(path)
+        return copy if copy and copy.is_file() else path
 
     def _written(self, path: Any) -> Any:
-        twin = self._twin(path)
-        if twin:
-            twin.parent.mkdir(parents=True, exist_ok=True)
-        return twin or path
+        copy = self._in_scratch(path)
+        if copy:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+        return copy or path
 
     def _copied(self, path: Any) -> Any:
         """As `_written`, for a change that starts from what the checkout has. Of a folder, that is only its name."""
-        twin = self._written(path)
-        if twin is not path and not twin.exists():
+        copy = self._written(path)
+        if copy is not path and not copy.exists():
             if os.path.isdir(path):
-                twin.mkdir()
+                copy.mkdir()
             elif os.path.isfile(path):
                 with _REAL_OPEN(path, "rb") as original:
-                    twin.write_bytes(original.read())
-        return twin
+                    copy.write_bytes(original.read())
+        return copy
