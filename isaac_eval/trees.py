@@ -50,6 +50,11 @@ def lookup(tree: object, dotted: str, default: object = None) -> Any:
     return tree
 
 
+def as_list(names: str | Sequence[str]) -> list[str]:
+    """A setting that is one name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def has_kinds(tree: object, kinds: Mapping[str, type]) -> bool:
     """Whether this is a mapping in which each of these keys has a value of its kind."""
     return isinstance(tree, Mapping) and all(isinstance(tree.get(key), kind) for key, kind in kinds.items())

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from isaac_eval.deploy.differences import clip_differences, differences, motor_differences
 from isaac_eval.deploy.sensors import unmeasured
 from isaac_eval.deploy.unitree.faults import faults_of
-from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
+from isaac_eval.deploy.wiring import Wiring
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Contract
 from isaac_eval.tasks.rebuilt.readers import deploy
 from isaac_eval.tasks.rebuilt.readers.draft import reading_of
+from isaac_eval.tasks.rebuilt.readers.motor_orders import SET_MOTORS
 from isaac_eval.tasks.rebuilt.readers.protocol import TaskSource
 from isaac_eval.tasks.rebuilt.readers.registry import read_task
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Collection, Iterator
+from typing import TYPE_CHECKING, Collection
 
 from isaac_eval.deploy.unitree.folder import exported_beside
 from isaac_eval.errors import UsageError
@@ -18,7 +18,7 @@ from isaac_eval.store.guard import refuse_unsafe
 from isaac_eval.store.trial_records import FileInRun, Judgement
 from isaac_eval.tasks.rebuilt.readers import deploy, rl_sar
 from isaac_eval.tasks.rebuilt.readers.protocol import TaskSource
-from isaac_eval.tasks.rebuilt.readers.registry import reader_of, source_in
+from isaac_eval.tasks.rebuilt.readers.registry import file_in, files_in, reader_of, source_in
 from isaac_eval.terminal import printable, short_path
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def with_its_network(judged: Judgement, given: str, weights: Collection[str]) ->
 
 def _named(given: str) -> Path:
     path = Path(os.path.abspath(given))
-    return next(_files_in(path), path)
+    return file_in(path) or path
 
 
 def judge_files_in_run(resolved: RunSpec) -> list[Judgement]:
@@ -78,7 +78,7 @@ def judge_files_in_run(resolved: RunSpec) -> list[Judgement]:
 
     stored: list[FileInRun] = []
     failures = []
-    for path in _files_in(resolved.run.root):
+    for path in files_in(resolved.run.root):
         name, is_source = _name(path, resolved), short_path(path) == rebuilt.saved.origin
         if is_source and not resolved.rewires(rebuilt.changes):
             continue
@@ -128,11 +128,6 @@ def _judgement(name: str, differences: list[str]) -> Judgement:
 def _name(path: Path, resolved: RunSpec) -> str:
     root = resolved.run.root
     return path.relative_to(root).as_posix() if root in path.parents else short_path(path)
-
-
-def _files_in(folder: Path) -> Iterator[Path]:
-    places = ((reader, folder / name) for reader in _READERS for name in reader.files)
-    return (path for reader, path in places if path.is_file() and reader.is_own_file(path))
 
 
 def _source_in(path: Path, resolved: RunSpec) -> TaskSource | None:

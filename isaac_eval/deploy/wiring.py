@@ -10,12 +10,10 @@ from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.action_terms import action_terms
 from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.readers.motor_orders import known_motor_order
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.tasks.robots.robot import Robot
-from isaac_eval.trees import Tree
+from isaac_eval.trees import Tree, as_list
 
-SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
 _OF_JOINTS = ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")
 _DEFAULT_PARAMS: Tree = {
     **{"frame": "base", "rotation": [1, 0, 0, 0], "zeroed": []},
@@ -57,7 +55,7 @@ class Wiring:
         return Term(observation, self._matching(params.pop("joints", ".*"), observation.name), params)
 
     def _matching(self, patterns: str | Sequence[str], key: str) -> list[str]:
-        return [self.names[index] for index in self._joints.select(listed(patterns), key)]
+        return [self.names[index] for index in self._joints.select(as_list(patterns), key)]
 
     def values(self, key: str) -> dict[str, float]:
         """A key's value for each joint that has a motor."""

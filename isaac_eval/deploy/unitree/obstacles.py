@@ -6,10 +6,11 @@ from typing import Iterable, Iterator
 
 from isaac_eval.deploy.sensors import unmeasured
 from isaac_eval.deploy.unitree.config import ANCHOR, KEYBOARD, WAIST, name_in_controller, needs_later_controller
-from isaac_eval.deploy.wiring import SET_MOTORS, Wiring
+from isaac_eval.deploy.wiring import Wiring
 from isaac_eval.tasks.rebuilt.families import USUAL_FAMILY
 from isaac_eval.tasks.rebuilt.motors.kinds import NETWORK, computed_kind
 from isaac_eval.tasks.rebuilt.readers.deploy import RESTING_CLOCK
+from isaac_eval.tasks.rebuilt.readers.motor_orders import SET_MOTORS
 from isaac_eval.tasks.rebuilt.registry import registered
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.trees import Tree

@@ -8,7 +8,7 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import ANYMAL, Reading
 from isaac_eval.tasks.rebuilt.readers.harmless import ANYMAL_CONFIG
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
-from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, source_in_config
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -19,19 +19,12 @@ def read(draft: Draft, saved: Saved) -> Reading:
     config = draft.account_for(saved.document, ANYMAL_CONFIG)
     env, sim = config["env"], config["sim"]
     if lookup(env, "urdfAsset.fixBaseLink"):
-        raise UsageError(
-            f"In {draft.origin}, the robot has fixBaseLink: true. A rebuilt velocity task has a free robot under "
-            "gravity, so score this run in its own simulator."
-        )
+        draft.refuse_fixed_base("fixBaseLink")
     if lookup(config, "task.randomize"):
         draft.notes.append("The run has task.randomize=True, and the task here leaves out its randomization_params.")
     ignore("Either it is switched off, or that is reported.", config.get("task"), "randomization_params")
-    control, learn, ranges, start = (
-        env["control"],
-        env["learn"],
-        env["randomCommandVelocityRanges"],
-        env["baseInitState"],
-    )
+    control, learn = env["control"], env["learn"]
+    ranges, start = env["randomCommandVelocityRanges"], env["baseInitState"]
     linear, angular, seconds = learn["linearVelocityScale"], learn["angularVelocityScale"], learn["episodeLength_s"]
     period, (x, y, z, w) = sim["dt"] * env.get("controlFrequencyInv", 1), start["rot"]
     substep = sim["dt"] / sim["substeps"]
@@ -97,10 +90,4 @@ def _start_velocity(start: Tree) -> Tree:
     return {axis: [speed, speed] for axis, speed in zip(("x", "y", "z", "roll", "pitch", "yaw"), speeds) if speed}
 
 
-def _find(run: RunDescription) -> TaskSource | None:
-    if run.task_name != ANYMAL or run.origin not in ("isaac_eval", "isaacgym"):
-        return None
-    return TaskSource(READER, run.task, "the run's config", str(run.task.get("robot") or ""))
-
-
-READER = Reader(read, find=_find, is_trainable=True)
+READER: Reader = Reader(read, find=lambda run: source_in_config(run, ANYMAL, READER), is_trainable=True)

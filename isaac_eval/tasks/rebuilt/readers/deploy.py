@@ -12,8 +12,8 @@ from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading
 from isaac_eval.tasks.rebuilt.readers.harmless import DEPLOY
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, whole
-from isaac_eval.tasks.rebuilt.readers.metadata import listed_in, mjlabs_own
-from isaac_eval.tasks.rebuilt.readers.motor_orders import unitree_motor_order
+from isaac_eval.tasks.rebuilt.readers.metadata import first_from_mjlab, listed_in
+from isaac_eval.tasks.rebuilt.readers.motor_orders import SET_MOTORS, unitree_motor_order
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved
 from isaac_eval.tasks.rebuilt.readers.saved_terms import at_indices, command_ranges, terms_in
 from isaac_eval.tasks.rebuilt.readers.tracking.controller import read_deployed_motion
@@ -31,8 +31,6 @@ _TERMS.update(joint_pos="joint_pos", joint_vel_rel="joint_vel", gait_phase="gait
 _TERMS.update(velocity_commands="command", keyboard_velocity_commands="command", **OBSERVATIONS)
 _TERMS[RESTING_CLOCK] = "gait_phase"
 _CONVENTIONS = ("isaaclab", "file", "isaacgym")
-_ARMATURE, _FALLEN = 0.01, 0.8  # kg m^2, and radians of tilt
-_SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
 
 
 def read(draft: Draft, given: Saved) -> Reading:
@@ -70,13 +68,7 @@ def read(draft: Draft, given: Saved) -> Reading:
         draft.put(commands=command_ranges(ranges))
     else:
         draft.assume("commands", f"{draft.origin} has no ranges of commands, so the usual ones are assumed.")
-    draft.put(
-        "assumed", armature=_ARMATURE, terminations=[{"name": "tilt", "term": "tilt", "params": {"limit": _FALLEN}}]
-    )
-    draft.notes.append(
-        "A deploy.yaml describes neither the motors nor the ground. Unless eval.task says otherwise, the motors are "
-        f"implicit with an armature of {_ARMATURE} kg m^2, the friction is 1, and a tilt of {_FALLEN} rad is a fall."
-    )
+    draft.assume_motors_and_ground("A deploy.yaml")
     return draft.finish()
 
 
@@ -96,7 +88,7 @@ def _read_joint_order(draft: Draft, motors: list[int], metadata: Metadata) -> li
         draft.assume(
             "joint_order",
             f"Nothing shows which joints the numbers in joint_ids_map stand for, so the policy's order is assumed to "
-            f"be that of {draft.robot.path.name if convention == 'file' else 'Isaac Lab'}. {_SET_MOTORS}",
+            f"be that of {draft.robot.path.name if convention == 'file' else 'Isaac Lab'}. {SET_MOTORS}",
         )
     draft.put(joint_order=next((each for each in _CONVENTIONS if draft.in_order(each) == names), names))
     usual = [[name for name in draft.in_order(each) if name in names] for each in _CONVENTIONS]
@@ -105,7 +97,7 @@ def _read_joint_order(draft: Draft, motors: list[int], metadata: Metadata) -> li
         draft.assume(
             "joint_order",
             f"On this robot's motors, joint_ids_map gives the policy another order of joints {other}. It is played as "
-            f"the robot would play it, so check the map. If the robot is not Unitree's: {_SET_MOTORS}",
+            f"the robot would play it, so check the map. If the robot is not Unitree's: {SET_MOTORS}",
         )
     return names
 
@@ -115,12 +107,12 @@ def _given_motor_order(draft: Draft, motors: list[int]) -> list[str]:
     if not given:
         return []
     if not isinstance(given, (list, tuple)):
-        raise UsageError(f"eval.task.motor_order is {given}. {_SET_MOTORS}")
+        raise UsageError(f"eval.task.motor_order is {given}. {SET_MOTORS}")
     order = [draft.own_name(str(name)) for name in given]
     if lacking := [motor for motor in motors if motor >= len(order) or not order[motor]]:
         raise UsageError(
             f"joint_ids_map uses motor {lacking[0]}, for which eval.task.motor_order names no joint of "
-            f"{draft.robot.path.name}. {_SET_MOTORS}"
+            f"{draft.robot.path.name}. {SET_MOTORS}"
         )
     return order
 
@@ -185,5 +177,5 @@ READER = Reader(
     read,
     recognises=lambda saved: "joint_ids_map" in saved,
     files=("params/deploy.yaml", "param/deploy.yaml", "deploy.yaml"),
-    choose_metadata=mjlabs_own,
+    choose_metadata=first_from_mjlab,
 )

@@ -5,21 +5,23 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping, NoReturn, Sequence
 
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading, Source, parse
 from isaac_eval.tasks.rebuilt.readers.ledger import Harmless, Ledger, whole
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed
+from isaac_eval.tasks.rebuilt.readers.saved_terms import tilt_termination
 from isaac_eval.tasks.robots.robot import matching
 from isaac_eval.tasks.robots.stance import feet_of
-from isaac_eval.trees import Tree, nest
+from isaac_eval.trees import Tree, as_list, nest
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.robots.robot import Robot
 
 # Models of one robot differ in what they call its base.
 _BASE_NAMES = ("base", "base_link", "trunk", "body", "pelvis", "torso")
+_ARMATURE = 0.01  # kg m^2
+_FALLEN = 0.8  # radians of tilt
 
 
 class Draft:
@@ -61,6 +63,22 @@ class Draft:
         if key not in self.changes or isinstance(self.changes[key], Mapping):
             self.notes.append(sentence)
 
+    def assume_motors_and_ground(self, kind_of_file: str) -> None:
+        """Fills in what a controller's config leaves out. `kind_of_file` starts the sentence that says so."""
+        self.put("assumed", armature=_ARMATURE, terminations=[tilt_termination(_FALLEN)])
+        self.notes.append(
+            f"{kind_of_file} describes neither the motors nor the ground. Unless eval.task says otherwise, the motors "
+            f"are implicit with an armature of {_ARMATURE} kg m^2, the friction is 1, and a tilt of {_FALLEN} rad is a "
+            "fall."
+        )
+
+    def refuse_fixed_base(self, key: str) -> NoReturn:
+        """Raises UsageError for a run whose robot is held in place by this saved key."""
+        raise UsageError(
+            f"In {self.origin}, the robot has {key}: true. A rebuilt velocity task has a free robot under gravity, so "
+            "score this run in its own simulator."
+        )
+
     def leave_out_term(self, name: str, term: Tree, key: str) -> None:
         """Reports an event or a curriculum that is not known. `key` is that which it most likely changed."""
         self._sources[key] = "assumed"
@@ -79,17 +97,17 @@ class Draft:
 
     def joints(self, patterns: str | Sequence[str]) -> list[str]:
         """The robot's joints that match. A pattern that matches none is noted as dropped."""
-        found = {pattern: self.matching(pattern) for pattern in listed(patterns)}
+        found = {pattern: self.matching(pattern) for pattern in as_list(patterns)}
         self._dropped += [pattern for pattern, names in found.items() if not names]
         return list(dict.fromkeys(name for names in found.values() for name in names))
 
     def selection(self, patterns: str | Sequence[str], keeps_order: bool) -> list[str]:
         """These joints, as `Joints.select` takes them. Unless it `keeps_order`, they come in the policy's order."""
-        names = [self.joints(pattern) for pattern in listed(patterns)]
+        names = [self.joints(pattern) for pattern in as_list(patterns)]
         if keeps_order:
             return ["|".join(each) for each in names if each]
         every = dict.fromkeys(name for each in names for name in each)
-        return [".*" if len(every) == len(self.robot.joints) else "|".join(every or listed(patterns))]
+        return [".*" if len(every) == len(self.robot.joints) else "|".join(every or as_list(patterns))]
 
     def by_joint(self, names: Sequence[str], value: object) -> Tree:
         """A map from joints to values. `value` is one for all of them, a map of patterns, or None for nothing."""
@@ -106,7 +124,7 @@ class Draft:
     def bodies(self, patterns: str | Sequence[str], otherwise: str, key: str) -> list[str]:
         """The patterns of bodies that the robot has. For any other, `otherwise` says what that does to this key."""
         found = []
-        for pattern in listed(patterns):
+        for pattern in as_list(patterns):
             if self.robot.frames(pattern) or pattern in _BASE_NAMES:
                 found.append(pattern if self.robot.frames(pattern) else self.robot.base)
             else:

@@ -12,14 +12,25 @@ from isaac_eval.tasks.rebuilt.contract import Reading
 from isaac_eval.tasks.rebuilt.readers.actuators.isaaclab import read_actuator
 from isaac_eval.tasks.rebuilt.readers.harmless import ISAAC_LAB
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
+from isaac_eval.tasks.rebuilt.readers.managers.commands import has_known_command, read_commands
 from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
 from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
+from isaac_eval.tasks.rebuilt.readers.managers.observations import read_observations
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import Draw, put_friction
+from isaac_eval.tasks.rebuilt.readers.managers.reader import Managers
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
-from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_known_command
+from isaac_eval.tasks.rebuilt.readers.managers.terminations import contact_substeps, read_terminations
 from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terms import looks_down, names_in, quaternion_order, standard_name, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import (
+    SCAN_DEPTH,
+    Term,
+    looks_down,
+    names_in,
+    quaternion_order,
+    standard_name,
+    terms_in,
+)
 from isaac_eval.trees import Tree, lookup
 
 if TYPE_CHECKING:
@@ -29,7 +40,6 @@ _ACTIONS = {"JointPositionAction": "position", "JointVelocityAction": "velocity"
 # Of two materials in PhysX, the one whose mode comes later decides.
 _COMBINED: dict[str, Callable[[list[float]], float]] = {"average": mean, "min": min, "multiply": math.prod, "max": max}
 _NOT_FREE = ("fix_root_link", "fix_base", "disable_gravity", "kinematic_enabled")
-_SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
@@ -45,7 +55,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     _read_spawn(draft, robot.get("spawn") or {})
     _read_joint_order(draft, env)
     managers.read_timing(env["sim"]["dt"])
-    managers.read_commands()
+    read_commands(managers)
     read_curriculum(draft, env, managers.command, saved.files)
     for _, actuator in terms_in(robot["actuators"]):
         read_actuator(draft, actuator, env["sim"]["dt"], _is_physx(env))
@@ -55,7 +65,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         selected += _driven(draft, action)
         managers.read_action(name, action, action.get("joint_names", ".*"), kind)
     draft.put(action_joints=selected)
-    managers.read_observations(saved.trainer_settings)
+    read_observations(managers, saved.trainer_settings)
     start = robot["init_state"]
     draft.put(default_pose={})
     draft.put_for(draft.robot.joints, "default_pose", start["joint_pos"])
@@ -65,7 +75,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     reset = {"height": start["pos"][2], "rotation": _wxyz(env, start["rot"])}
     read_events(draft, env, reset, functools.partial(_read_material_event, draft, drawn))
     read_soft_limits(draft, robot)
-    managers.read_terminations()
+    read_terminations(managers)
     draft.put(gravity=env["sim"]["gravity"], saved_terrain=saved_patches(env["scene"].get("terrain")))
     _read_friction(draft, env, drawn[-1] if drawn else None)
     read_rest_of_scene(draft, env["scene"], {"robot", "terrain", "ground", "clone_cfg", *sensors})
@@ -90,10 +100,7 @@ def _read_spawn(draft: Draft, spawn: Tree) -> None:
     articulation = _properties(spawn, "articulation_props")
     for each in (spawn, *articulation, *_properties(spawn, "rigid_props")):
         if key := next((key for key in _NOT_FREE if each.get(key)), None):
-            raise UsageError(
-                f"In {draft.origin}, the robot has {key}: true. A rebuilt velocity task has a free robot under "
-                "gravity, so score this run in its own simulator."
-            )
+            draft.refuse_fixed_base(key)
     stated = [each.get(key) for each in articulation for key in ("enabled_self_collisions", "self_collision_enabled")]
     stated = [each for each in stated if each is not None]
     if stated:
@@ -172,7 +179,7 @@ def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params:
     if patterns := names_in(entity, "body"):
         ignore("The term names its bodies.", sensor, "prim_path")
     bodies = draft.falls_on(patterns or body)
-    return "contact", {"bodies": bodies, "threshold": params["threshold"], **felt_substeps(env, sensor)}
+    return "contact", {"bodies": bodies, "threshold": params["threshold"], **contact_substeps(env, sensor)}
 
 
 def _height_scan(draft: Draft, env: Tree, sensor: Tree, body: str, params: Tree) -> Term | None:
@@ -188,7 +195,7 @@ def _height_scan(draft: Draft, env: Tree, sensor: Tree, body: str, params: Tree)
         draft.assume("observations", f"A scan's offset starts its rays {-height:g} m under {body}, which is left out.")
     if (rotation := peek(sensor["offset"], "rot")) and _wxyz(env, rotation) == [1, 0, 0, 0]:
         ignore("It does not turn the rays.", sensor["offset"], "rot")
-    if (peek(sensor, "max_distance") or 0) >= height + _SCAN_DEPTH:
+    if (peek(sensor, "max_distance") or 0) >= height + SCAN_DEPTH:
         ignore("The rays reach the ground.", sensor, "max_distance")
     return "height_scan", {
         **{key: grid[key] for key in ("size", "resolution", "ordering") if key in grid},

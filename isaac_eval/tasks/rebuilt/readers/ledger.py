@@ -6,7 +6,7 @@ import functools
 import re
 from typing import Any, Iterator, Mapping, Tuple
 
-from isaac_eval.errors import UsageError
+from isaac_eval.errors import UsageError, first_few
 from isaac_eval.trees import Tree
 
 KeyPath = Tuple[Any, ...]
@@ -14,7 +14,6 @@ KeyPath = Tuple[Any, ...]
 _NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _HOLDS_TEXT = re.compile("name|path|pattern|expr|exclude")
 _UNDER = r"(\..*)?"  # all that lies under a key
-_MOST_SHOWN = 6  # keys in one sentence
 
 
 class Harmless:
@@ -88,11 +87,7 @@ class Ledger:
         for path, value in leaves(self._document):
             if path not in self.used and is_set(value) and not self.why_harmless(path, value):
                 groups.setdefault(path[:2], []).append(f"{dotted(path)}={value!s:.60}")
-        sentences = []
-        for settings in groups.values():
-            more = f" and {len(settings) - _MOST_SHOWN} more" if len(settings) > _MOST_SHOWN else ""
-            sentences.append(f"The run has {', '.join(settings[:_MOST_SHOWN])}{more}, which the task here leaves out.")
-        return sentences
+        return [f"The run has {first_few(keys)}, which the task here leaves out." for keys in groups.values()]
 
 
 class _Keys(dict):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Iterable, Mapping
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import Reading
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved
+from isaac_eval.tasks.rebuilt.readers.saved_terms import Term, tilt_termination
 from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def listed_in(metadata: Metadata, key: str) -> list[str]:
     return value.split(",") if re.fullmatch(r'[^\[\]{}"]+', value) else []
 
 
-def mjlabs_own(exports: Iterable[Metadata]) -> Metadata:
+def first_from_mjlab(exports: Iterable[Metadata]) -> Metadata:
     """The first of these that mjlab wrote."""
     return next((metadata for metadata in exports if listed_in(metadata, "joint_names")), {})
 
@@ -120,9 +121,7 @@ def _unfit_lists(draft: Draft, metadata: Metadata, joints: int) -> str:
     )
 
 
-def exported_observations(
-    draft: Draft, metadata: Metadata, known: Mapping[str, tuple[str, Tree]] | None = None
-) -> list[Tree]:
+def exported_observations(draft: Draft, metadata: Metadata, known: Mapping[str, Term] | None = None) -> list[Tree]:
     """The contract's observations. `known` has further terms by their names, each with its parameters.
 
     A name that is not known becomes the name of the term, which is then refused.
@@ -188,7 +187,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
         f"task{unscaled}. The run's env.yaml, in run_config=FILE, would settle that.",
     )
     assume_stock_motors(draft, names)
-    tilt = {"name": "tilt", "term": "tilt", "params": {"limit": round(_FALLEN, 4)}}
+    tilt = tilt_termination(round(_FALLEN, 4))
     draft.put("assumed", control_period=_CONTROL_PERIOD, friction_cone="pyramidal", terminations=[tilt])
     draft.notes.append(
         "An export describes neither its timing, its commands nor the ground. Unless eval.task says otherwise, the "

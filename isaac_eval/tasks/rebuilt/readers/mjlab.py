@@ -10,24 +10,26 @@ from isaac_eval.tasks.rebuilt.contract import Reading
 from isaac_eval.tasks.rebuilt.readers.actuators.mjlab import Drives
 from isaac_eval.tasks.rebuilt.readers.harmless import MJLAB
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
+from isaac_eval.tasks.rebuilt.readers.managers.commands import has_known_command, read_commands
 from isaac_eval.tasks.rebuilt.readers.managers.curriculum import read_curriculum
 from isaac_eval.tasks.rebuilt.readers.managers.events import read_events, read_soft_limits
 from isaac_eval.tasks.rebuilt.readers.managers.mjlab_contacts import read_collisions, read_friction_event
+from isaac_eval.tasks.rebuilt.readers.managers.observations import read_observations
+from isaac_eval.tasks.rebuilt.readers.managers.reader import Managers
 from isaac_eval.tasks.rebuilt.readers.managers.saved_terrain import saved_patches
 from isaac_eval.tasks.rebuilt.readers.managers.scene import read_rest_of_scene
-from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers, Term, felt_substeps, has_known_command
-from isaac_eval.tasks.rebuilt.readers.metadata import imu_params, listed_in, mjlabs_own
+from isaac_eval.tasks.rebuilt.readers.managers.terminations import contact_substeps, read_terminations
+from isaac_eval.tasks.rebuilt.readers.metadata import first_from_mjlab, imu_params, listed_in
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved, TaskSource
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, looks_down
+from isaac_eval.tasks.rebuilt.readers.saved_terms import SCAN_DEPTH, Term, looks_down
 from isaac_eval.tasks.robots.patterns import is_match
-from isaac_eval.trees import Tree, lookup
+from isaac_eval.trees import Tree, as_list, lookup
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 _SENSED = {"velocimeter": "base_lin_vel", "gyro": "base_ang_vel"}
 _USUAL_SENSORS = {"imu_lin_vel": "base_lin_vel", "imu_ang_vel": "base_ang_vel"}
-_SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
@@ -37,10 +39,10 @@ def read(draft: Draft, saved: Saved) -> Reading:
     robot, options = env["scene"]["entities"]["robot"], env["sim"]["mujoco"]
     exported = _read_joint_order(draft, saved.metadata)
     managers.read_timing(options["timestep"])
-    managers.read_commands()
+    read_commands(managers)
     read_curriculum(draft, env, managers.command, saved.files)
     drives = Drives(draft, robot["articulation"]["actuators"], options["timestep"], saved.metadata)
-    managers.read_observations(saved.trainer_settings)
+    read_observations(managers, saved.trainer_settings)
     start = robot["init_state"]
     draft.put(default_pose={})
     draft.put_for(draft.robot.joints, "default_pose", _default_pose(draft, start["joint_pos"]))
@@ -50,7 +52,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     reset = {"height": start["pos"][2], "rotation": start["rot"]}
     read_events(draft, env, reset, functools.partial(read_friction_event, draft, robot.get("collisions") or []))
     read_soft_limits(draft, robot["articulation"])
-    managers.read_terminations()
+    read_terminations(managers)
     draft.put(
         velocity_point="origin",
         friction_cone=options["cone"],
@@ -84,9 +86,8 @@ def _default_pose(draft: Draft, saved: Mapping[str, float] | None) -> dict[str, 
         return {name: angle for name, angle in draft.robot.source.pose.items() if name in draft.robot.joints}
     pose: dict[str, float] = {}
     for pattern, angle in saved.items():
-        for name in [name for name in draft.robot.joints if is_match(pattern, name, whole=False)] or draft.joints(
-            pattern
-        ):
+        matches = [name for name in draft.robot.joints if is_match(pattern, name, whole=False)]
+        for name in matches or draft.joints(pattern):
             pose.setdefault(name, angle)
     return pose
 
@@ -100,9 +101,9 @@ def _sensor_term(draft: Draft, env: Tree, used: set[str], function: str, params:
         entity, _, name = params["sensor_name"].rpartition("/")
         return _builtin_sensor(draft, name) if entity in ("", "robot") else None
     sensor = {each["name"]: each for each in env["scene"]["sensors"]}[params["sensor_name"]]
-    return (
-        _contact(draft, env, sensor, params) if function == "illegal_contact" else _height_scan(draft, sensor, params)
-    )
+    if function == "illegal_contact":
+        return _contact(draft, env, sensor, params)
+    return _height_scan(draft, sensor, params)
 
 
 def _contact(draft: Draft, env: Tree, sensor: Tree, params: Tree) -> Term | None:
@@ -116,7 +117,7 @@ def _contact(draft: Draft, env: Tree, sensor: Tree, params: Tree) -> Term | None
     ignore("The terrain is one body.", other, "mode")
     bodies = draft.falls_on(_touching_bodies(draft, sensor["primary"]))
     ground_only = {"ground_only": True} if other else {}
-    return "contact", {"bodies": bodies, "threshold": threshold, **ground_only, **felt_substeps(env, sensor)}
+    return "contact", {"bodies": bodies, "threshold": threshold, **ground_only, **contact_substeps(env, sensor)}
 
 
 def _height_scan(draft: Draft, sensor: Tree, params: Tree) -> Term | None:
@@ -125,7 +126,7 @@ def _height_scan(draft: Draft, sensor: Tree, params: Tree) -> Term | None:
         return None
     if not looks_down(grid):
         return None
-    if (peek(sensor, "max_distance") or math.inf) >= _SCAN_DEPTH:
+    if (peek(sensor, "max_distance") or math.inf) >= SCAN_DEPTH:
         ignore("The rays reach the ground.", sensor, "max_distance")
         ignore("No ray misses.", params, "miss_value")
     step = grid["resolution"]
@@ -166,7 +167,7 @@ def _touching_bodies(draft: Draft, match: Tree) -> list[str]:
     covered: dict[str, bool] = {}
     for geom in map(model.geom, range(model.ngeom)):
         body = model.body(geom.bodyid[0]).name
-        is_sensed = any(is_match(pattern, geom.name) for pattern in listed(match["pattern"]))
+        is_sensed = any(is_match(pattern, geom.name) for pattern in as_list(match["pattern"]))
         covered[body] = (
             covered.get(body, True) and is_sensed and not any(is_match(each, geom.name) for each in excluded)
         )
@@ -191,5 +192,5 @@ READER: Reader = Reader(
     is_run_config=True,
     can_rebuild=has_known_command,
     asset=_asset,
-    choose_metadata=mjlabs_own,
+    choose_metadata=first_from_mjlab,
 )

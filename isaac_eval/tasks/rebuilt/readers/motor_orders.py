@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
 
+SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
+
+
 def _joints(limbs: str, parts: str) -> list[str]:
     return [f"{limb}_{part}_joint" for limb in limbs.split() for part in parts.split()]
 

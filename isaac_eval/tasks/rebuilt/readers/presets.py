@@ -20,7 +20,10 @@ class _Preset(NamedTuple):
     gains: Mapping[str, tuple[float, float]]  # stiffness and damping of the joints that the policy drives
     observes: tuple[str, ...]
     touches: str  # the body whose contact is a fall
-    more: Tree
+    ends_on_tilt: bool = False  # as in unitree_rl_gym
+    self_collisions: bool = False
+    friction: tuple[float, float] = (0.5, 1.25)  # training draws the robot's from this range
+    more: Tree = {}  # noqa: RUF012 (never changed)
 
 
 _TERMS: Tree = {
@@ -69,26 +72,38 @@ def _leg_gains(hip: tuple[float, float], knee: tuple[float, float]) -> dict[str,
     return {".*_hip_.*_joint": hip, ".*_knee_joint": knee, ".*_ankle.*_joint": (40.0, 2.0)}
 
 
+_G1 = _Preset(
+    height=0.8,
+    pose=_legs(-0.1, 0.3, -0.2),
+    gains=_leg_gains((100, 2), (150, 4)),
+    observes=_HUMANOID,
+    touches="pelvis",
+    ends_on_tilt=True,
+    self_collisions=True,
+    friction=(0.1, 1.25),
+)
 PRESETS = {
-    "g1": _Preset(0.8, _legs(-0.1, 0.3, -0.2), _leg_gains((100, 2), (150, 4)), _HUMANOID, "pelvis", {}),
-    "h1": _Preset(1.0, _legs(-0.1, 0.3, -0.2), _leg_gains((150, 2), (200, 4)), _HUMANOID, "pelvis", {}),
-    "h1_2": _Preset(
-        *(1.05, _legs(-0.16, 0.36, -0.2), _leg_gains((200, 2.5), (300, 4)), _HUMANOID, "pelvis"),
-        {"physics_step": 0.0025, "armature": 0.001},
+    "g1": _G1,
+    "h1": _G1._replace(height=1.0, gains=_leg_gains((150, 2), (200, 4))),
+    "h1_2": _G1._replace(
+        height=1.05,
+        pose=_legs(-0.16, 0.36, -0.2),
+        gains=_leg_gains((200, 2.5), (300, 4)),
+        more={"physics_step": 0.0025, "armature": 0.001},
     ),
-    "go2": _Preset(0.42, _UNITREE_POSE, _UNITREE_GAINS, _QUADRUPED, "base", {}),
-    "a1": _Preset(0.42, _UNITREE_POSE, _UNITREE_GAINS, (*_QUADRUPED, "height_scan"), "base", {}),
+    "go2": _Preset(0.42, _UNITREE_POSE, _UNITREE_GAINS, _QUADRUPED, "base", ends_on_tilt=True),
+    "a1": _Preset(0.42, _UNITREE_POSE, _UNITREE_GAINS, (*_QUADRUPED, "height_scan"), "base"),
     "anymal_c_flat": _Preset(
-        *(0.6, {".F_HFE": 0.4, ".H_HFE": -0.4, ".F_KFE": -0.8, ".H_KFE": 0.8}, {".*_(HAA|HFE|KFE)": (80.0, 2.0)}),
-        *(_QUADRUPED, "base"),
-        {"action_scale": 0.5, "commands": {"yaw": [-1.5, 1.5], "heading_share": 0.0, "seconds": [4.0, 4.0]}},
+        height=0.6,
+        pose={".F_HFE": 0.4, ".H_HFE": -0.4, ".F_KFE": -0.8, ".H_KFE": 0.8},
+        gains={".*_(HAA|HFE|KFE)": (80.0, 2.0)},
+        observes=_QUADRUPED,
+        touches="base",
+        self_collisions=True,
+        friction=(0.0, 1.5),
+        more={"action_scale": 0.5, "commands": {"yaw": [-1.5, 1.5], "heading_share": 0.0, "seconds": [4.0, 4.0]}},
     ),
 }
-_OF_UNITREE_RL_GYM = ("g1", "h1", "h1_2", "go2")
-_SELF_COLLIDING = ("g1", "h1", "h1_2", "anymal_c_flat")
-# Training draws the robot's friction from a range, and PhysX averages that with the ground's 1.
-_USUAL_FRICTION = (0.5, 1.25)
-_FRICTIONS = {**dict.fromkeys(("g1", "h1", "h1_2"), (0.1, 1.25)), "anymal_c_flat": (0.0, 1.5)}
 
 
 def read(draft: Draft, saved: Saved) -> Reading:
@@ -96,7 +111,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     preset, joints = PRESETS[name], draft.robot.joints
     struck = {"bodies": draft.touching(preset.touches), "substeps": 1}  # Isaac Gym reports the last physics step
     terminations = [{"name": "contact", "term": "contact", "params": struck}]
-    if name in _OF_UNITREE_RL_GYM:
+    if preset.ends_on_tilt:
         terminations.append({"name": "tilt", "term": "roll_or_pitch", "params": {"roll": 0.8, "pitch": 1.0}})
     draft.put(
         **merge(merge(_COMMON, {"reset": {"height": preset.height}}), preset.more),
@@ -104,8 +119,8 @@ def read(draft: Draft, saved: Saved) -> Reading:
         saved_noise={term: {"uniform": _NOISE[term]} for term in preset.observes if term in _NOISE},
         terminations=terminations,
         default_pose={},
-        self_collisions=name in _SELF_COLLIDING,
-        friction=round((mean(_FRICTIONS.get(name, _USUAL_FRICTION)) + 1) / 2, 6),
+        self_collisions=preset.self_collisions,
+        friction=round((mean(preset.friction) + 1) / 2, 6),  # PhysX averages it with the ground's 1
     )
     draft.put_for(joints, "default_pose", preset.pose)
     # legged_gym's PD controller is explicit. On a humanoid's light feet that is stable in PhysX, and not in MuJoCo.

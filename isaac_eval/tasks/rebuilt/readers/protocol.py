@@ -90,3 +90,10 @@ class TaskSource(NamedTuple):
     @property
     def can_rebuild(self) -> bool:
         return self.reader.can_rebuild(self.document)
+
+
+def source_in_config(run: RunDescription, task_name: str, reader: Reader) -> TaskSource | None:
+    """The task's part of a config that train.py or IsaacGymEnvs saved, if the task has this name."""
+    if run.task_name != task_name or run.origin not in ("isaac_eval", "isaacgym"):
+        return None
+    return TaskSource(reader, run.task, "the run's config", str(run.task.get("robot") or ""))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Iterable, Iterator, Mapping, Sequence
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.yaml_data import read_yaml
@@ -60,10 +60,15 @@ def source_of(run: RunDescription) -> TaskSource | None:
     return source._replace(files=run.files) if source else None
 
 
-def file_in(root: Path) -> Path | None:
-    """A file in a run's folder that describes its task without the trainer's config."""
+def files_in(root: Path) -> Iterator[Path]:
+    """The deployment files in a folder. Each describes a task without the trainer's config."""
     places = ((reader, root / name) for reader in READERS for name in reader.files)
-    return next((path for reader, path in places if path.is_file() and reader.is_own_file(path)), None)
+    return (path for reader, path in places if path.is_file() and reader.is_own_file(path))
+
+
+def file_in(root: Path) -> Path | None:
+    """The first of those."""
+    return next(files_in(root), None)
 
 
 def source_in_exports(exports: Iterable[tuple[Path, Metadata]], files: RunFiles) -> TaskSource | None:
@@ -106,5 +111,5 @@ def read_task(
     with reading_of(source.origin):
         reading = source.reader.read(Draft(robot, source.origin, changes, checkouts), saved)
     reading.contract.robot, reading.sources["robot"] = name, "set"
-    attach_motion(reading, robot, motion, source.files, is_users=source.reader is own_file.READER)
+    attach_motion(reading, robot, motion, source.files, is_task_file=source.reader is own_file.READER)
     return reading, robot

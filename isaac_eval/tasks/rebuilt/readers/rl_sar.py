@@ -40,7 +40,6 @@ _PER_JOINT = {
     "action_scale": "action_scale",
     "effort_limit": "torque_limits",
 }
-_ARMATURE, _FALLEN = 0.01, 0.8  # kg m^2, and radians of tilt
 
 Config = Mapping[str, Any]
 
@@ -58,14 +57,8 @@ def read(draft: Draft, given: Saved) -> Reading:
     _read_action_clip(draft, saved, names, wheels)
     _read_observations(draft, saved, wheels)
     draft.put(control_period=round(saved["dt"] * saved["decimation"], 9), physics_step=saved["dt"])
-    tilt = {"name": "tilt", "term": "tilt", "params": {"limit": _FALLEN}}
-    draft.put("assumed", armature=_ARMATURE, terminations=[tilt])
     draft.put_for(names, "motor", "implicit", "assumed")
-    draft.notes.append(
-        "A config of rl_sar describes neither the motors nor the ground. Unless eval.task says otherwise, the motors "
-        f"are implicit with an armature of {_ARMATURE} kg m^2, the friction is 1, and a tilt of {_FALLEN} rad is a "
-        "fall."
-    )
+    draft.assume_motors_and_ground("A config of rl_sar")
     draft.assume("commands", "A config of rl_sar has no ranges of commands, so the usual ones are assumed.")
     return draft.finish()
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator, Mapping, Sequence
+from typing import Iterator, Mapping, Tuple
 
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, is_set
 from isaac_eval.tasks.rebuilt.registry import last_word
-from isaac_eval.trees import Tree, lookup
+from isaac_eval.trees import Tree, as_list, lookup
 
+Term = Tuple[str, Tree]  # a standard term's name, and its parameters
+
+SCAN_DEPTH = 2.0  # m under the body, which a ray must reach
 # A function of the same name in any other module may compute anything.
 _STANDARD_MODULES = re.compile(
     r"(omni\.isaac\.(lab|orbit)|isaaclab|mjlab)\.(envs\.mdp|actuators|terrains)[.:]|mjlab\.tasks\.velocity\.mdp\."
@@ -22,10 +25,12 @@ _ROBOT_LAB_EVENTS = ("reset_root_state_uniform", "randomize_rigid_body_inertia",
 def standard_name(function: str) -> str:
     """The name of a function or class without its module. Empty for one of the user's own."""
     name = last_word(function)
-    return name if _STANDARD_MODULES.match(function) or (is_robot_labs(function) and name in _ROBOT_LAB_EVENTS) else ""
+    return (
+        name if _STANDARD_MODULES.match(function) or (is_from_robot_lab(function) and name in _ROBOT_LAB_EVENTS) else ""
+    )
 
 
-def is_robot_labs(function: str) -> bool:
+def is_from_robot_lab(function: str) -> bool:
     """Whether a function or a class belongs to robot_lab's velocity tasks."""
     return bool(_ROBOT_LAB.match(function))
 
@@ -33,10 +38,6 @@ def is_robot_labs(function: str) -> bool:
 def quaternion_order(env: Tree) -> str:
     """From Isaac Lab 3.0 on, whose config has `sim.physics`, quaternions are xyzw."""
     return "xyzw" if "physics" in env["sim"] else "wxyz"
-
-
-def listed(patterns: str | Sequence[str]) -> list[str]:
-    return [patterns] if isinstance(patterns, str) else list(patterns)
 
 
 def terms_in(group: Tree | None) -> Iterator[tuple[str, Tree]]:
@@ -53,7 +54,7 @@ def names_in(entity: Tree | None, kind: str) -> list[str]:
     patterns = (entity or {}).get(f"{kind}_names")
     if patterns:
         ignore("The indices follow from the names.", entity, f"{kind}_ids")
-    return listed(patterns or ())
+    return as_list(patterns or ())
 
 
 def at_indices(names: list[str], ids: object) -> list[str]:
@@ -67,6 +68,11 @@ def at_indices(names: list[str], ids: object) -> list[str]:
 
 def looks_down(grid: Tree) -> bool:
     return list(grid.get("direction", (0, 0, -1))) == [0, 0, -1]
+
+
+def tilt_termination(limit: float) -> Tree:
+    """The termination that counts a tilt of so many radians as a fall."""
+    return {"name": "tilt", "term": "tilt", "params": {"limit": limit}}
 
 
 def command_ranges(ranges: Mapping[str, object]) -> Tree:

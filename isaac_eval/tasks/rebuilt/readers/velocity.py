@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import TASK_NAME, Reading
 from isaac_eval.tasks.rebuilt.readers.harmless import VELOCITY
-from isaac_eval.tasks.rebuilt.readers.protocol import Reader, RunDescription, Saved, TaskSource
+from isaac_eval.tasks.rebuilt.readers.protocol import Reader, Saved, source_in_config
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
@@ -54,10 +54,4 @@ def usual_pose(robot: Robot) -> dict[str, float]:
     return pose if any(pose.values()) else standing_pose(robot)
 
 
-def _find(run: RunDescription) -> TaskSource | None:
-    if run.task_name != TASK_NAME or run.origin not in ("isaac_eval", "isaacgym"):
-        return None
-    return TaskSource(READER, run.task, "the run's config", str(run.task.get("robot") or ""))
-
-
-READER = Reader(read, find=_find, is_trainable=True)
+READER: Reader = Reader(read, find=lambda run: source_in_config(run, TASK_NAME, READER), is_trainable=True)

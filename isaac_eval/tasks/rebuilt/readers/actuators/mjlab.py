@@ -14,13 +14,13 @@ from isaac_eval.tasks.rebuilt.readers.actuators.computed import mlp_inputs, put_
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
 from isaac_eval.tasks.rebuilt.readers.metadata import listed_in
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import terms_in
 from isaac_eval.tasks.rebuilt.registry import registered
-from isaac_eval.trees import Tree
+from isaac_eval.trees import Tree, as_list
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
-    from isaac_eval.tasks.rebuilt.readers.managers.terms import Managers
+    from isaac_eval.tasks.rebuilt.readers.managers.reader import Managers
 
 _LOSSES = (("joint_friction", "frictionloss", "frictionloss"), ("joint_damping", "viscous_damping", "damping"))
 _CLASSES = {  # by a key that none of those after it has
@@ -83,7 +83,7 @@ class Drives:
         put("delay_ms", 1000 * self._step * saved["delay_min_lag"])
         put("delay_spread_ms", 1000 * self._step * (saved["delay_max_lag"] - saved["delay_min_lag"]))
         if saved.get("delay_target"):
-            self._late.update(dict.fromkeys(names, listed(saved["delay_target"])))
+            self._late.update(dict.fromkeys(names, as_list(saved["delay_target"])))
 
     def _read_other_class(self, kind: str, saved: ChainMap[str, Any], names: list[str]) -> None:
         if registered("motor", kind):  # the user's function goes first

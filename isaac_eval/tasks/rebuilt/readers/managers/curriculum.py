@@ -12,7 +12,7 @@ from isaac_eval.formats.torch_zip import peek_state
 from isaac_eval.formats.yaml_data import read_yaml
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
 from isaac_eval.tasks.rebuilt.readers.protocol import RunFiles
-from isaac_eval.tasks.rebuilt.readers.saved_terms import is_robot_labs, standard_name, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import is_from_robot_lab, standard_name, terms_in
 from isaac_eval.tasks.rebuilt.registry import last_word
 from isaac_eval.trees import Tree, lookup
 
@@ -38,7 +38,7 @@ def read_curriculum(draft: Draft, env: Tree, command: str, files: RunFiles | Non
             ignore("It widens the commands up to limit_ranges, which are played.", term)
         elif function == "commands_vel" and "velocity_stages" in params and params["command_name"] == command:
             _read_stages(draft, name, term, env["commands"][command]["ranges"], _trained_steps(files))
-        elif function in _LEVELS and is_robot_labs(term["func"]) and "range_multiplier" in params:
+        elif function in _LEVELS and is_from_robot_lab(term["func"]) and "range_multiplier" in params:
             _read_levels(draft, name, _LEVELS[function], params)
         else:
             draft.leave_out_term(name, term, "commands")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import Draw, put_friction
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, names_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import names_in
 from isaac_eval.tasks.robots.patterns import is_match
-from isaac_eval.trees import Tree
+from isaac_eval.trees import Tree, as_list
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
@@ -44,7 +44,7 @@ def _report_disabled_geoms(draft: Draft, collisions: list[Tree]) -> None:
     patterns: list[str] = []
     is_narrowed = False
     for each in collisions:
-        picked = listed(each.get("geom_names_expr") or ".*")
+        picked = as_list(each.get("geom_names_expr") or ".*")
         if each.get("disable_other_geoms", True):
             patterns, is_narrowed = [], True
         patterns += picked
@@ -83,7 +83,8 @@ def _with_ground(collisions: list[Tree], friction: float) -> float:
 
 def read_friction_event(draft: Draft, collisions: list[Tree], function: str, params: Tree) -> bool:
     """Plays the middle of a range of sliding friction. False for any other event."""
-    if "geom_friction" not in (function, function == "randomize_field" and params["field"]):
+    subject = params["field"] if function == "randomize_field" else function
+    if subject != "geom_friction":
         return False
     ranges, axes = params["ranges"], params.get("axes") or [0]
     bounds = ranges if isinstance(ranges, list) else peek(ranges, 0) and ranges[0]

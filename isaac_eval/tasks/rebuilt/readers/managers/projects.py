@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Callable
 
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore
-from isaac_eval.tasks.rebuilt.readers.saved_terms import at_indices, is_robot_labs, names_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import Term, at_indices, is_from_robot_lab, names_in
 from isaac_eval.tasks.rebuilt.registry import last_word
 from isaac_eval.trees import Tree, lookup
 
@@ -21,9 +21,9 @@ _LISTS_OF_NAMES = re.compile(r"(\w+_)?(link|joint)_names?")  # at the top of its
 
 def project_observation(
     draft: Draft, function: str, params: Tree, command: str, joints_in: Callable[[Tree], Tree]
-) -> tuple[str, Tree] | None:
+) -> Term | None:
     """The standard term that a saved function amounts to, with its parameters. `command` names the velocity command."""
-    name = last_word(function) if is_robot_labs(function) else ""
+    name = last_word(function) if is_from_robot_lab(function) else ""
     if name == "joint_pos_rel_without_wheel" and params.keys() <= {"asset_cfg", "wheel_asset_cfg"}:
         joints = joints_in(params.get("asset_cfg") or {})
         zeroed = _zeroed(draft, joints.get("joints") or [".*"], params.get("wheel_asset_cfg") or {})
@@ -55,7 +55,7 @@ def _zeroed(draft: Draft, patterns: list[str], wheels: Tree) -> list[str]:
 
 def project_command(draft: Draft, env: Tree, kind: str) -> Tree:
     """The keys of `commands` by which a command of this class differs from the uniform one. Empty if it is unknown."""
-    if not (is_robot_labs(kind) and last_word(kind) == "UniformThresholdVelocityCommand"):
+    if not (is_from_robot_lab(kind) and last_word(kind) == "UniformThresholdVelocityCommand"):
         return {}
     lists = [key for key in env if _LISTS_OF_NAMES.fullmatch(str(key))]
     if lists:

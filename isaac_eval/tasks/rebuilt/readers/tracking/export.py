@@ -13,8 +13,8 @@ from isaac_eval.tasks.rebuilt.readers.metadata import (
     report_unread,
 )
 from isaac_eval.tasks.rebuilt.readers.protocol import Metadata, Reader, Saved
+from isaac_eval.tasks.rebuilt.readers.saved_terms import Term
 from isaac_eval.tasks.rebuilt.readers.tracking.usual import OBSERVATIONS, assume_usual_task
-from isaac_eval.trees import Tree
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
@@ -27,7 +27,7 @@ _ALIASES = {"body_pos": "robot_body_pos_b", "body_ori": "robot_body_ori_b"}
 def read(draft: Draft, saved: Saved) -> Reading:
     metadata = saved.document
     names = read_exported_joints(draft, metadata)
-    known: dict[str, tuple[str, Tree]] = {name: (term, {}) for name, term in {**OBSERVATIONS, **_ALIASES}.items()}
+    known: dict[str, Term] = {name: (term, {}) for name, term in {**OBSERVATIONS, **_ALIASES}.items()}
     # Only the order of the joints tells the two tools apart. Isaac Lab's velocities are the base's own, and no IMU's.
     is_isaac_lab = names != [name for name in draft.robot.joints if name in names]
     if is_isaac_lab:

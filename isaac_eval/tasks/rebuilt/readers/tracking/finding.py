@@ -26,11 +26,11 @@ _FOLDERS = ("", "params", "param", "exported", "motion", "motions")  # of a run
 LEVELS_UP = 7  # from a run to the checkout that it lies in, at most
 
 
-def attach_motion(reading: Reading, robot: Robot, named: str, files: RunFiles | None, is_users: bool) -> None:
+def attach_motion(reading: Reading, robot: Robot, named: str, files: RunFiles | None, is_task_file: bool) -> None:
     """Gives a tracking task the motion that the user has `named`, or else its own from in or about the run.
 
-    A task file that `is_users` means the very file that it names.
-    If there is none, the task stays without, and refuses to be built.
+    The path in a user's task file is taken as it stands, and no other motion is looked for. If none is found, the task
+    stays without, and refuses to be built.
     """
     contract = reading.contract
     if not isinstance(contract, TrackingContract):
@@ -40,7 +40,7 @@ def attach_motion(reading: Reading, robot: Robot, named: str, files: RunFiles | 
     settings = contract.motion
     if named or not files:
         path = Path(named) if named else None
-    elif is_users and settings.file:
+    elif is_task_file and settings.file:
         path = _beside(settings.file, files.root)
     else:
         path = _find(settings.file, files, reading.notes)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Tuple
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek
-from isaac_eval.tasks.rebuilt.readers.saved_terms import listed, standard_name, terms_in
+from isaac_eval.tasks.rebuilt.readers.saved_terms import Term, standard_name, terms_in
 from isaac_eval.tasks.rebuilt.readers.tracking.usual import ENDS, OBSERVATIONS
 from isaac_eval.tasks.rebuilt.registry import Kind, last_word, registered
 from isaac_eval.tasks.rebuilt.tracking.contract import FAMILY, usual_terminations
-from isaac_eval.trees import Tree
+from isaac_eval.trees import Tree, as_list
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.readers.draft import Draft
 
-Term = Tuple[str, Tree]
 
 _ORIGINALS = re.compile(r"(mjlab\.tasks\.tracking|whole_body_tracking|unitree_rl_lab)\.")
 _TERMINATIONS: dict[str, Term] = {
@@ -59,7 +58,7 @@ class MotionTerms:
     def read_command(self) -> None:
         command = self._command
         motion = {"file": command["motion_file"] or "", "anchor": command["anchor_body_name"]}
-        self._draft.put(family=FAMILY, motion={**motion, "bodies": listed(command["body_names"])})
+        self._draft.put(family=FAMILY, motion={**motion, "bodies": as_list(command["body_names"])})
         self._note_origin(command.get("class_type"))
         ignore("It says where in the clip training starts, and an episode is the whole clip.", command, *_OF_SAMPLING)
         ignore("An episode is the whole clip.", self._env, "episode_length_s")
@@ -90,7 +89,7 @@ class MotionTerms:
             return None
         own = {"limit": params["threshold"], **fixed}
         if term == "bodies_off":
-            tracked, named = listed(self._command["body_names"]), params.get("body_names")
+            tracked, named = as_list(self._command["body_names"]), params.get("body_names")
             own["bodies"] = [name for name in tracked if named is None or name in named]
         return term, own
 
