@@ -39,7 +39,7 @@ setup(
         "imageio-ffmpeg>=0.4.9",
         'mujoco>=3.2; python_version < "3.10"',  # to draw videos
         "msgspec>=0.18",
-        "beautifulsoup4>=4.11",  # decodes a robot's XML, however it was saved
+        "beautifulsoup4>=4.11",  # decodes a robot's XML and a motion's CSV, however they were saved
         "regex>=2022.1.18",  # matches a run's patterns within a time limit
         "pycollada" + BUILT_IN,  # trimesh reads a URDF's .dae meshes with it
         'mujoco-menagerie; python_full_version >= "3.10.12"',

@@ -23,11 +23,17 @@ IsSame = Callable[[float, float], bool]
 
 def differences(file: Wiring, run: Wiring, motor_order: Sequence[str]) -> list[str]:
     """All that differs by more than rounding. `motor_order` gives the motors their numbers, where it is not empty."""
-    found = [*_of_joints(file, run, motor_order), *_of_values(file, run), *_of_observations(file, run)]
+    found = [
+        *_joint_differences(file, run, motor_order),
+        *_value_differences(file, run),
+        *_observation_differences(file, run),
+    ]
     if file.contract.family != run.contract.family:
-        found.insert(0, _both("The task", file.contract.family, run.contract.family))
+        found.insert(0, _difference("The task", file.contract.family, run.contract.family))
     if not _is_close(file.contract.control_period, run.contract.control_period):
-        found.append(_both("The control period", *(f"{each.contract.control_period:g} s" for each in (file, run))))
+        found.append(
+            _difference("The control period", *(f"{each.contract.control_period:g} s" for each in (file, run)))
+        )
     return found
 
 
@@ -38,20 +44,22 @@ def clip_differences(file: Wiring, run: Wiring, run_action_clip: float) -> list[
         "The clip of the whole observation": (file.contract.observation_clip, run.contract.observation_clip),
     }
     return [
-        _both(what, _text(ours or math.inf), _text(theirs or math.inf))
-        for what, (ours, theirs) in pairs.items()
-        if not _is_same_bound(ours or math.inf, theirs or math.inf)
+        _difference(what, _text(in_file or math.inf), _text(in_run or math.inf))
+        for what, (in_file, in_run) in pairs.items()
+        if not _is_same_bound(in_file or math.inf, in_run or math.inf)
     ]
 
 
 def motor_differences(file: Wiring, run: Wiring) -> list[str]:
     """For a file that names its motors: each joint that it numbers otherwise than the run's own `motor_order` does."""
-    ours, theirs = file.motor_order(), run.motor_order() if run.contract.motor_order else []
-    numbers = {name: (ours.index(name), theirs.index(name)) for name in run.driven if name in ours and name in theirs}
-    return [_both(f"The motor of {name}", *pair) for name, pair in numbers.items() if pair[0] != pair[1]]
+    in_file, in_run = file.motor_order(), run.motor_order() if run.contract.motor_order else []
+    numbers = {
+        name: (in_file.index(name), in_run.index(name)) for name in run.driven if name in in_file and name in in_run
+    }
+    return [_difference(f"The motor of {name}", *pair) for name, pair in numbers.items() if pair[0] != pair[1]]
 
 
-def _both(what: str, in_file: object, in_run: object) -> str:
+def _difference(what: str, in_file: object, in_run: object) -> str:
     return f"{what} is {in_file} in the file, and {in_run} in the run."
 
 
@@ -81,22 +89,22 @@ def _is_rounding(short: float, exact: float) -> bool:
     return short == round(short, decimals) and abs(short - exact) < half * 10**-decimals
 
 
-def _of_joints(file: Wiring, run: Wiring, motor_order: Sequence[str]) -> Iterator[str]:
+def _joint_differences(file: Wiring, run: Wiring, motor_order: Sequence[str]) -> Iterator[str]:
     def named(joint: str) -> str:
         return f"{joint} (motor {motor_order.index(joint)})" if joint in motor_order else joint
 
     for one, other, sides in ((run, file, "run, and not in the file"), (file, run, "file, and not in the run")):
         yield from (f"{named(name)} is driven in the {sides}." for name in one.driven if name not in other.driven)
     if len(file.driven) == len(run.driven):
-        for index, (ours, theirs) in enumerate(zip(file.driven, run.driven)):
-            if ours != theirs:
-                yield _both(f"The joint of action {index}", named(ours), named(theirs))
+        for index, (in_file, in_run) in enumerate(zip(file.driven, run.driven)):
+            if in_file != in_run:
+                yield _difference(f"The joint of action {index}", named(in_file), named(in_run))
     for name in run.driven:
         if file.actions.get(name, run.actions[name]) != run.actions[name]:
-            yield _both(f"The action of {name}", f"a {file.actions[name]}", f"a {run.actions[name]}")
+            yield _difference(f"The action of {name}", f"a {file.actions[name]}", f"a {run.actions[name]}")
 
 
-def _of_values(file: Wiring, run: Wiring) -> Iterator[str]:
+def _value_differences(file: Wiring, run: Wiring) -> Iterator[str]:
     radians = _ANGLE + (_CALIBRATION if run.is_tracking else 0.0)
 
     def is_same_angle(one: float, other: float) -> bool:
@@ -113,11 +121,11 @@ def _of_values(file: Wiring, run: Wiring) -> Iterator[str]:
     }
     poses = file.values("default_pose"), run.values("default_pose")
     for key, (words, is_same) in keys.items():
-        ours, theirs = file.values(key), run.values(key)
+        in_file, in_run = file.values(key), run.values(key)
         for name in (name for name in run.driven if name in file.driven):
-            is_told = key == "action_offset" and (ours[name], theirs[name]) == (poses[0][name], poses[1][name])
-            if not is_told and not is_same(ours[name], theirs[name]):
-                yield _both(f"The {words} of {name}", _text(ours[name]), _text(theirs[name]))
+            follows_pose = key == "action_offset" and (in_file[name], in_run[name]) == (poses[0][name], poses[1][name])
+            if not follows_pose and not is_same(in_file[name], in_run[name]):
+                yield _difference(f"The {words} of {name}", _text(in_file[name]), _text(in_run[name]))
 
 
 def _by_kind(wiring: Wiring) -> dict[tuple[str, int], Term]:
@@ -134,20 +142,23 @@ def _name(term: Term) -> str:
     return name if kind in name else f"{name} ({kind})"
 
 
-def _of_observations(file: Wiring, run: Wiring) -> Iterator[str]:
-    ours, theirs = _by_kind(file), _by_kind(run)
-    for one, other, sides in ((theirs, ours, "run, and not in the file"), (ours, theirs, "file, and not in the run")):
+def _observation_differences(file: Wiring, run: Wiring) -> Iterator[str]:
+    in_file, in_run = _by_kind(file), _by_kind(run)
+    for one, other, sides in (
+        (in_run, in_file, "run, and not in the file"),
+        (in_file, in_run, "file, and not in the run"),
+    ):
         yield from (f"The observation {_name(one[key])} is in the {sides}." for key in one if key not in other)
-    shared = [key for key in theirs if key in ours]
-    if shared != [key for key in ours if key in theirs]:
+    shared = [key for key in in_run if key in in_file]
+    if shared != [key for key in in_file if key in in_run]:
         orders = (", ".join(term.observation.name for term in each.terms) for each in (file, run))
-        yield _both("The order of the observations", *orders)
+        yield _difference("The order of the observations", *orders)
     for key in shared:
-        yield from _of_term(ours[key], theirs[key], file, run)
+        yield from _term_differences(in_file[key], in_run[key], file, run)
     if all(any(term.observation.history > 1 for term in each.terms) for each in (file, run)):
         orders = (_history_order(each) for each in (file, run))
         if len(pair := list(dict.fromkeys(orders))) > 1:
-            yield _both("The order of the history", *pair)
+            yield _difference("The order of the history", *pair)
 
 
 def _history_order(wiring: Wiring) -> str:
@@ -155,20 +166,22 @@ def _history_order(wiring: Wiring) -> str:
     return f"{_HISTORY_ORDERS[contract.history_order]} with the {'newest' if contract.newest_first else 'oldest'} first"
 
 
-def _of_term(ours: Term, theirs: Term, file: Wiring, run: Wiring) -> Iterator[str]:
-    name, one, other = _name(theirs), ours.observation, theirs.observation
+def _term_differences(in_file: Term, in_run: Term, file: Wiring, run: Wiring) -> Iterator[str]:
+    name, one, other = _name(in_run), in_file.observation, in_run.observation
     for key in ("history", "delay"):
         if getattr(one, key) != getattr(other, key):
-            yield _both(f"The {key} of {name}, in steps,", getattr(one, key), getattr(other, key))
-    for key in dict.fromkeys((*theirs.params, *ours.params)):
-        values = ours.params.get(key), theirs.params.get(key)
+            yield _difference(f"The {key} of {name}, in steps,", getattr(one, key), getattr(other, key))
+    for key in dict.fromkeys((*in_run.params, *in_file.params)):
+        values = in_file.params.get(key), in_run.params.get(key)
         if not _is_same_param(*values):
-            yield _both(f"The {key} of {name}", *("not set" if value is None else value for value in values))
+            yield _difference(f"The {key} of {name}", *("not set" if value is None else value for value in values))
     clips = [each.clip or (-math.inf, math.inf) for each in (one, other)]
     if not all(map(_is_same_bound, *clips)):
-        yield _both(f"The clip of {name}", *(" to ".join(map(_text, each.clip or [math.inf])) for each in (one, other)))
-    yield from _of_observed_joints(name, ours, theirs, file, run)
-    yield from _of_scales(name, ours, theirs)
+        yield _difference(
+            f"The clip of {name}", *(" to ".join(map(_text, each.clip or [math.inf])) for each in (one, other))
+        )
+    yield from _observed_joint_differences(name, in_file, in_run, file, run)
+    yield from _scale_differences(name, in_file, in_run)
 
 
 def _is_same_param(one: object, other: object) -> bool:
@@ -179,26 +192,26 @@ def _is_same_param(one: object, other: object) -> bool:
     return one == other
 
 
-def _of_observed_joints(name: str, ours: Term, theirs: Term, file: Wiring, run: Wiring) -> Iterator[str]:
-    if (ours.joints, theirs.joints) == (file.driven, run.driven):  # then the actions' joints have told it
+def _observed_joint_differences(name: str, in_file: Term, in_run: Term, file: Wiring, run: Wiring) -> Iterator[str]:
+    if (in_file.joints, in_run.joints) == (file.driven, run.driven):  # any difference is reported with the actions
         return
-    if len(ours.joints) != len(theirs.joints):
-        yield _both(f"The list of joints in {name}", ", ".join(ours.joints), ", ".join(theirs.joints))
+    if len(in_file.joints) != len(in_run.joints):
+        yield _difference(f"The list of joints in {name}", ", ".join(in_file.joints), ", ".join(in_run.joints))
         return
-    for index, pair in enumerate(zip(ours.joints, theirs.joints)):
+    for index, pair in enumerate(zip(in_file.joints, in_run.joints)):
         if pair[0] != pair[1]:
-            yield _both(f"The joint at place {index} of {name}", *pair)
+            yield _difference(f"The joint at place {index} of {name}", *pair)
 
 
-def _of_scales(name: str, ours: Term, theirs: Term) -> Iterator[str]:
-    one, other = (np.atleast_1d(each.observation.scale) for each in (ours, theirs))
+def _scale_differences(name: str, in_file: Term, in_run: Term) -> Iterator[str]:
+    one, other = (np.atleast_1d(each.observation.scale) for each in (in_file, in_run))
     if len(one) == len(other) == 1:
         if not _is_close(one[0], other[0]):
-            yield _both(f"The scale of {name}", _text(one[0]), _text(other[0]))
-    elif 1 != len(one) != len(other) != 1:
-        yield _both(f"The number of scales of {name}", len(one), len(other))
+            yield _difference(f"The scale of {name}", _text(one[0]), _text(other[0]))
+    elif len(one) != len(other) and 1 not in (len(one), len(other)):
+        yield _difference(f"The number of scales of {name}", len(one), len(other))
     else:
         for index, pair in enumerate(np.broadcast(one, other)):
             if not _is_close(*pair):
-                place = theirs.joints[index] if index < len(theirs.joints) else f"place {index}"
-                yield _both(f"The scale of {name} at {place}", *map(_text, pair))
+                place = in_run.joints[index] if index < len(in_run.joints) else f"place {index}"
+                yield _difference(f"The scale of {name} at {place}", *map(_text, pair))

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, Sequence
 
-from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, Observation
+from isaac_eval.tasks.rebuilt.contract import JOINT_TERMS, PASSIVE, Contract, Observation
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.model.action_terms import action_terms
+from isaac_eval.tasks.rebuilt.model.action_terms import action_terms, held_targets
 from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.readers.motor_orders import known_motor_order
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import Tree, as_list
 
-_OF_JOINTS = ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")
 _DEFAULT_PARAMS: Tree = {
     **{"frame": "base", "rotation": [1, 0, 0, 0], "zeroed": []},
     **{"offsets": [0], "waves": "sin_cos", "standstill": 0, "at_standstill": "zero"},
@@ -36,7 +35,7 @@ class Wiring:
         self.contract, self.robot = contract, robot
         self._joints = joints = Joints(contract, robot)
         self.names = joints.names
-        self.driven = [joints.names[index] for index in joints.driven]  # in the order of the actions
+        self.driven = joints.driven_names  # in the order of the actions
         self.held = [name for name in joints.names if name not in self.driven and joints.motors[name] != PASSIVE]
         self.motors, self.actions = joints.motors, joints.actions
         self.is_tracking = isinstance(contract, TrackingContract)
@@ -48,7 +47,7 @@ class Wiring:
             for key, value in observation.params.items()
             if value is not None and (list(value) if isinstance(value, tuple) else value) != _DEFAULT_PARAMS.get(key)
         }
-        if observation.term not in _OF_JOINTS:
+        if observation.term not in JOINT_TERMS:
             return Term(observation, self.driven if observation.term == "last_action" else [], params)
         if "zeroed" in params:
             params["zeroed"] = sorted(self._matching(params["zeroed"], observation.name))
@@ -61,12 +60,10 @@ class Wiring:
         """A key's value for each joint that has a motor."""
         joints = self._joints
         if key == "action_offset":
-            offsets = joints.values("default_pose", 0)
-            for term in action_terms(joints):
-                offsets[term.joints] = term.default_offset(offsets[term.joints])
-            return dict(zip(joints.names, joints.values(key, offsets).tolist()))
-        default = {"target_low": -math.inf, "target_high": math.inf}.get(key, 0.0)
-        return dict(zip(joints.names, joints.values(key, default).tolist()))
+            values = joints.values(key, held_targets(action_terms(joints), joints.values("default_pose", 0)))
+        else:
+            values = joints.values(key, {"target_low": -math.inf, "target_high": math.inf}.get(key, 0.0))
+        return dict(zip(joints.names, values.tolist()))
 
     def motor_order(self) -> list[str]:
         """The joint at each of the robot's motors, or "" where the model has none. Empty if the order is not known."""

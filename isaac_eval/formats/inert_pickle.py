@@ -150,7 +150,7 @@ class _Machine:
             return made
         if op == "BINPERSID":
             _, kind, key, _, count = self.stack.pop()
-            if not (isinstance(kind, Name) and isinstance(key, str) and _counts((count,))):
+            if not (isinstance(kind, Name) and isinstance(key, str) and _are_counts((count,))):
                 raise ValueError("a storage is misdescribed")
             self.storages.append(StorageRef(kind.dotted.rpartition(".")[2], key, count))
             return self.storages[-1]
@@ -177,7 +177,7 @@ def _unsafe(dotted: str) -> InvalidCheckpoint:
     )
 
 
-def _counts(values: object) -> bool:
+def _are_counts(values: object) -> bool:
     return isinstance(values, tuple) and len(values) <= 32 and all(type(n) is int and 0 <= n < 2**48 for n in values)
 
 
@@ -191,13 +191,18 @@ def _call(callee: object, arguments: object) -> object:
         return arguments[0]
     if function == "_rebuild_tensor_v2":
         storage, offset, shape, strides = arguments[:4]
-        described = isinstance(storage, StorageRef) and all(map(_counts, ((offset,), shape, strides)))
+        described = isinstance(storage, StorageRef) and all(map(_are_counts, ((offset,), shape, strides)))
         if not described or len(shape) != len(strides):
             raise ValueError("a tensor is misdescribed")
         return TensorRef(storage, offset, shape, strides)
     if function == "scalar":
         return _number(*arguments)
     return Call(callee.dotted, arguments)
+
+
+def _type_code(dtype: Any) -> str:
+    """The code of a pickled NumPy type, with its byte order."""
+    return (">" if dtype.state[1] == ">" else "<") + dtype.arguments[0]
 
 
 def _number(dtype: Any, content: Any) -> float | None:
@@ -207,7 +212,7 @@ def _number(dtype: Any, content: Any) -> float | None:
         return None
     if isinstance(content, Call):  # protocol 2 spells bytes as _codecs.encode(text, "latin1")
         content = content.arguments[0][:8].encode("latin1")
-    return np.frombuffer(content, (">" if dtype.state[1] == ">" else "<") + code, count=1)[0].item()
+    return np.frombuffer(content, _type_code(dtype), count=1)[0].item()
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -223,7 +228,6 @@ def as_array(value: Any) -> np.ndarray:
             raise ValueError(function)
         if not (isinstance(content, (bytes, bytearray)) and re.fullmatch(_NUMBERS, dtype.arguments[0])):
             raise ValueError(function)
-        code = (">" if dtype.state[1] == ">" else "<") + dtype.arguments[0]
-        return np.frombuffer(content, code).reshape(shape, order=order)
+        return np.frombuffer(content, _type_code(dtype)).reshape(shape, order=order)
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
         raise InvalidCheckpoint("corrupt: its pickle has something else in the place of an array") from None

@@ -5,7 +5,6 @@ Nothing here knows a robot, so joints and quaternions stay in the file's own ord
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import functools
 import hashlib
@@ -21,6 +20,7 @@ from typing import TYPE_CHECKING, Mapping, NamedTuple
 import numpy as np
 
 from isaac_eval.errors import UsageError
+from isaac_eval.formats.text import decode_text
 
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto, TensorProto
@@ -114,10 +114,8 @@ def _numbers(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def _from_csv(path: Path) -> MotionFile:
-    content = path.read_bytes()
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     rows: list[np.ndarray] = []
-    for number, line in enumerate(content.decode(encoding, "replace").splitlines(), 1):
+    for number, line in enumerate(decode_text(path.read_bytes()).splitlines(), 1):
         cells = line.partition("#")[0].strip().rstrip(",").replace('"', "")
         if not cells:
             continue
@@ -238,8 +236,9 @@ def _from_tables(arrays: Mapping[str, np.ndarray]) -> MotionFile:
 
 
 def _rate(saved: np.ndarray | None) -> float | None:
-    is_number = saved is not None and saved.size == 1 and saved.dtype.kind in "fiu"
-    rate = float(saved.item()) if saved is not None and is_number else 0.0
+    if saved is None or saved.size != 1 or saved.dtype.kind not in "fiu":
+        return None
+    rate = float(saved.item())
     return rate if 0 < rate < math.inf else None
 
 

@@ -5,13 +5,12 @@ Parsers that recover from errors are no use here: they drop elements in silence,
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from bs4.dammit import EncodingDetector, UnicodeDammit
+from isaac_eval.formats.text import decode_text
 
 MOST_MEGABYTES = 32
 MOST_ELEMENTS = 100_000
@@ -31,16 +30,9 @@ def read_text(path: Path) -> str:
         raise ValueError("there is no such file")
     if path.stat().st_size > MOST_MEGABYTES * 2**20:
         raise ValueError(f"it is larger than the limit of {MOST_MEGABYTES} MB")
-    content = path.read_bytes()
-    if not content.strip():
+    text = decode_text(path.read_bytes())
+    if not text.strip():
         raise ValueError("it is empty")
-    declared = EncodingDetector.find_declared_encoding(content)
-    try:
-        codecs.lookup(declared or "utf-8")
-    except LookupError:
-        raise ValueError(f'it declares the unknown encoding "{str(declared).upper()}" in place of "UTF-8"') from None
-    # UTF-8 goes before the declaration, which editors leave as it was when they save.
-    text = UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError("it is not text, or its encoding is UTF-16 with no byte order mark")
     return _NO_DATA.sub(lambda found: found["kept"] or "\n" * found[0].count("\n"), text)

@@ -23,11 +23,8 @@ _NEARLY_ALL = 0.75
 
 
 def incomplete(cause: str, command: str) -> str:
-    """The note that work is owed, with the command that finishes it.
-
-    `cause` is a sentence, or an earlier note whose command may be out of date.
-    """
-    return cause and cause.partition(_FINISH)[0] + _FINISH + command
+    """The note that work is owed: a sentence on the `cause`, and the command that finishes the work."""
+    return cause + _FINISH + command
 
 
 def transfer(scores: Collection[ScorePoint], logged: Collection[float], settings: LineSettings, own: str) -> str:

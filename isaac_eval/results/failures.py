@@ -56,8 +56,6 @@ def how_it_ended(failure: Failure) -> str:
     after = f"after {failure['seconds']:.1f} s"
     if failure["ending"] == "terminated":
         return f"ended by {' and '.join(failure['ended_by']) or 'the task'} {after}"
-    return (
-        f"the physics diverged {after}"
-        if failure["ending"] == "diverged"
-        else f"still going {after}, when time ran out"
-    )
+    if failure["ending"] == "diverged":
+        return f"the physics diverged {after}"
+    return f"still going {after}, when time ran out"

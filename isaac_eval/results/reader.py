@@ -22,7 +22,7 @@ from isaac_eval.settings import NOMINAL
 from isaac_eval.store.best_record import BestRecord, Caveat, Leader
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.files import JsonLines, read_json
-from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder, TrainingLog
+from isaac_eval.store.layout import SNAPSHOT_PREFIX, OutFolder
 from isaac_eval.store.records import Measurement, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
@@ -30,7 +30,7 @@ from isaac_eval.store.watching.recency import Age, Recency
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
 
-_LOOK = " Look for the cause with: "
+_TO_DIAGNOSE = " Look for the cause with: "
 _DOES_NOT_TRANSFER = "The policy does far worse here than it did in training."
 
 
@@ -116,11 +116,8 @@ class RunResults:
     def reported(self, conditions: Conditions, scenario: str = NOMINAL) -> dict[str, ScorePoint]:
         """A copy of `scores` in which the best has best.json's figure: its first score helped to choose it."""
         scores, best = dict(self.scores(conditions, scenario)), self.best
-        if (
-            best
-            and (_conditions_of(best).key, best["scenario"]) == (conditions.key, scenario)
-            and best["weights"] in scores
-        ):
+        is_among_these = best and (_conditions_of(best).key, best["scenario"]) == (conditions.key, scenario)
+        if best and is_among_these and best["weights"] in scores:
             scores[best["weights"]] = scores[best["weights"]].with_figures_of(best)
         return scores
 
@@ -185,8 +182,8 @@ class RunResults:
         if notes is None:
             return self.judged(best, owed)
         transfer = _stored_cause(notes.get("transfer", ""), _DOES_NOT_TRANSFER)
-        if _LOOK in notes.get("transfer", ""):
-            transfer += _LOOK + diagnose_command(self._out)
+        if _TO_DIAGNOSE in notes.get("transfer", ""):
+            transfer += _TO_DIAGNOSE + diagnose_command(self._out)
         return self.judged(best, owed, transfer)
 
     def has_unscored(self, conditions: Conditions) -> bool:
@@ -240,26 +237,19 @@ class RunResults:
     def transfer_note(self, conditions: Conditions) -> str:
         """The caveat's note if the policy does far worse here than in training, and else nothing."""
         training, newest = self._out.source and self._out.source.training, self.newest(conditions)
-        if (
-            training
-            and newest
-            and "rebuilt" in newest["settings"]
-            and (note := self._falls_note(conditions, newest, training))
-        ):
-            return note
-        if newest and not newest["settings"].get("rebuilt", {"is_training_reward": True})["is_training_reward"]:
-            return ""
-        if not (training and newest and (own := training.replaced_simulator(newest["settings"]["simulator"]))):
+        if not (training and newest):
             return ""
         settings, scores = newest["settings"], self.scores(conditions).values()
+        if "rebuilt" in settings:
+            if note := caveats.falls_unlike_training(scores, training.episode_length, settings):
+                return note + _TO_DIAGNOSE + diagnose_command(self._out)
+            if not settings["rebuilt"]["is_training_reward"]:
+                return ""
+        if not (own := training.replaced_simulator(settings["simulator"])):
+            return ""
         kept = kept_for_reading(self._out, conditions.settings_id)
         logged = (training.reward(score, settings["num_agents"], kept.checkpoint(score.weights)) for score in scores)
         return caveats.transfer(scores, [reward for reward in logged if reward is not None], settings, own)
-
-    def _falls_note(self, conditions: Conditions, newest: ScoreLine, training: TrainingLog) -> str:
-        scores = self.scores(conditions).values()
-        failing = caveats.falls_unlike_training(scores, training.episode_length, newest["settings"])
-        return failing and failing + _LOOK + diagnose_command(self._out)
 
     def _by_scenario(self, leader: Leader, conditions: Conditions) -> dict[str, ScorePoint]:
         """The leader's score in each scenario, with its own figure in the one that chose it."""
@@ -276,8 +266,8 @@ class RunResults:
 
 
 def _stored_cause(note: str, otherwise: str) -> str:
-    """A stored note without its command. The folder is only data, so one that holds another is not repeated."""
-    cause = re.split(rf"{_LOOK}| Unless a scorer", note)[0]
+    """A stored note without its command. The folder is only data, so a note that still holds one is replaced."""
+    cause = re.split(rf"{_TO_DIAGNOSE}| Unless a scorer", note)[0]
     return otherwise if re.search("=|isaac.eval", cause) else cause
 
 

@@ -25,8 +25,8 @@ TITLES: dict[VerdictKind, str] = {
     "not_checked": "Best, not checked",
 }
 _UNFINISHED = "The latest check has not finished, so the pass before it does not count. Run isaac-eval check again."
-_BLIND = "Its check is from a release that did not ask whether a policy works at all. Run isaac-eval check again."
-_OF_FILE = "It meets {}, which shows nothing of how well it does. Check a limit too, such as max.fall_rate=0.05."
+_OLD_CHECK = "Its check is from a release that did not ask whether a policy works at all. Run isaac-eval check again."
+_FILE_ALONE = "It meets {}, which shows nothing of how well it does. Check a limit too, such as max.fall_rate=0.05."
 _NAMES_EPOCH_0 = re.compile(r"(?<![\d.])0+(?!\.?\d)")  # an export has the epoch 0 only because it tells none
 
 
@@ -44,14 +44,14 @@ class Evidence(NamedTuple):
 
 def verdict_on_best(best: Leader, evidence: Evidence) -> Verdict:
     """Whether to ship a run's best, and why."""
-    grave = [note for caveat, note in evidence.caveats.items() if caveat != "incomplete"]
+    serious = [note for caveat, note in evidence.caveats.items() if caveat != "incomplete"]
     doubts = [*evidence.files, _no_margin(evidence), _falls_in_half(evidence), _like_untrained(best, evidence)]
     checked = verdict_of_check(evidence.check, evidence.is_check_unfinished)
     if checked["kind"] == "ship" and evidence.check and is_blind_check(evidence.check, best):
-        checked = {**verdict_of_check(None, False), "reasons": [_BLIND]}
+        checked = {**verdict_of_check(None, False), "reasons": [_OLD_CHECK]}
     kind, reasons = checked["kind"], checked["reasons"]
-    if grave or kind == "do_not_ship":
-        kind, reasons = "do_not_ship", [*grave, *(reasons if kind == "do_not_ship" else []), *doubts]
+    if serious or kind == "do_not_ship":
+        kind, reasons = "do_not_ship", [*serious, *(reasons if kind == "do_not_ship" else []), *doubts]
     else:
         reasons = [*doubts, *reasons, _figures(evidence)]
         if kind != "ship" and "incomplete" in evidence.caveats:
@@ -90,7 +90,11 @@ def verdict_of_check(check: CheckRecord | None, is_superseded: bool) -> Verdict:
         return {**verdict_of_check(None, False), "reasons": [_UNFINISHED]}
     required = ", ".join(map(_required, requirements))
     if is_of_file_alone(check):
-        return {**verdict_of_check(None, False), "reasons": [_OF_FILE.format(required)], "requirements": requirements}
+        return {
+            **verdict_of_check(None, False),
+            "reasons": [_FILE_ALONE.format(required)],
+            "requirements": requirements,
+        }
     reason = f"It passed its check{under}: {required}."
     return {"kind": "ship", "title": TITLES["ship"], "reasons": [reason], "requirements": requirements}
 
@@ -113,7 +117,7 @@ def _no_margin(evidence: Evidence) -> str:
     if any(margin["fails_undisturbed"] for margin in evidence.margins.values()):
         return "It has no margin: under 90% of its episodes survive even with no disturbance."
     axes = [axis for axis, margin in evidence.margins.items() if not AXES[axis].strength(margin["value"])]
-    return f"It has no margin against {_listed(axes)}." if axes else ""
+    return f"It has no margin against {_with_and(axes)}." if axes else ""
 
 
 def _falls_in_half(evidence: Evidence) -> str:
@@ -122,7 +126,7 @@ def _falls_in_half(evidence: Evidence) -> str:
         for name, score in evidence.scenarios.items()
         if score.fall_rate >= 0.5
     ]
-    return f"It falls in {_listed(shares)}." if shares else ""
+    return f"It falls in {_with_and(shares)}." if shares else ""
 
 
 def _where_it_fails(best: Leader) -> str:
@@ -162,5 +166,5 @@ def _figures(evidence: Evidence) -> str:
     return " ".join(sentences)
 
 
-def _listed(items: Sequence[str]) -> str:
+def _with_and(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

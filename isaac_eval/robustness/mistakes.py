@@ -103,9 +103,9 @@ def _reverted(own: RobotModel, saved: Contract) -> Iterator[Repair]:
 
 
 def _group_differences(group: str, own: Tree, saved: Tree, contract: Contract) -> Iterator[tuple[str, object]]:
-    idle = dict(contract.idle_keys())
+    unused = dict(contract.unused_keys())
     for key, value in flatten(saved, f"{group}.").items():
-        if lookup({group: own}, key) != value and not contract.is_test_key(key) and key not in idle:
+        if lookup({group: own}, key) != value and not contract.is_test_key(key) and key not in unused:
             yield key, value
 
 

@@ -26,7 +26,13 @@ def turn(axis: str, angle: float) -> np.ndarray:
 
 
 def from_wxyz(quaternion: ArrayLike) -> Rotation:
-    return Rotation.from_quat(np.roll(quaternion, -1))
+    """The rotation of a quaternion in MuJoCo's order, or of each row of several."""
+    return Rotation.from_quat(np.roll(quaternion, -1, axis=-1))
+
+
+def to_wxyz(rotation: Rotation) -> np.ndarray:
+    """The quaternion in MuJoCo's order, or a row for each of several rotations."""
+    return np.roll(rotation.as_quat(), 1, axis=-1)
 
 
 def moved(shape: Shape, transform: np.ndarray) -> Shape:
@@ -50,5 +56,5 @@ def moved(shape: Shape, transform: np.ndarray) -> Shape:
         kind, size = "ellipsoid", shape.size[0] * scale
     elif kind in ("capsule", "cylinder"):
         size = np.multiply(shape.size, (scale[:2].max(), scale[2], 0))
-    quaternion = tuple(np.roll(rotation.as_quat(), 1).tolist())
+    quaternion = tuple(to_wxyz(rotation).tolist())
     return dataclasses.replace(shape, kind=kind, size=tuple(size.tolist()), position=position, quaternion=quaternion)

@@ -308,7 +308,7 @@ def test_a_stand_in_for_a_network_is_the_task_that_it_was_before_networks_were_k
 
 def test_a_users_function_goes_before_the_standard_motor(tmp_path):
     isaac_eval.register_term("motor", "ActuatorNetLSTM", lambda motor: motor.pd_torque)
-    assert read_saved(tmp_path, saved_with(legs=network("gone.pt"))).task.built.motors.is_users.all()
+    assert read_saved(tmp_path, saved_with(legs=network("gone.pt"))).task.built.motors.is_registered.all()
 
 
 def test_gains_that_are_left_to_the_usd_file_are_those_of_the_models_servos(tmp_path):

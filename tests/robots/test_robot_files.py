@@ -42,6 +42,7 @@ SAVED = {
     "undeclared GBK": lambda text: inside(text, "<!-- 髋关节 -->").encode("gbk"),
     "UTF-16": lambda text: declared("utf-16", text).encode("utf-16"),
     "UTF-8 that says UTF-16": lambda text: declared("utf-16", text),
+    "says ANSI": lambda text: declared("ANSI", inside(text, "<!-- 45° -->")).encode("cp1252"),
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "blank first line": lambda text: "\n" + declared("utf-8", text),
     "licence first": lambda text: "<!-- MIT -->" + declared("utf-8", text),
@@ -112,7 +113,7 @@ REFUSED_URDFS = {
     "a comment left open": (URDF.replace('<link name="RL_hip"', '<!-- <link name="RL_hip"'), "broken on line"),
     "two robots": (URDF + URDF, "junk after document"),
     "an outer entity": ('<!DOCTYPE r [<!ENTITY leg SYSTEM "leg.xml">]>' + inside(URDF, "&leg;"), "from another file"),
-    "ANSI": (declared("ANSI", URDF), 'unknown encoding "ANSI"'),
+    "UTF-16 with no mark": (URDF.encode("utf-16-le"), "UTF-16 with no byte order mark"),
     "a link twice": (inside(URDF, '<link name="FL_thigh"/>'), "link FL_thigh, another link has the same name"),
     "a short xyz": (URDF.replace("0.01 0 0", "0.01"), 'link base, <origin xyz="0.01"> should be 3'),
     "a short box": (URDF.replace("0.32 0.12 0.08", "0.32"), 'link base, <box size="0.32"> should be 3'),
@@ -131,7 +132,6 @@ REFUSED_URDFS = {
     "deep nesting": (inside(URDF, "<a>" * 300 + "</a>" * 300), "deeper than the limit of 200"),
 }
 REFUSED_MJCFS = {
-    "ANSI": (declared("ANSI", MJCF), 'unknown encoding "ANSI"'),
     "an absent include": (inside(MJCF, '<include file="leg.xml"/>'), 'file="leg.xml">, there is no such file'),
     "includes itself": (inside(MJCF, '<include file="./a.xml"/>'), "includes itself"),
     "a tiny memory": (inside(MJCF, '<size memory="1K"/>'), "<size memory> of 1024 bytes is too little"),

@@ -85,7 +85,7 @@ def test_steering_outlasts_new_weights_resets_scenarios_races_and_replays(scored
         session.choose(GHOST, NOBODY)
         session.use_scenario("flat")
         assert is_steered()
-        assert not simulation.on_terrain
+        assert not simulation.frames.has_terrain
         session.toggle_driving()
         session.use_scenario("nominal")
         assert not is_steered()

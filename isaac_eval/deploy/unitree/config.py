@@ -38,14 +38,16 @@ def name_in_controller(term: Term, wiring: Wiring) -> str:
     observation = term.observation
     if observation.term == "gait_phase":
         beyond = {key: value for key, value in term.params.items() if key != "period"}
-        return RESTING_CLOCK if beyond == {"standstill": STANDSTILL} else "" if beyond else "gait_phase"
+        if beyond == {"standstill": STANDSTILL}:
+            return RESTING_CLOCK
+        return "" if beyond else "gait_phase"
     if term.params:
         return ""
     if wiring.is_tracking and observation.term in _OF_MOTION:
         return _OF_MOTION[observation.term]
-    return (
-        KEYBOARD if (observation.term, observation.name) == ("command", KEYBOARD) else _NAMES.get(observation.term, "")
-    )
+    if (observation.term, observation.name) == ("command", KEYBOARD):
+        return KEYBOARD
+    return _NAMES.get(observation.term, "")
 
 
 def config_of(wiring: Wiring, sizes: Sequence[int], ranges: Mapping[str, Sequence[float]]) -> Tree:

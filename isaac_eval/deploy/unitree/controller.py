@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from isaac_eval.deploy.unitree.config import ANCHOR, KEYBOARD, WAIST
+from isaac_eval.deploy.unitree.config import ANCHOR, AXES, KEYBOARD, WAIST
 from isaac_eval.deploy.unitree.folder import CONFIG, NETWORK
 from isaac_eval.deploy.unitree.motion import Clip
 from isaac_eval.deploy.unitree.network import INPUT, OUTPUT
@@ -106,7 +106,7 @@ class Controller:
 
     def _command(self, state: LowState) -> np.ndarray:
         ranges = self.config["commands"]["base_velocity"]["ranges"]
-        return state.joystick.clip(*np.transpose([ranges[axis] for axis in ("lin_vel_x", "lin_vel_y", "ang_vel_z")]))
+        return state.joystick.clip(*np.transpose([ranges[axis] for axis in AXES.values()]))
 
 
 def _torso(quaternion: np.ndarray, positions: np.ndarray) -> Rotation:

@@ -21,14 +21,14 @@ def faults_of(config: Tree, motor_order: Sequence[str]) -> list[str]:
     """All such places in this file, for a robot with these motors."""
     if beyond := [motor for motor in config["joint_ids_map"] if motor >= len(motor_order)]:
         return [f"The file's joint_ids_map has motor {max(beyond)}, and the run's robot has {len(motor_order)} motors."]
-    return [*_of_gains(config, motor_order), *_of_actions(config), *_of_observations(config)]
+    return [*_gain_faults(config, motor_order), *_action_faults(config), *_observation_faults(config)]
 
 
 def _is_numbers(values: object) -> bool:
     return isinstance(values, list) and all(isinstance(each, (int, float)) and math.isfinite(each) for each in values)
 
 
-def _of_gains(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:
+def _gain_faults(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:
     for key in ("stiffness", "damping"):
         if not _is_numbers(config[key]):
             yield f"The file's {key} is no list of numbers, which the controller needs."
@@ -39,7 +39,7 @@ def _of_gains(config: Tree, motor_order: Sequence[str]) -> Iterator[str]:
             )
 
 
-def _of_actions(config: Tree) -> Iterator[str]:
+def _action_faults(config: Tree) -> Iterator[str]:
     count, lists = len(config["joint_ids_map"]), {"default_joint_pos": config["default_joint_pos"]}
     for kind, action in terms_in(config["actions"]):
         chosen = action.get("joint_ids")
@@ -56,7 +56,7 @@ def _of_actions(config: Tree) -> Iterator[str]:
             yield f"The file's {key} is no list of {count} {kind}, which the controller needs."
 
 
-def _of_observations(config: Tree) -> Iterator[str]:
+def _observation_faults(config: Tree) -> Iterator[str]:
     observations = observations_in(config)
     terms = dict(terms_in(observations))
     lengths = {term.get("history_length") or 1 for term in terms.values()}

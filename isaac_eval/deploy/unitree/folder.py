@@ -23,16 +23,16 @@ _OUR_HEADING = re.compile(r"# Written by isaac-eval export, version \d+, digest 
 
 def signed(text: str, motions: Mapping[str, bytes]) -> bytes:
     """A deploy.yaml under the heading by which it is known as ours, as are these files beside it."""
-    body = b"".join(_line_on(name, content) for name, content in motions.items()) + text.encode()
+    body = b"".join(_motion_comment(name, content) for name, content in motions.items()) + text.encode()
     return _HEADING.format(_digest(body)).encode() + body
 
 
-def _line_on(name: str, content: bytes) -> bytes:
+def _motion_comment(name: str, content: bytes) -> bytes:
     return f"# Its motion is {name}, digest {_digest(content)}.\n".encode()
 
 
-def _is_as_signed(content: bytes) -> bool:
-    """False once somebody has edited it, since their gains are not ours to replace."""
+def _is_unedited(content: bytes) -> bool:
+    """Whether a deploy.yaml is as an export wrote it. Gains that somebody has edited are not ours to replace."""
     text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     heading = _OUR_HEADING.match(text)
     return heading is not None and heading[1] == _digest(text[heading.end() :].encode())
@@ -47,8 +47,11 @@ def _is_ours(folder: Path, name: str) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     if name in (NPZ, CSV):
-        return _is_ours(folder, CONFIG) and _line_on(name, path.read_bytes()).strip() in (folder / CONFIG).read_bytes()
-    return _is_as_signed(path.read_bytes()) if name == CONFIG else spells_our_keys(path.read_bytes())
+        return (
+            _is_ours(folder, CONFIG)
+            and _motion_comment(name, path.read_bytes()).strip() in (folder / CONFIG).read_bytes()
+        )
+    return _is_unedited(path.read_bytes()) if name == CONFIG else spells_our_keys(path.read_bytes())
 
 
 def holds_our_config(folder: Path) -> bool:

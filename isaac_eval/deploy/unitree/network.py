@@ -39,8 +39,8 @@ def for_controller(content: bytes, inputs: int, outputs: int, action_clip: float
     (observation,), action = signature.observations.values(), signature.action
     keep_only(graph, [action.name])
     inner = {name: rename(graph, name) for name in dict.fromkeys((observation.name, action.name, INPUT, OUTPUT))}
-    before = _passed_on(graph, INPUT, inner[observation.name], observation, math.inf)
-    after = _passed_on(graph, inner[action.name], OUTPUT, action, action_clip)
+    before = _connection(graph, INPUT, inner[observation.name], observation, math.inf)
+    after = _connection(graph, inner[action.name], OUTPUT, action, action_clip)
     nodes = [*before, *graph.node, *after]
     for field in ("node", "input", "output", "value_info"):
         graph.ClearField(field)
@@ -60,7 +60,8 @@ def _suit_runtime(model: ModelProto) -> None:
     model.ir_version = min(max(model.ir_version, 4), _LAST_IR_VERSION)  # before 4, each weight had to be an input
 
 
-def _passed_on(graph: GraphProto, source: str, target: str, port: Port, clip: float) -> list[NodeProto]:
+def _connection(graph: GraphProto, source: str, target: str, port: Port, clip: float) -> list[NodeProto]:
+    """The nodes that lead one value to another, with a clip unless that is infinite."""
     from onnx import helper
 
     if port.dtype != "float32":

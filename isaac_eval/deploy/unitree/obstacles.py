@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator
+from typing import Iterator
 
 from isaac_eval.deploy.sensors import unmeasured
 from isaac_eval.deploy.unitree.config import ANCHOR, KEYBOARD, WAIST, name_in_controller, needs_later_controller
@@ -18,15 +18,11 @@ from isaac_eval.trees import Tree
 
 def obstacles(wiring: Wiring) -> list[str]:
     """A sentence for each thing that the robot cannot supply, or that the controller cannot do."""
-    kinds = _of_family, _of_observations, _of_history, _of_actions, _of_motor_order
+    kinds = _family_obstacles, _observation_obstacles, _history_obstacles, _action_obstacles, _motor_order_obstacles
     return [sentence for kind in kinds for sentence in kind(wiring)]
 
 
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(names)
-
-
-def _of_family(wiring: Wiring) -> Iterator[str]:
+def _family_obstacles(wiring: Wiring) -> Iterator[str]:
     contract, order, robot = wiring.contract, wiring.motor_order(), wiring.robot
     if not isinstance(contract, TrackingContract):
         if contract.family != USUAL_FAMILY:
@@ -41,7 +37,7 @@ def _of_family(wiring: Wiring) -> Iterator[str]:
             yield f"The motion's anchor is {anchor}, and the controller's is a G1's torso, on the motors 12, 13 and 14."
 
 
-def _of_observations(wiring: Wiring) -> Iterator[str]:
+def _observation_obstacles(wiring: Wiring) -> Iterator[str]:
     lacking, taken = unmeasured(wiring.contract), set()
     for term in wiring.terms:
         observation, known_as = term.observation, name_in_controller(term, wiring)
@@ -51,13 +47,14 @@ def _of_observations(wiring: Wiring) -> Iterator[str]:
             switch = " With task=Velocity, add task.observes_velocity=False." if is_switchable else ""
             yield f"{lacking[name]} Train it without that term.{switch}"
         elif not known_as:
-            params = _listed(f"{key}={value}" for key, value in term.params.items())
+            params = ", ".join(f"{key}={value}" for key, value in term.params.items())
             computed = f"{observation.term} with {params}" if params else observation.term
             yield f"The observation {name} is {computed}, which the controller does not compute."
         elif known_as in taken:
             yield f"The observation {name} is a second {known_as}, and the controller takes each term once."
         elif unread := [joint for joint in term.joints if joint not in wiring.driven]:
-            yield f"The observation {name} has {_listed(unread)}, and the controller reads only joints that it drives."
+            joints = ", ".join(unread)
+            yield f"The observation {name} has {joints}, and the controller reads only joints that it drives."
         if observation.delay:
             yield (
                 f"The observation {name} was scored with a delay, and the controller adds none. If that stands for "
@@ -66,7 +63,7 @@ def _of_observations(wiring: Wiring) -> Iterator[str]:
         taken.add(known_as)
 
 
-def _of_history(wiring: Wiring) -> Iterator[str]:
+def _history_obstacles(wiring: Wiring) -> Iterator[str]:
     contract = wiring.contract
     lengths = {each.history for each in contract.observations}
     if contract.newest_first and max(lengths) > 1:
@@ -75,13 +72,13 @@ def _of_history(wiring: Wiring) -> Iterator[str]:
         yield "The history goes step by step (history_order), and then the controller gives all terms one length."
 
 
-def _of_actions(wiring: Wiring) -> Iterator[str]:
+def _action_obstacles(wiring: Wiring) -> Iterator[str]:
     for kind in sorted(set(wiring.actions.values()) - {"position"}):
-        joints = _listed(name for name, own in wiring.actions.items() if own == kind)
+        joints = ", ".join(name for name, own in wiring.actions.items() if own == kind)
         yield f"The policy commands the {kind} of {joints}, and the controller sends only positions."
     if wiring.held:
         yield (
-            f"{_listed(wiring.held)} were held at the default pose, and the controller sends targets only to joints "
+            f"{', '.join(wiring.held)} were held at the default pose, and the controller sends targets only to joints "
             "that the policy drives."
         )
     for motor in dict.fromkeys(wiring.motors[name] for name in wiring.driven):
@@ -93,19 +90,20 @@ def _of_actions(wiring: Wiring) -> Iterator[str]:
             )
     stiffness = wiring.values("stiffness")
     if limp := [name for name in wiring.driven if wiring.actions[name] == "position" and not stiffness[name] > 0]:
-        yield f"The task gives {_listed(limp)} no stiffness, and the controller needs PD gains."
+        yield f"The task gives {', '.join(limp)} no stiffness, and the controller needs PD gains."
 
 
-def _of_motor_order(wiring: Wiring) -> Iterator[str]:
+def _motor_order_obstacles(wiring: Wiring) -> Iterator[str]:
     order = wiring.motor_order()
     if not order:
         yield f"The order of the motors of {wiring.robot.path.name} is not known here. {SET_MOTORS}"
     elif lacking := [name for name in wiring.driven if order.count(name) != 1]:
-        yield f"eval.task.motor_order must name each joint once, and does not so name {_listed(lacking)}. {SET_MOTORS}"
+        joints = ", ".join(lacking)
+        yield f"eval.task.motor_order must name each joint once, and does not so name {joints}. {SET_MOTORS}"
     else:
         last = max(map(order.index, wiring.driven))
         if limp := [name for name in order[:last] if name and name not in (*wiring.driven, *wiring.held)]:
-            yield f"{_listed(limp)} were scored as rigid, and the controller would take their gains away."
+            yield f"{', '.join(limp)} were scored as rigid, and the controller would take their gains away."
 
 
 def left_to_user(wiring: Wiring, config: Tree) -> list[str]:
@@ -113,8 +111,8 @@ def left_to_user(wiring: Wiring, config: Tree) -> list[str]:
     order, terms, found = wiring.motor_order(), config["observations"], []
     if rigid := [name for name in order if name and name not in wiring.driven]:
         found.append(
-            f"{_listed(rigid)} were scored as rigid in the default pose. On the robot they keep the pose and the gains "
-            "of FixStand, in the controller's config.yaml."
+            f"{', '.join(rigid)} were scored as rigid in the default pose. On the robot they keep the pose and the "
+            "gains of FixStand, in the controller's config.yaml."
         )
     if needs_later_controller(config):
         found.append(

@@ -14,8 +14,9 @@ from isaac_eval.envs.mujoco.rebuilt import RebuiltEnv
 from isaac_eval.envs.protocol import Step
 from isaac_eval.physics.threaded import ThreadedPhysics
 from isaac_eval.scene.trajectory import Trajectory
-from isaac_eval.tasks.rebuilt.mdp.held_pose import held_targets, hold
+from isaac_eval.tasks.rebuilt.mdp.held_pose import hold
 from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Manoeuvre, Script
+from isaac_eval.tasks.rebuilt.model.action_terms import held_targets
 from isaac_eval.tasks.rebuilt.model.feet import Feet
 
 
@@ -120,7 +121,7 @@ class Probe:
         return Trajectory(
             physics_step=self.spec.physics_step,
             joints=[joints.names[index] for index in self._motors],
-            held=held_targets(self._task.built, start)[self._motors],
+            held=held_targets(self._task.built.actions, start)[self._motors],
             position=position,
             velocity=velocity,
             target=target,

@@ -65,7 +65,8 @@ class RebuiltEnv(BuiltinEnv):
         super().__init__(task, physics, training)
         contract = task.built.contract
         has_users_family = not type(contract).__module__.startswith("isaac_eval.")
-        self.is_users_code = has_users_family or has_users_terms(contract) or bool(task.built.motors.is_users.any())
+        has_users_motors = bool(task.built.motors.is_registered.any())
+        self.is_users_code = has_users_family or has_users_terms(contract) or has_users_motors
         self.joint_names, self.termination_names = task.built.joints.names, task.termination_manager.names
         self.joint_actions = task.built.joints.kinds_of_action
         if task.source_terms:  # they keep their state in Python, so no step is recorded and no rollouts share an env

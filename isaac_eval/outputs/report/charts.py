@@ -59,7 +59,7 @@ def curve(run: ScoredRun, describe: Callable[[Measurement], str]) -> Chart:
     return chart
 
 
-def fan(run: ScoredRun) -> Chart:
+def spread_of_returns(run: ScoredRun) -> Chart:
     """The median, the middle half and the range of each checkpoint's returns."""
     chart, steps = _through_training("Spread of returns through training", run), list(map(run.step, run.scores()))
     quantiles = np.array([score["return_quantiles"] for score in run.scores()]).T

@@ -8,8 +8,8 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 from isaac_eval.envs.registry import title
+from isaac_eval.errors import first_few
 from isaac_eval.outputs.differences import scenario_apart, settings_apart
-from isaac_eval.outputs.report.grouping import listed
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.robustness.diagnosis import COLLAPSE, collapses
 from isaac_eval.settings import NOMINAL
@@ -47,7 +47,7 @@ def notices(run: ScoredRun) -> list[Notice]:
         shown, text = max(cases, key=lambda case: (case[0]["scenario"] == NOMINAL, case[0]["frame"], case[0]["epoch"]))
         under = "" if shown["scenario"] == NOMINAL else f", under {shown['scenario']}"
         others = [epoch for epoch in epochs if epoch != shown["epoch"]]
-        also = f" Also at epoch {listed(others)}." if others else ""
+        also = f" Also at epoch {first_few(others)}." if others else ""
         found.append(Notice(f"Epoch {shown['epoch']}{under}", text + also, True))
     found += [
         Notice("The best", text, kind not in _MINOR)
@@ -68,7 +68,7 @@ def notices(run: ScoredRun) -> list[Notice]:
         misses = {line["checkpoint"]: line["reason"] for line in missed if line["status"] == status}
         files = [f"{name} ({reason})" for name, reason in misses.items() if name not in scored]
         if files:
-            found.append(Notice(status.capitalize(), listed(files) + ".", status not in _MINOR))
+            found.append(Notice(status.capitalize(), first_few(files) + ".", status not in _MINOR))
     apart = [f"{count} with {how}" for how, count in _scored_otherwise(run).items()]
     if apart:
         text = f"Scores that were measured under other settings: {'; '.join(apart)}. The CSV has them."

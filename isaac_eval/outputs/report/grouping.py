@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Iterable, Mapping, Sequence, TypeVar
 
+from isaac_eval.errors import first_few
 from isaac_eval.trees import fingerprint, flatten
 
 Item = TypeVar("Item")
@@ -28,16 +29,10 @@ def differences(settings: Sequence[Mapping[str, object]]) -> list[dict[str, obje
     ]
 
 
-def listed(items: Sequence[object], most: int = 6) -> str:
-    """The first few, and the number of the rest."""
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
-
-
 def in_a_line(settings: Mapping[str, object]) -> str:
     """The first few settings as KEY=VALUE, and the number of the rest. A long value is left out."""
     words = [
         f"{key}={value}" if len(str(value)) <= _LONGEST_VALUE else f"its own {key}"
         for key, value in flatten(settings).items()
     ]
-    return listed(words, _SETTINGS_IN_A_LINE)
+    return first_few(words, _SETTINGS_IN_A_LINE)

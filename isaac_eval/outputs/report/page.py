@@ -15,6 +15,7 @@ import jinja2
 import markupsafe
 
 from isaac_eval.envs.registry import title
+from isaac_eval.errors import first_few
 from isaac_eval.outputs.along_clip import clip_chart
 from isaac_eval.outputs.chart import Axis, series_style
 from isaac_eval.outputs.console import margin
@@ -23,7 +24,7 @@ from isaac_eval.outputs.preflight import tables as preflight_tables
 from isaac_eval.outputs.report import charts, findings, preflight, survival
 from isaac_eval.outputs.report.comparison import Ranking
 from isaac_eval.outputs.report.files import verdict_stamp
-from isaac_eval.outputs.report.grouping import in_a_line, listed
+from isaac_eval.outputs.report.grouping import in_a_line
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.outputs.report.seeds import MIN_RUNS
 from isaac_eval.outputs.report.side_by_side import conditions
@@ -122,7 +123,7 @@ def render(rankings: Sequence[Ranking], unscored: Sequence[str]) -> bytes:
         score=_score,
         settings=assignments,
         in_a_line=in_a_line,
-        listed=listed,
+        listed=first_few,
         simulator=title,
         falls=lambda line: falls_in_words(line["metrics"]),
         percent="{:.0%}".format,

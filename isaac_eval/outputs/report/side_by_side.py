@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Mapping, NamedTuple, Sequence
 
+from isaac_eval.errors import first_few
 from isaac_eval.outputs.differences import assignments
-from isaac_eval.outputs.report.grouping import grouped, listed
+from isaac_eval.outputs.report.grouping import grouped
 from isaac_eval.outputs.report.runs import Measure, ScoredRun
 from isaac_eval.rollout.statistics import clopper_pearson, separation_needed
 from isaac_eval.settings import NOMINAL
@@ -55,8 +56,8 @@ def contrasts(leaders: Sequence[ScoredRun], runs: Sequence[ScoredRun]) -> list[s
                     found.append(f"{start} in {figure}{under}: {figures}.")
         if missing := [run.name for run in leaders if run not in condition.lines]:
             name = f"{condition.name} ({assignments(condition.changes)})" if condition.changes else condition.name
-            scored = listed([run.name for run in condition.lines])
-            found.append(f"The scenario {name} is scored for {scored}, and not scored for {listed(missing)}.")
+            scored = first_few([run.name for run in condition.lines])
+            found.append(f"The scenario {name} is scored for {scored}, and not scored for {first_few(missing)}.")
     return found
 
 
@@ -70,7 +71,7 @@ def _falls_apart(rivals: Lines, leaders: Lines, entrants: int) -> str:
     }
     top = min(rivals, key=rates.__getitem__)
     behind = [f"{rates[run]:.0%} for {run.name}" for run in leaders if bounds[run][0] > bounds[top][1]]
-    return f"{rates[top]:.0%} of episodes for {top.name}, and {listed(behind)}" if behind else ""
+    return f"{rates[top]:.0%} of episodes for {top.name}, and {first_few(behind)}" if behind else ""
 
 
 def _returns_apart(rivals: Lines, leaders: Lines, entrants: int) -> str:
@@ -86,4 +87,4 @@ def _returns_apart(rivals: Lines, leaders: Lines, entrants: int) -> str:
         for run in leaders
         if merit[run] < merit[top] and stand_apart(returns[run], returns[top], entrants)
     ]
-    return f"{number(returns[top].mean)} for {top.name}, and {listed(behind)}" if behind else ""
+    return f"{number(returns[top].mean)} for {top.name}, and {first_few(behind)}" if behind else ""

@@ -26,27 +26,29 @@ class Figure(NamedTuple):
     pooling: Pooling
 
 
-def _figure(name: str, label: str, unit: str, pooling: Pooling) -> tuple[str, Figure]:
-    return name, Figure(Metric(name, label, unit, "lower", 0.0), pooling)
+def _figure(name: str, label: str, unit: str, pooling: Pooling) -> Figure:
+    return Figure(Metric(name, label, unit, "lower", 0.0), pooling)
 
 
-OF_JOINTS = dict(
-    (
-        _figure("rms_torque", "RMS torque", "N m", "rms"),
-        _figure("rms_torque_share", "RMS torque, of its limit", "share", "rms"),
-        _figure("peak_torque", "peak torque", "N m", "peak"),
-        _figure("peak_torque_share", "peak torque, of its limit", "share", "peak"),
-        _figure("peak_speed", "peak speed", "rad/s", "peak"),
-        _figure("peak_speed_share", "peak speed, of its limit", "share", "peak"),
-        _figure("chatter", "chatter", "N m", "rms"),
-        _figure("limit_time", "time at a joint limit", "share", "mean"),
-        _figure("first_step", "first step", "rad", "mean"),
-    )
+def _by_name(*figures: Figure) -> dict[str, Figure]:
+    return {figure.metric.name: figure for figure in figures}
+
+
+OF_JOINTS = _by_name(
+    _figure("rms_torque", "RMS torque", "N m", "rms"),
+    _figure("rms_torque_share", "RMS torque, of its limit", "share", "rms"),
+    _figure("peak_torque", "peak torque", "N m", "peak"),
+    _figure("peak_torque_share", "peak torque, of its limit", "share", "peak"),
+    _figure("peak_speed", "peak speed", "rad/s", "peak"),
+    _figure("peak_speed_share", "peak speed, of its limit", "share", "peak"),
+    _figure("chatter", "chatter", "N m", "rms"),
+    _figure("limit_time", "time at a joint limit", "share", "mean"),
+    _figure("first_step", "first step", "rad", "mean"),
 )
-OF_FEET = {
-    "slip": Figure(Metric("slip", "foot slip", "m/s", "lower", 0.0), "mean"),
-    "load": Figure(Metric("load", "share of the load", "share", None, 0.0, 1.0), "mean"),
-}
+OF_FEET = _by_name(
+    _figure("slip", "foot slip", "m/s", "mean"),
+    Figure(Metric("load", "share of the load", "share", None, 0.0, 1.0), "mean"),
+)
 OF_PARTS = {**OF_JOINTS, **OF_FEET}
 
 

@@ -78,7 +78,7 @@ class PreflightCheck:
             parts = [asked.part] if asked.part or figure not in OF_PARTS else sample.comparable_parts(figure)
             found = [sample.estimate(figure, part, ERROR / len(self._rounds)) for part in parts]
             if figure in OF_PARTS and not any(found):
-                raise UsageError(f"{requirement.name} cannot be measured: {_lack(figure)}. Leave it out.")
+                raise UsageError(f"{requirement.name} cannot be measured: {_why_unmeasurable(figure)}. Leave it out.")
             estimates += [each for each in found if each and all(map(math.isfinite, each))]
             notes.append(_doubt(sample, figure, found))
         worst = (lowest if requirement.is_minimum else highest)(estimates or [Estimate(0.0, 0.0, 0.0)])
@@ -89,7 +89,7 @@ class PreflightCheck:
         return judgement
 
 
-def _lack(figure: str) -> str:
+def _why_unmeasurable(figure: str) -> str:
     if figure in OF_FEET:
         return "this robot stands on no feet"
     if figure.endswith("_share"):

@@ -87,7 +87,7 @@ class Sample:
         return Estimate(value, min(value, max(low, floor)), max(value, min(high, ceiling)))
 
 
-def _reach(values: np.ndarray, scripts: np.ndarray, error: float) -> float:
+def _scaled_deviation(values: np.ndarray, scripts: np.ndarray, error: float) -> float:
     """Student's t times the deviation among episodes of one script. The scripts differ on purpose, and not by luck."""
     groups = [values[scripts == script] for script in np.unique(scripts)]
     freedom = len(values) - len(groups)
@@ -98,14 +98,17 @@ def _reach(values: np.ndarray, scripts: np.ndarray, error: float) -> float:
 
 
 def _mean(values: np.ndarray, scripts: np.ndarray, error: float, weights: np.ndarray) -> Estimate:
-    mean, half = float(np.average(values, weights=weights)), _reach(values, scripts, error) / math.sqrt(len(values))
+    mean, half = (
+        float(np.average(values, weights=weights)),
+        _scaled_deviation(values, scripts, error) / math.sqrt(len(values)),
+    )
     return Estimate(mean, mean - half, mean + half)
 
 
 def _peak(values: np.ndarray, scripts: np.ndarray, error: float) -> Estimate:
     """The highest that was seen. Its interval reaches up to what one more episode of the hardest script may bring."""
     hardest = max((values[scripts == script] for script in np.unique(scripts)), key=lambda group: group.mean())
-    further = float(hardest.mean()) + _reach(values, scripts, error) * math.sqrt(1 + 1 / len(hardest))
+    further = float(hardest.mean()) + _scaled_deviation(values, scripts, error) * math.sqrt(1 + 1 / len(hardest))
     return Estimate(float(values.max()), float(values.max()), further)
 
 

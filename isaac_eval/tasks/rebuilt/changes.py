@@ -7,7 +7,7 @@ from typing import Mapping
 
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.rebuilt.contract import PASSIVE, Contract, as_tree, parse
-from isaac_eval.tasks.rebuilt.idle_changes import refuse_idle_changes
+from isaac_eval.tasks.rebuilt.ineffective_changes import refuse_ineffective_changes
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.motors.kinds import computed_kind, motors_of, network_motors
 from isaac_eval.tasks.rebuilt.motors.network_file import absolute_files
@@ -48,7 +48,7 @@ def changed(contract: Contract, changes: Mapping[str, object], robot: Robot, pre
         result.actuator_network = absolute_files(result.actuator_network, Path.cwd())
     if "observations" in changes:
         _play_with_noise(contract, result, changes["observations"])
-    refuse_idle_changes(contract, result, robot, prefix)
+    refuse_ineffective_changes(contract, result, robot, prefix)
     return result
 
 

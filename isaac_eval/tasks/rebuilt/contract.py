@@ -20,6 +20,7 @@ from isaac_eval.trees import Tree
 TASK_NAME = "Velocity"  # as train.py's task= names the usual family
 ANYMAL = "Anymal"  # IsaacGymEnvs' task
 PASSIVE = "passive"  # the `motor` of a joint that has none, and is observed all the same
+JOINT_TERMS = ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")  # observations with a number for each joint
 LONGEST_STEP = 0.005  # s; with longer physics steps, MuJoCo's contacts are too soft for a policy from PhysX
 
 Range = Tuple[float, float]
@@ -190,7 +191,7 @@ class Contract(Settings, kw_only=True):
         return self.family.capitalize()
 
     @property
-    def feels_feet(self) -> bool:
+    def needs_foot_sensors(self) -> bool:
         """Whether the model needs sensors of the load on the robot's feet."""
         return False
 
@@ -212,7 +213,7 @@ class Contract(Settings, kw_only=True):
         """Each of the family's keys that names code which is not known here, with its value and the standard one."""
         return iter(())
 
-    def idle_keys(self) -> Iterator[tuple[str, str]]:
+    def unused_keys(self) -> Iterator[tuple[str, str]]:
         """Each of the family's keys that no episode of this task depends on, with the reason."""
         return iter(())
 

@@ -25,9 +25,10 @@ class Joints:
         if not self.names:
             raise UsageError(f"No joint of {robot.path.name} has a motor. Check that robot= names this run's robot.")
         self.driven = self.select(contract.action_joints, "action_joints")
+        self.driven_names = [self.names[index] for index in self.driven]  # in the order of the actions
         action = contract.action
         kinds = self._by_name(action, "action") if isinstance(action, dict) else dict.fromkeys(self.names, action)
-        self.actions = {self.names[index]: kinds.get(self.names[index], "position") for index in self.driven}
+        self.actions = {name: kinds.get(name, "position") for name in self.driven_names}
         self.kinds_of_action = [self.actions.get(name, "position") for name in self.names]  # undriven ones hold a pose
 
     def _listed(self, order: Sequence[str]) -> list[str]:
@@ -61,7 +62,7 @@ class Joints:
             return self._by_name(value, key)
         if not isinstance(value, list):
             return {} if value is None else dict.fromkeys(self.names, value)
-        for names in ([self.names[index] for index in self.driven], self.names):
+        for names in (self.driven_names, self.names):
             if len(names) == len(value):
                 return dict(zip(names, value))
         raise UsageError(
@@ -80,7 +81,7 @@ class Joints:
 
     def summary(self) -> str:
         """Which joints are driven, and what holds the others, in sentences."""
-        driven = [self.names[index] for index in self.driven]
+        driven = self.driven_names
         unpowered = [name for name in self._robot.joints if self.motors.get(name, PASSIVE) == PASSIVE]
         parts = [f"The policy drives {len(driven)} joints, in this order: {', '.join(driven)}."]
         if held := [name for name in self.names if name not in driven and name not in unpowered]:

@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 from isaac_eval.formats.meshes import MeshTooLarge, read_mesh
 from isaac_eval.formats.urdf import Geometry, Joint, Urdf, mesh_places, parse_urdf
 from isaac_eval.scene.shapes import FIRST_HIDDEN_GROUP
+from isaac_eval.scene.transforms import to_wxyz
 from isaac_eval.tasks.robots import limits
 from isaac_eval.tasks.robots.source import Frame, RobotSource
 
@@ -41,7 +42,7 @@ def read_urdf(robot: Element, path: Path) -> RobotSource:
 
 
 def _placed(transform: np.ndarray) -> dict[str, np.ndarray]:
-    return {"pos": transform[:3, 3], "quat": np.roll(Rotation.from_matrix(transform[:3, :3]).as_quat(), 1)}
+    return {"pos": transform[:3, 3], "quat": to_wxyz(Rotation.from_matrix(transform[:3, :3]))}
 
 
 def _tree(urdf: Urdf) -> tuple[str, dict[str, list[Joint]]]:
@@ -113,7 +114,7 @@ class _Reader:
             self._repaired.append(body.name)
         axes[:, 0] *= np.sign(np.linalg.det(axes))
         body.explicitinertial, body.mass, body.ipos, body.inertia = True, max(mass, _LEAST_MASS), centre, moments
-        body.iquat = np.roll(Rotation.from_matrix(axes).as_quat(), 1)
+        body.iquat = to_wxyz(Rotation.from_matrix(axes))
 
     def _add_link(self, name: str, body: mujoco.MjsBody, place: np.ndarray, merged: list[str]) -> None:
         """Adds a link and all below it. `merged` are the fixed joints that lead from the body to this link."""

@@ -10,18 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isaac_eval.envs.protocol import (
-    Marked,
-    Pixels,
-    Preallocated,
-    Pushable,
-    Seekable,
-    Stateful,
-    Steerable,
-    Step,
-    Visible,
-    ability,
-)
+from isaac_eval.envs.protocol import Marked, Preallocated, Pushable, Seekable, Stateful, Steerable, Step, ability
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.policy import StagedWeights
 from isaac_eval.rollout.environment_loop import EnvironmentLoop
@@ -30,11 +19,12 @@ from isaac_eval.settings import NOMINAL, Job, Scenario
 from isaac_eval.spaces import Continuous, Discrete
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.viewer.checkpoint_loader import GHOST, MAIN
-from isaac_eval.viewer.frame import Frame, Markers, PosedScene
+from isaac_eval.viewer.frame import Frame, Markers
 from isaac_eval.viewer.keys import Action, key_actions, rest_action
 from isaac_eval.viewer.live.episode_counter import EpisodeCounter
+from isaac_eval.viewer.live.frames import Frames
 from isaac_eval.viewer.live.steering import MarkerReader, Steering
-from isaac_eval.viewer.live.twin import Twin, differences, side_by_side
+from isaac_eval.viewer.live.twin import Twin, differences
 
 HISTORY_STEPS = 180
 
@@ -60,7 +50,6 @@ class Simulation:
         self._seed = job.eval.seed
         self._envs = ScenarioEnvs(make_env, config, job.eval, job.sigma)
         self._weights: dict[str, StagedWeights] = {}
-        self._held_poses: np.ndarray | None = None
         self._held_markers: Markers | None = None
         self.use_scenario(NOMINAL, Scenario())
 
@@ -90,10 +79,6 @@ class Simulation:
     def is_steered(self) -> bool:
         return bool(self.steering and self.steering.command)
 
-    @property
-    def on_terrain(self) -> bool:
-        return bool(self._scene and self._scene.ground)
-
     def use_scenario(self, name: str, scenario: Scenario) -> None:
         """Play under this scenario from now on. If that raises UsageError, nothing has changed."""
         env, policy = self._envs.set_up(name, scenario)
@@ -103,9 +88,8 @@ class Simulation:
             self._policies[role].load(weights)
         self.keys = key_actions(env.spec.keys, env.spec.action_space)
         self.pushable, self.stateful = ability(env, Pushable), ability(env, Stateful)
-        self._visible, self._pixels = ability(env, Visible), ability(env, Pixels)
         self._preallocated = ability(env, Preallocated)
-        self._scene = self._visible.scene() if self._visible else None
+        self.frames = Frames(env)
         command, steerable = self.steering.command if self.steering else None, ability(env, Steerable)
         self.steering = Steering(steerable, env.spec) if steerable and env.spec.task.controls else None
         marked = ability(env, Marked)
@@ -198,7 +182,8 @@ class Simulation:
             self.active_twin.take_state(self.env)
         self._seed += 1
         self.episodes = EpisodeCounter(self.env.spec)
-        self._held_poses = self._held_markers = None
+        self.frames.start_heat()
+        self._held_markers = None
         self.chosen = min(self.chosen, self.shown - 1)
         self._forget()
 
@@ -220,10 +205,9 @@ class Simulation:
     def push(self, velocity: tuple[float, float, float]) -> None:
         """Push the chosen robot, and with it its ghost or its twin."""
         velocities = torch.zeros(self.env.spec.num_envs, 3)
-        velocities[[self.chosen, self.chosen + self.shown * self.racing]] = torch.tensor(velocity)
+        velocities[[self.chosen, self.chosen + self.shown] if self.racing else [self.chosen]] = torch.tensor(velocity)
         for env in (self.env, self.active_twin.env) if self.active_twin else (self.env,):
-            pushable = ability(env, Pushable)
-            if pushable:
+            if pushable := ability(env, Pushable):
                 pushable.push(velocities.to(env.spec.device))
 
     @torch.no_grad()
@@ -282,7 +266,13 @@ class Simulation:
 
     def frame(self, beside: bool) -> Frame:
         """What is to be drawn now: with a ghost or a second env, only the chosen pair, which `beside` sets apart."""
-        return replace(self._figures(beside), markers=self._chosen_markers())
+        if self.active_twin:
+            frame = self.frames.with_twin(self.active_twin, self.chosen, beside)
+        elif self.racing:
+            frame = self.frames.of_race(self.chosen, self.chosen + self.shown, self.episodes.past_first)
+        else:
+            frame = self.frames.of_all(self.shown, self.chosen)
+        return replace(frame, markers=self._chosen_markers())
 
     @property
     def _is_out(self) -> bool:
@@ -299,38 +289,6 @@ class Simulation:
         if not self._is_out:
             self._held_markers = self._markers.read(self.chosen)
         return self._held_markers or self._markers.read(self.chosen)
-
-    def _figures(self, beside: bool) -> Frame:
-        twin = self.active_twin
-        if not self._visible or not self._scene:
-            return Frame(picture=self._picture())
-        poses = self._visible.poses().cpu().numpy()
-        if twin:
-            ghost = twin.figure(self.chosen)
-            picture = None if ghost else self._picture()
-            robot = PosedScene(self._scene, poses[[self.chosen]])
-            return Frame(robot, ghost, beside=beside, follow_both=True, picture=picture)
-        if not self.racing:
-            return Frame(PosedScene(self._scene, poses[: self.shown]), chosen=self.chosen)
-        over = self.episodes.past_first  # a racer that is done stays where it ended
-        held = poses if self._held_poses is None else self._held_poses
-        self._held_poses = poses = np.where(over[:, None, None], held, poses)
-        robot, ghost = (PosedScene(self._scene, poses[[env]]) for env in (self.chosen, self.chosen + self.shown))
-        return Frame(robot, ghost, follow_ghost=bool(over[self.chosen]))
-
-    def _picture(self) -> np.ndarray | None:
-        twin = self.active_twin
-        sources = [(self._pixels, self.chosen)]
-        if self.racing:
-            sources.append((self._pixels, self.chosen + self.shown))
-        elif twin:
-            sources.append((ability(twin.env, Pixels), self.chosen))
-        pictures = [source.pixels(index) for source, index in sources if source]
-        return side_by_side(pictures, with_difference=bool(twin)) if pictures else None
-
-    @property
-    def is_drawable(self) -> bool:
-        return bool(self._visible or self._pixels)
 
     def close(self) -> None:
         self._envs.close()

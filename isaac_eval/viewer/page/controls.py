@@ -126,7 +126,7 @@ class Controls:
         _offer(self._env, tuple(map(str, range(shown))), str(chosen))
         self._drive.label = "Hand back" if session.driving or (simulation and simulation.is_steered) else "Take over"
         self._resynchronise.visible = bool(simulation and simulation.active_twin)
-        self._beside.visible = bool(simulation and simulation.active_twin and not simulation.on_terrain)
+        self._beside.visible = bool(simulation and simulation.active_twin and not simulation.frames.has_terrain)
         self._use_clip(simulation.clip_span if simulation else None)
         if simulation and self._start:
             _slide(self._start, simulation.start_second)

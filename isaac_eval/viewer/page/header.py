@@ -257,7 +257,7 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
         yield "warn", f"What is on show differs from the score, which was measured with {' and '.join(otherwise)}."
     if session.speed_meter.share() < _STARVED and session.job.gives_way:
         yield "warn", "Other programs take the whole CPU. Start with eval.idle_priority=False to compete with them."
-    if not simulation.is_drawable:
+    if not simulation.frames.is_drawable:
         yield "warn", "This env gives neither poses nor pictures, so only its rewards are shown."
     ghost = session.playing.get(GHOST)
     if ghost:
@@ -267,7 +267,7 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
         if not simulation.stateful:
             yield "warn", "This simulator cannot copy a state, so the two may start differently."
     if simulation.active_twin:
-        is_held = session.follow and not simulation.on_terrain
+        is_held = session.follow and not simulation.frames.has_terrain
         held = " Follow keeps it in view, so it may be farther off than it looks." if is_held else ""
         yield "ghost", f"The second env takes the same actions. Y resynchronises it.{held}"
     if simulation.steering:

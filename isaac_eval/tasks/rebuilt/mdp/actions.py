@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
+from isaac_eval.tasks.rebuilt.model.action_terms import held_targets
 
 
 class ActionManager:
@@ -17,9 +18,7 @@ class ActionManager:
     def __init__(self, task: RobotTask) -> None:
         built, joints = task.built, task.built.joints
         self._task, pose = task, joints.values("default_pose", 0)
-        is_driven, offsets = np.isin(np.arange(len(pose)), joints.driven), pose.copy()
-        for term in built.actions:
-            offsets[term.joints] = term.default_offset(pose[term.joints])
+        is_driven, offsets = np.isin(np.arange(len(pose)), joints.driven), held_targets(built.actions, pose)
         # Each has one entry for each of `joints.names`.
         self.scales = joints.values("action_scale", np.where(is_driven & ~built.motors.is_passive, math.nan, 0))
         self.offsets = np.where(is_driven, joints.values("action_offset", offsets), pose)

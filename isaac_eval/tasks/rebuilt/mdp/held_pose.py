@@ -8,21 +8,12 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from isaac_eval.scene.transforms import from_wxyz
+from isaac_eval.scene.transforms import from_wxyz, to_wxyz
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
-from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.robots.proportions import standing_rotation
 
 # Radians by which a joint may be off. No robot is held exactly, and episodes without noise would all be one.
 _SLACK = 0.005
-
-
-def held_targets(built: RobotModel, pose: np.ndarray) -> np.ndarray:
-    """The targets that hold the joints in this pose, which for a wheel is a speed of zero."""
-    targets = pose.copy()
-    for term in built.actions:
-        targets[term.joints] = term.default_offset(pose[term.joints])
-    return targets
 
 
 def hold(task: RobotTask, envs: Tensor, seed: int) -> None:
@@ -50,7 +41,7 @@ def _stand_up(task: RobotTask, data: mujoco.MjData, start: np.ndarray) -> None:
     )
     _, _, z, w = (from_wxyz(start[3:]) * standing.inv()).as_quat()
     rotation = Rotation.from_euler("z", 2 * np.arctan2(z, w)) * standing
-    data.qpos[:7] = *start[:2], 0.0, *np.roll(rotation.as_quat(), 1)
+    data.qpos[:7] = *start[:2], 0.0, *to_wxyz(rotation)
     mujoco.mj_kinematics(task.model, data)
     solid = np.flatnonzero((task.model.geom_contype | task.model.geom_conaffinity) * task.model.geom_bodyid)
     ground = task.ground_height(torch.tensor(data.geom_xpos[None, solid, :2], dtype=torch.float32))[0].numpy()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.errors import UsageError
-from isaac_eval.tasks.rebuilt.contract import Contract, Observation, Termination
+from isaac_eval.tasks.rebuilt.contract import JOINT_TERMS, Contract, Observation, Termination
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.mdp.sensor_noise import SensorNoise
@@ -30,11 +30,8 @@ def first_value(kind: Kind, term: Observation | Termination, function: Term, rob
         remedy = f"Correct eval.task.{kind}s.{term.name}.params"
         raise UsageError(f"The {kind} {term.name} cannot be computed: {str(error).rstrip('.')}. {remedy}.") from error
     dimensions, dtype = (2, torch.float32) if kind == "observation" else (1, torch.bool)
-    if not isinstance(value, Tensor) or (value.dim(), value.dtype, value.shape[:1]) != (
-        dimensions,
-        dtype,
-        robot.command.shape[:1],
-    ):
+    has_form = isinstance(value, Tensor) and value.dim() == dimensions and value.dtype == dtype
+    if not (has_form and len(value) == len(robot.command)):
         shape = "(num_envs, n)" if kind == "observation" else "(num_envs,)"
         raise UsageError(f"The {kind} {term.name} gives {value!r:.60}. Return a {dtype} tensor of shape {shape}.")
     return value
@@ -64,7 +61,8 @@ class ObservationManager:
                     f"The observation {term.name} has {size} numbers here, and its scale has {np.size(term.scale)}. "
                     "Check that robot= names this run's robot."
                 )
-        kept = max(term.history + term.delay for term in terms) * sum(self.sizes)
+        depth = max(term.history + term.delay for term in terms)
+        kept = depth * sum(self.sizes)
         if kept > MOST_OBSERVED:
             raise UsageError(
                 f"The task's observations, over their longest history and delay, are {kept:,} numbers. The limit is "
@@ -74,17 +72,16 @@ class ObservationManager:
         bounds = [term.clip or (-math.inf, math.inf) for term in terms]
         self._bounds = [task.tensor(self._spread(side)) for side in zip(*bounds) if any(term.clip for term in terms)]
         self._noise = SensorNoise(task, self.sizes)
-        self._frames = task.episode_state(max(term.history + term.delay for term in terms), sum(self.sizes))
-        entries = self._entries(contract)
+        self._frames = task.episode_state(depth, sum(self.sizes))
+        self.entries = entries = self._entries(contract)
         starts = np.cumsum([0, *self.sizes])
         columns = [(terms[term].delay + age) * starts[-1] + starts[term] + part for term, age, part in entries]
         self._columns = torch.tensor(columns, device=task.qpos.device)
-        axes = {**_AXES, "command": command_names, "last_action": [joints.names[index] for index in joints.driven]}
+        axes = {**_AXES, "command": command_names, "last_action": joints.driven_names}
         labels = [self._labels(term, size, robot, axes.get(term.term, ())) for term, size in zip(terms, self.sizes)]
         self.names = [
             f"{labels[term][part]} {age} steps ago" if age else labels[term][part] for term, age, part in entries
         ]
-        self.entries = entries
 
     def _spread(self, values: Sequence[float | list[float]]) -> np.ndarray:
         return np.concatenate([np.broadcast_to(value, size) for value, size in zip(values, self.sizes)])
@@ -102,7 +99,7 @@ class ObservationManager:
 
     @staticmethod
     def _labels(term: Observation, size: int, robot: RobotState, parts: Sequence[str]) -> list[str]:
-        if term.term.startswith("joint_") and term.term in OBSERVATIONS:
+        if term.term in JOINT_TERMS:
             parts = robot.joint_names_matching(term.params.get("joints"))  # type: ignore[arg-type]
         elif term.term == "gait_phase" and term.params.keys() & {"offsets", "waves"}:
             parts = ()
@@ -128,9 +125,9 @@ class ObservationManager:
 
     def observation(self) -> Tensor:
         """(num_envs, names): what the policy gets, before `observation_clip`."""
-        return (
-            self._frames[:, 0] if self._frames.shape[1] == 1 else self._frames.flatten(1).index_select(1, self._columns)
-        )
+        if self._frames.shape[1] == 1:
+            return self._frames[:, 0]
+        return self._frames.flatten(1).index_select(1, self._columns)
 
     def layout(self) -> list[tuple[str, int, int]]:
         """Each term's name, its size, and its steps of history."""

@@ -15,6 +15,7 @@ from isaac_eval.errors import UsageError, suggest
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.model.sensors import contact_sensor
 from isaac_eval.tasks.robots.source import Frame
+from isaac_eval.trees import as_list
 
 
 def _products_to_matrix() -> np.ndarray:
@@ -36,6 +37,7 @@ PRODUCTS_TO_MATRIX = _products_to_matrix()
 
 
 def rotation_matrix(quaternion: Tensor, products_to_matrix: Tensor) -> Tensor:
+    """(n, 4) wxyz to (n, 3, 3). The second argument is `PRODUCTS_TO_MATRIX` on the same device."""
     return ((quaternion.unsqueeze(2) * quaternion.unsqueeze(1)).reshape(-1, 16) @ products_to_matrix).view(-1, 3, 3)
 
 
@@ -65,15 +67,14 @@ class RobotState:
         """The columns of the joints that match, pattern by pattern. None takes all."""
         if patterns is None:
             return values
-        patterns = [patterns] if isinstance(patterns, str) else patterns
 
         def columns() -> Tensor:
             return self._task.indices([self.joint_names.index(name) for name in self.joint_names_matching(patterns)])
 
-        return values.index_select(-1, self.keep(("joints", *patterns), columns))
+        return values.index_select(-1, self.keep(("joints", *as_list(patterns)), columns))
 
     def joint_names_matching(self, patterns: Sequence[str] | None) -> list[str]:
-        wanted = [".*"] if patterns is None else [patterns] if isinstance(patterns, str) else patterns
+        wanted = as_list(".*" if patterns is None else patterns)
         return [self.joint_names[index] for index in self._task.built.joints.select(wanted, "it")]
 
     @property

@@ -12,6 +12,7 @@ from torch import Tensor
 from isaac_eval.errors import UsageError
 from isaac_eval.scene.transforms import from_wxyz
 from isaac_eval.tasks.rebuilt.registry import Term
+from isaac_eval.trees import as_list
 
 if TYPE_CHECKING:
     from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
@@ -56,7 +57,7 @@ def base_height(robot: RobotState) -> Tensor:
 
 def base_euler(robot: RobotState, axes: Sequence[str] = EULER_AXES, from_zero: bool = False) -> Tensor:
     """The base's roll, pitch and yaw, from -pi to pi, or with `from_zero` from 0 to 2 pi."""
-    axes = [axes] if isinstance(axes, str) else axes
+    axes = as_list(axes)
     if not axes or not set(axes) <= set(EULER_AXES):
         raise UsageError(f"The axes of base_euler are {axes}. List some of {', '.join(EULER_AXES)}.")
     up = robot.rotation[:, 2]

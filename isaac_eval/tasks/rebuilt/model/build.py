@@ -19,7 +19,7 @@ from isaac_eval.tasks.rebuilt.model.masses import set_masses
 from isaac_eval.tasks.rebuilt.model.motors import Motors
 from isaac_eval.tasks.rebuilt.model.sensors import GROUND, Sensors, add_sensors
 from isaac_eval.tasks.rebuilt.model.stability import keep_stable, steady_brakes
-from isaac_eval.tasks.rebuilt.model.stance import Stance, stance_of
+from isaac_eval.tasks.rebuilt.model.stance import Stance, stance_in
 from isaac_eval.tasks.rebuilt.model.terrain import Terrain, make_terrain
 from isaac_eval.tasks.robots.proportions import check_upright
 from isaac_eval.tasks.robots.robot import Robot
@@ -76,8 +76,8 @@ def build_model(
     motors.add_to(spec)
     _set_contacts(spec, contract)
     _add_ground(spec, contract.friction, terrain)
-    stance = stance_of(contract, robot, joints)
-    feet = stance.feet if contract.feels_feet else ()
+    stance = stance_in(robot, joints.named("default_pose"), contract.reset.rotation)
+    feet = stance.feet if contract.needs_foot_sensors else ()
     sensors = add_sensors(spec, contract, motors, robot, feet, joints.names, has_run_contacts)
     if probed and not contract.fixed_base:
         add_foot_sensors(spec, robot, stance)

@@ -43,7 +43,7 @@ def require_ranges(groups: Tree) -> None:
 def check_contract(contract: Contract, joints: Joints) -> None:
     """Checks the keys that all families have. A family's command checks its own."""
     _check_kinds(contract, joints)
-    _check_joints(contract, joints)
+    _check_joints(joints)
     _check_time(contract)
     _check_world(contract)
     _check_terms(contract)
@@ -51,10 +51,11 @@ def check_contract(contract: Contract, joints: Joints) -> None:
 
 def _check_kinds(contract: Contract, joints: Joints) -> None:
     if unknown := {name: kind for name, kind in joints.actions.items() if kind not in ACTIONS}:
-        is_alone = set(joints.actions.values()) - {"position"} == {next(iter(unknown.values()))}
-        key = "action" if is_alone else f"action.{next(iter(unknown))}"
+        joint, kind = next(iter(unknown.items()))
+        is_alone = set(joints.actions.values()) - {"position"} == {kind}
+        key = "action" if is_alone else f"action.{joint}"
         raise UsageError(
-            f"The run's action is {next(iter(unknown.values()))}, which is not known here. If it does what one of "
+            f"The run's action is {kind}, which is not known here. If it does what one of "
             f"{', '.join(ACTIONS)} does, say which, as in eval.task.{key}=position. Otherwise, score the run in its "
             "own simulator."
         )
@@ -74,7 +75,7 @@ def _check_kinds(contract: Contract, joints: Joints) -> None:
         )
 
 
-def _check_joints(contract: Contract, joints: Joints) -> None:
+def _check_joints(joints: Joints) -> None:
     for key in PER_JOINT:
         for name, value in joints.named(key).items():
             is_number = math.isfinite(value) or (key in _UNBOUNDED and not math.isnan(value))

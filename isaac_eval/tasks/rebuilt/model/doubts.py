@@ -7,7 +7,7 @@ from typing import Iterator
 
 from isaac_eval.tasks.rebuilt.contract import Contract, Termination
 from isaac_eval.tasks.rebuilt.joints import Joints
-from isaac_eval.tasks.rebuilt.model.sensors import bodies_felt_by
+from isaac_eval.tasks.rebuilt.model.sensors import contact_bodies
 from isaac_eval.tasks.robots.robot import Robot
 
 _ROUNDING = 1e-3  # rad, by which two files may differ on one limit
@@ -38,7 +38,7 @@ def _why_never(term: Termination, robot: Robot) -> str:
     """Why a termination can never hold, or empty. A parameter that is no number is refused when it is first used."""
     numbers = {key: value for key, value in term.params.items() if isinstance(value, (int, float))}
     if term.term == "contact":
-        bodies = bodies_felt_by(term, robot)
+        bodies = contact_bodies(term, robot)
         if bodies and not any(robot.model.body(name).geomnum[0] for name in bodies):
             return f"{robot.path.name} gives {', '.join(bodies)} no collision shape"
         if numbers.get("threshold") == math.inf:

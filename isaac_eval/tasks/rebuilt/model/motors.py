@@ -38,7 +38,7 @@ class Motors:
         computed = np.array([computed_kind(kind) for kind in self.kinds])
         self.is_function = np.array([kind not in IN_THE_MODEL for kind in self.kinds])  # which gives its torque
         self.is_remotized, self.is_network = computed == REMOTIZED, computed == NETWORK
-        self.is_users = self.is_function & (computed == "")
+        self.is_registered = self.is_function & (computed == "")
         self.is_passive = np.array(self.kinds) == PASSIVE
         has_curve = np.isin(names, list(joints.named("saturation_effort")))
         self.is_dc = (np.array(self.kinds) == "dc") | (self.is_network & has_curve)  # whose torque falls with speed
@@ -67,16 +67,16 @@ class Motors:
             )
         has_none = self.is_passive | self.is_network
         self.stiffness, self.damping = (
-            np.where(has_none, 0.0, joints.values(key, np.where(is_needed & ~has_none & ~self.is_users, math.nan, 0)))
+            np.where(
+                has_none, 0.0, joints.values(key, np.where(is_needed & ~has_none & ~self.is_registered, math.nan, 0))
+            )
             for key, is_needed in (("stiffness", kinds == "position"), ("damping", kinds != "effort"))
         )
-        self.gains, self.biases = self.stiffness.copy(), np.zeros(len(kinds))  # as `ActionTerm` explains them
-        pose = joints.values("default_pose", 0)
+        self.gains = self.stiffness.copy()  # as `ActionTerm` explains them
         for term in actions:
-            own = term.joints
-            self.gains[own], self.biases[own] = term.gain_and_bias(self.stiffness[own], self.damping[own], pose[own])
+            self.gains[term.joints] = term.gain(self.stiffness[term.joints], self.damping[term.joints])
         self.gains[self.is_passive] = 0.0
-        if not (self.is_users | self.is_network | (self.gains > 0))[joints.driven].any():
+        if not (self.is_registered | self.is_network | (self.gains > 0))[joints.driven].any():
             key = "damping" if set(joints.actions.values()) == {"velocity"} else "stiffness"
             raise UsageError(f"The task's {key} is 0, so no action moves a joint. Set it with eval.task.{key}=.")
 
@@ -107,13 +107,13 @@ class Motors:
         """
         slopes, limits = self.slopes, np.where(self.is_dc, self.saturation_effort, self.effort_limit)
         for index, name in enumerate(self._names):
-            terms = self.gains[index], -self.stiffness[index], slopes[index] - self.damping[index], self.biases[index]
-            _add_actuator(spec, name, (1, 0, slopes[index], 0) if self.is_function[index] else terms, limits[index])
+            terms = self.gains[index], -self.stiffness[index], slopes[index] - self.damping[index]
+            _add_actuator(spec, name, (1, 0, slopes[index]) if self.is_function[index] else terms, limits[index])
             joint = spec.joint(name)
             joint.actfrclimited = mujoco.mjtLimited(int(not self._has_brake[index]))  # a brake has no limit
             joint.actfrcrange = -self.effort_limit[index], self.effort_limit[index]
         for index in np.flatnonzero(self.is_dc).tolist():
-            _add_actuator(spec, self._names[index], (0, 0, -slopes[index], 0), NO_LIMIT)
+            _add_actuator(spec, self._names[index], (0, 0, -slopes[index]), NO_LIMIT)
         for index in np.flatnonzero(self._has_brake).tolist():
             self._add_brake(spec, index)
 
@@ -121,8 +121,8 @@ class Motors:
         """MuJoCo has no limit on a joint's speed. These two dampers cancel below it, and beyond it one is clamped."""
         top = self._speed_limit[index]
         damping = self._braked_effort[index] / (_OVERSPEED * top)
-        _add_actuator(spec, self._names[index], (0, 0, damping, 0), damping * top)
-        _add_actuator(spec, self._names[index], (0, 0, -damping, 0), NO_LIMIT)
+        _add_actuator(spec, self._names[index], (0, 0, damping), damping * top)
+        _add_actuator(spec, self._names[index], (0, 0, -damping), NO_LIMIT)
 
     def make_brakes_one_sided(self, model: mujoco.MjModel) -> None:
         """Turns each brake's pair into a damper for each way, which gives the same torque with no negative damping."""
@@ -143,12 +143,12 @@ class Motors:
             spec.add_sensor(objname=name, **of_actuator)
 
 
-def _add_actuator(spec: mujoco.MjSpec, joint: str, gains: tuple[float, ...], limit: float) -> None:
-    """Adds one whose `gains` multiply the control, the position, the velocity and 1. It takes no defaults."""
+def _add_actuator(spec: mujoco.MjSpec, joint: str, gains: tuple[float, float, float], limit: float) -> None:
+    """Adds one whose `gains` multiply the control, the position and the velocity. It takes no defaults."""
     actuator = spec.add_actuator(target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     actuator.dyntype, actuator.gaintype = mujoco.mjtDyn.mjDYN_NONE, mujoco.mjtGain.mjGAIN_FIXED
     actuator.biastype, actuator.gear = mujoco.mjtBias.mjBIAS_AFFINE, np.eye(6)[0]
     # Where the first two cancel exactly, MuJoCo takes a positive third for a damping ratio.
-    actuator.gainprm[:3], actuator.biasprm[:3] = (gains[0] + 1e-9 * (gains[2] > 0), 0, 0), (gains[3], *gains[1:3])
+    actuator.gainprm[:3], actuator.biasprm[:3] = (gains[0] + 1e-9 * (gains[2] > 0), 0, 0), (0, *gains[1:])
     actuator.ctrllimited, actuator.inheritrange = mujoco.mjtLimited.mjLIMITED_FALSE, 0
     actuator.forcelimited, actuator.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, (-limit, limit)

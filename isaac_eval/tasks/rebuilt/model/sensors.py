@@ -15,11 +15,8 @@ from isaac_eval.tasks.robots.robot import Robot
 
 GROUND = "the ground"
 _BODY, _GEOM = mujoco.mjtObj.mjOBJ_BODY, mujoco.mjtObj.mjOBJ_GEOM
-_NET_FORCE = [
-    1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE),
-    3,
-    1,
-]  # of all its contacts, in the world's frame
+# The sum of all of a part's contacts, in the world's frame.
+_NET_FORCE = [1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1]
 
 
 class Sensors(NamedTuple):
@@ -35,7 +32,7 @@ def contact_sensor(body: str, ground_only: bool) -> str:
     return f"contact of {body} with {GROUND}" if ground_only else f"contact of {body}"
 
 
-def bodies_felt_by(term: Termination, robot: Robot) -> list[str]:
+def contact_bodies(term: Termination, robot: Robot) -> list[str]:
     """The bodies that a `contact` termination asks about."""
     named = term.params.get("bodies") or robot.base
     patterns = named if isinstance(named, list) else [named]
@@ -55,7 +52,7 @@ def add_sensors(
     motors.add_sensors(spec)
     contacts = [
         _add_force_sensor(spec, contact_sensor(body, ground_only), _BODY, body, ground_only)
-        for body, ground_only in _contacts_felt(contract, robot)
+        for body, ground_only in _needed_contacts(contract, robot)
     ]
     saved = contract.saved_env if sourced_terms(contract) else None
     of_run = add_run_sensors(spec, saved, robot, joints, GROUND, has_run_contacts) if saved else NO_RUN_SENSORS
@@ -74,14 +71,14 @@ def _add_force_sensor(spec: mujoco.MjSpec, name: str, kind: mujoco.mjtObj, part:
     return name
 
 
-def _contacts_felt(contract: Contract, robot: Robot) -> list[tuple[str, bool]]:
+def _needed_contacts(contract: Contract, robot: Robot) -> list[tuple[str, bool]]:
     if has_users_terms(contract):  # which might ask about any body
         return [(body, each) for body in robot.scene.bodies for each in sorted({False, contract.self_collisions})]
     felt = [
         (body, bool(term.params.get("ground_only") and contract.self_collisions))
         for term in contract.terminations
         if term.term == "contact"
-        for body in bodies_felt_by(term, robot)
+        for body in contact_bodies(term, robot)
     ]
     return list(dict.fromkeys(felt))
 

@@ -7,8 +7,6 @@ from typing import Mapping, NamedTuple, Sequence
 import mujoco
 import numpy as np
 
-from isaac_eval.tasks.rebuilt.contract import Contract
-from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.robots.proportions import standing_rotation
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.tasks.robots.stance import lowest_points
@@ -24,10 +22,6 @@ class Stance(NamedTuple):
     trunk_height: float  # of that point above the soles
     straight_height: float  # the same with all joints at zero, which straightens most legs, if that is higher
     up: np.ndarray  # the unit vector that points up, in the base's frame
-
-
-def stance_of(contract: Contract, robot: Robot, joints: Joints) -> Stance:
-    return stance_in(robot, joints.named("default_pose"), contract.reset.rotation)
 
 
 def stance_in(robot: Robot, pose: Mapping[str, float], rotation: Sequence[float]) -> Stance:

@@ -64,11 +64,8 @@ def _saved(patches: list[Patch], random: np.random.Generator) -> Terrain:
         patch, difficulty = patches[which], ((chosen[:index] == which).sum() + 0.5) / (chosen == which).sum()
         low, high = patch.heights
         # Isaac Lab draws rough ground from the whole range at every difficulty.
-        tiles.append(
-            _patch(
-                patch, high - low if patch.kind == "rough" else low + difficulty * (high - low), _FINE, _BORDER, random
-            )
-        )
+        height = high - low if patch.kind == "rough" else low + difficulty * (high - low)
+        tiles.append(_patch(patch, height, _FINE, _BORDER, random))
     grid = [[tiles[index] for index in row] for row in random.permutation(count).reshape(_SAVED_PATCHES, -1)]
     centres = (np.arange(_SAVED_PATCHES) - (_SAVED_PATCHES - 1) / 2) * _PATCH
     return Terrain(_centred(np.block(grid), _FINE), np.stack(np.meshgrid(centres, centres), -1).reshape(-1, 2))

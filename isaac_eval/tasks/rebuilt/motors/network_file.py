@@ -82,6 +82,7 @@ def network_digests(contract: Contract) -> dict[str, str]:
 
 @functools.lru_cache(16)
 def _read(path: Path, version: Signature) -> ActuatorNetwork:
+    """The network in a file. `version` is only the cache's key, so that a changed file is read again."""
     try:
         with path.open("rb") as file:
             layers = layers_of(read_script(file.read(_MOST_MB * MB + 1), _MOST_MB))

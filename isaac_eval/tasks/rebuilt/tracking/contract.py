@@ -73,7 +73,7 @@ class TrackingContract(Contract, kw_only=True):
         whole = max(1, self.clip_steps.stop - self.clip_steps.start)  # the command refuses a clip that has none
         return whole if self.episode_seconds == math.inf else min(whole, super().episode_steps)
 
-    def idle_keys(self) -> Iterator[tuple[str, str]]:
+    def unused_keys(self) -> Iterator[tuple[str, str]]:
         for key in ("file", "digest", "frames"):
             yield f"motion.{key}", "it follows from the file that motion=FILE names"
         for key in ("rotation", "joint_scale", *(("height",) if self.motion.start_pose == "clip" else ())):

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.motion import PlayedMotion, is_csv, motion_in_export
+from isaac_eval.scene.transforms import from_wxyz, to_wxyz
 from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.model.build import RobotModel
 from isaac_eval.tasks.rebuilt.model.checks import require
@@ -57,7 +58,7 @@ class Reference:
             qpos = _resampled(qpos, np.arange(first, last + 1) * contract.frames_per_step)
         else:
             qpos = qpos[first : last + 1]
-        turns = Rotation.from_quat(np.roll(qpos[:, 3:7], -1, axis=1))
+        turns = from_wxyz(qpos[:, 3:7])
         qvel = self._differences(qpos, turns)
         if not self._is_resampled:
             self._take_saved_velocities(qvel, turns, slice(first, last + 1))
@@ -100,8 +101,8 @@ class Reference:
         names = [*self.bodies, self.anchor]
         others = [name for name in dict.fromkeys(names) if name != self._built.robot.base]
         poses = self.poses[:, [names.index(name) for name in others]]
-        turns = Rotation.from_matrix(poses[..., :3].reshape(-1, 3, 3)).as_quat() if others else np.empty((0, 4))
-        turns = np.roll(turns, 1, axis=1).reshape(len(poses), len(others), 4)
+        turns = to_wxyz(Rotation.from_matrix(poses[..., :3].reshape(-1, 3, 3))) if others else np.empty((0, 4))
+        turns = turns.reshape(len(poses), len(others), 4)
         tables = {
             "joint_pos": self.qpos[:, [model.joint(name).qposadr[0] for name in joints]],
             "joint_vel": self.qvel[:, [model.joint(name).dofadr[0] for name in joints]],
@@ -135,8 +136,8 @@ def _resampled(qpos: np.ndarray, places: np.ndarray) -> np.ndarray:
     frames = np.arange(len(qpos))
     places = np.minimum(places, frames[-1])
     result = np.column_stack([np.interp(places, frames, column) for column in qpos.T])
-    turns = Slerp(frames, Rotation.from_quat(np.roll(qpos[:, 3:7], -1, axis=1)))(places)
-    result[:, 3:7] = np.roll(turns.as_quat(), 1, axis=1)
+    turns = Slerp(frames, from_wxyz(qpos[:, 3:7]))(places)
+    result[:, 3:7] = to_wxyz(turns)
     return result
 
 

@@ -51,7 +51,7 @@ class VelocityCommand(CommandTerm):
         self._sums = task.episode_state(SUMS)
         self._whole_idle = task.episode_state()  # the idle tracking of all its steps, also those after a fall
         self.spec = velocity_spec(settings.x, settings.y, settings.yaw)
-        self.terminations = {"collapse": Collapse(task)} if contract.feels_feet else {}
+        self.terminations = {"collapse": Collapse(task)} if contract.needs_foot_sensors else {}
         self.rewards = {
             "tracking": lambda: self._tracking[:, 0],
             "yaw_tracking": lambda: self._tracking[:, 1],

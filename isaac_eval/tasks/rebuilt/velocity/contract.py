@@ -53,13 +53,13 @@ class VelocityContract(Contract, kw_only=True):
         return VelocityCommand(task)
 
     @property
-    def feels_feet(self) -> bool:
+    def needs_foot_sensors(self) -> bool:
         return self.collapse_is_fall
 
     def unknown_parts(self) -> Iterator[tuple[str, str, str]]:
         if self.commands.kind != "uniform":
             yield "commands.kind", self.commands.kind, "uniform"
 
-    def idle_keys(self) -> Iterator[tuple[str, str]]:
+    def unused_keys(self) -> Iterator[tuple[str, str]]:
         if not self.commands.heading_share:
             yield from ((f"commands.{key}", "commands.heading_share is 0") for key in ("heading", "heading_gain"))

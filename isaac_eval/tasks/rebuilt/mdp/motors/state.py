@@ -29,14 +29,14 @@ class MotorState:
         self.effort_limit = task.tensor(motors.effort_limit[indices])
         self.velocity_limit = task.tensor(motors.velocity_limit[indices])
         self.constant = task.constant
-        self._gains, self._biases = task.tensor(motors.gains[indices]), task.tensor(motors.biases[indices])
+        self._gains = task.tensor(motors.gains[indices])
         self._task = task
         self._kept: dict[str, Tensor] = {}
 
     @property
     def pd_torque(self) -> Tensor:
         """What an ideal PD motor would give, under any kind of action."""
-        return self._gains * self.target + self._biases - self.stiffness * self.position - self.damping * self.velocity
+        return self._gains * self.target - self.stiffness * self.position - self.damping * self.velocity
 
     def state(self, name: str, *shape: int) -> Tensor:
         """A live (num_envs, *shape) tensor that is zero as an episode starts. Change it in place."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from isaac_eval.tasks.rebuilt.contract import JOINT_TERMS
 from isaac_eval.tasks.rebuilt.readers.ledger import ignore, peek, whole
 from isaac_eval.tasks.rebuilt.readers.managers.projects import project_observation
 from isaac_eval.tasks.rebuilt.readers.managers.randomisation import is_unbiased
@@ -22,8 +23,7 @@ _PLAIN_TERMS: dict[str, Term] = {
     "root_ang_vel_w": ("base_ang_vel", {"frame": "world"}),
     "base_pos_z": ("base_height", {}),
 }
-_JOINT_TERMS = {name: name for name in ("joint_pos", "joint_pos_rel", "joint_vel", "joint_effort")}
-_JOINT_TERMS["joint_vel_rel"] = "joint_vel"
+_SAVED_JOINT_TERMS = {**{name: name for name in JOINT_TERMS}, "joint_vel_rel": "joint_vel"}
 
 
 def read_observations(managers: Managers, trainer_settings: Tree) -> None:
@@ -78,8 +78,8 @@ def _observation(managers: Managers, saved: Tree, group: Tree) -> Tree:
     is_in_source = managers.source.has("observation", function)
     name = "" if is_in_source else standard_name(function)
     found = _PLAIN_TERMS.get(name) or managers.read_sensor(name, params)
-    if name in _JOINT_TERMS:
-        found = _JOINT_TERMS[name], managers.joints_in(params.get("asset_cfg") or {})
+    if name in _SAVED_JOINT_TERMS:
+        found = _SAVED_JOINT_TERMS[name], managers.joints_in(params.get("asset_cfg") or {})
     elif name == "generated_commands" and params["command_name"] == managers.command:
         found = "command", {}
     elif name == "gait_phase":

@@ -12,19 +12,19 @@ from isaac_eval.tasks.rebuilt.noise import has_saved_noise
 from isaac_eval.tasks.robots.robot import Robot
 from isaac_eval.trees import lookup
 
-_OF_ACTIONS = ("action_scale", "action_offset")
+_ACTION_KEYS = ("action_scale", "action_offset")
 _GAINS = ("stiffness", "damping")
-_OF_DC_MOTORS = ("velocity_limit", "saturation_effort")
+_DC_MOTOR_KEYS = ("velocity_limit", "saturation_effort")
 
 
-def refuse_idle_changes(before: Contract, after: Contract, robot: Robot, prefix: str) -> None:
+def refuse_ineffective_changes(before: Contract, after: Contract, robot: Robot, prefix: str) -> None:
     """Raises UsageError for a key that differs between the two, and acts in neither."""
     old, new = as_tree(before), as_tree(after)
     if old == new:
         return
-    was_idle = dict(_idle_keys(before, prefix))
-    for key, reason in _idle_keys(after, prefix):
-        if key in was_idle and lookup(old, key) != lookup(new, key):
+    was_unused = dict(_unused_keys(before, prefix))
+    for key, reason in _unused_keys(after, prefix):
+        if key in was_unused and lookup(old, key) != lookup(new, key):
             raise _refusal(prefix + key, reason)
     if after.terrain == "saved" != before.terrain and not after.saved_terrain and after.terrain_height is None:
         raise _refusal(f"{prefix}terrain", "the run describes no terrain. Try rough, slope or stairs")
@@ -33,14 +33,14 @@ def refuse_idle_changes(before: Contract, after: Contract, robot: Robot, prefix:
     if after.physics_step != before.physics_step and min(after.physics_step, before.physics_step) >= LONGEST_STEP:
         raise _refusal(f"{prefix}physics_step", f"no step is longer than {LONGEST_STEP} s")
     for key in (key for key in PER_JOINT if old[key] != new[key]):
-        _refuse_idle_joints(key, before, after, robot, prefix)
+        _refuse_unaffected_joints(key, before, after, robot, prefix)
 
 
 def _refusal(key: str, reason: str) -> UsageError:
     return UsageError(f"{key} would change nothing: {reason}. Correct it, or leave it out.")
 
 
-def _idle_keys(contract: Contract, prefix: str) -> Iterator[tuple[str, str]]:
+def _unused_keys(contract: Contract, prefix: str) -> Iterator[tuple[str, str]]:
     """The keys that no episode of this task depends on, each with the reason."""
     yield "training_scales", "it acts only in training. A scenario's friction, mass and motor scale those"
     if "scenarios" in prefix:
@@ -51,10 +51,10 @@ def _idle_keys(contract: Contract, prefix: str) -> Iterator[tuple[str, str]]:
         yield from ((key, "no observation has a history") for key in ("history_order", "newest_first"))
     if contract.fixed_base:
         yield from ((key, "the base is fixed") for key in ("terrain", "terrain_height", "reset.pose", "reset.velocity"))
-    yield from contract.idle_keys()
+    yield from contract.unused_keys()
 
 
-def _refuse_idle_joints(key: str, before: Contract, after: Contract, robot: Robot, prefix: str) -> None:
+def _refuse_unaffected_joints(key: str, before: Contract, after: Contract, robot: Robot, prefix: str) -> None:
     """Raises UsageError if the key acts on none of the joints whose value has changed."""
     try:
         old_joints, joints = Joints(before, robot), Joints(after, robot)
@@ -63,7 +63,7 @@ def _refuse_idle_joints(key: str, before: Contract, after: Contract, robot: Robo
         return
     differing = [name for name in {**old, **new} if old.get(name) != new.get(name)]
     if differing and not any(_acts_on(key, name, each) for name in differing for each in (old_joints, joints)):
-        kind = "a DC motor" if key in _OF_DC_MOTORS else "an action" if key in _OF_ACTIONS else "a motor"
+        kind = "a DC motor" if key in _DC_MOTOR_KEYS else "an action" if key in _ACTION_KEYS else "a motor"
         if key in _GAINS and computed_kind(joints.motors.get(differing[0], "")) == NETWORK:
             kind = "a PD controller"
         other = " joint_speed_limit limits any motor's speed." if key == "velocity_limit" else ""
@@ -80,10 +80,10 @@ def _acts_on(key: str, name: str, joints: Joints) -> bool:
     kind = joints.motors.get(name, PASSIVE)
     if key == "default_pose":
         return True
-    if key in _OF_ACTIONS:
-        return name in [joints.names[index] for index in joints.driven]
+    if key in _ACTION_KEYS:
+        return name in joints.driven_names
     if computed_kind(kind) == NETWORK:
-        return name in joints.named("saturation_effort") if key in _OF_DC_MOTORS else key not in _GAINS
+        return name in joints.named("saturation_effort") if key in _DC_MOTOR_KEYS else key not in _GAINS
     if key == "saturation_effort":
         return kind == "dc"
     if key == "velocity_limit":  # a user's motor may read it

@@ -1,0 +1,13 @@
+"""Turns the bytes of a file that people edit into text."""
+
+from __future__ import annotations
+
+
+def decode_text(content: bytes) -> str:
+    """The text, in whichever encoding it was saved.
+
+    UTF-8 goes before an encoding that the file declares, since editors leave a declaration as it was when they save.
+    """
+    from bs4 import UnicodeDammit  # which a command's start does without
+
+    return UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or ""
