@@ -15,7 +15,6 @@ from isaac_eval.results.older.best import current_best, lacks_nominal_figures, w
 from isaac_eval.results.older.copies import kept_for_reading
 from isaac_eval.results.older.settings import inferred_invocation
 from isaac_eval.results.series import Conditions, Group, Series
-from isaac_eval.results.unscored import FileVersion, UnscoredFiles, file_version
 from isaac_eval.results.validation import checked_best, valid_lines
 from isaac_eval.results.verdict import Evidence, verdict_on_best
 from isaac_eval.settings import NOMINAL
@@ -27,6 +26,7 @@ from isaac_eval.store.records import Measurement, Result, ScoreLine
 from isaac_eval.store.same_run import refuse_other_run
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.watching.recency import Age, Recency
+from isaac_eval.store.watching.unscored import FileVersion, UnscoredFiles, file_version
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Mapping, NamedTuple
 
-from isaac_eval.results.unscored import FileVersion
 from isaac_eval.settings import NOMINAL
 from isaac_eval.store.best_record import Leader
 from isaac_eval.store.device_kinds import gpu_id
 from isaac_eval.store.records import Result, ScoreLine
 from isaac_eval.store.score_point import ScorePoint
+from isaac_eval.store.watching.unscored import FileVersion
 
 
 @dataclass

@@ -17,7 +17,6 @@ from isaac_eval.results.copies import Copies
 from isaac_eval.results.kept import Kept
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.series import Conditions, with_scenarios
-from isaac_eval.results.unscored import file_version
 from isaac_eval.results.writer import ResultsWriter
 from isaac_eval.scoring.race import Race
 from isaac_eval.scoring.standings import Standings
@@ -29,6 +28,7 @@ from isaac_eval.store.records import Result, ScoreLine, is_nominal_score
 from isaac_eval.store.same_run import SameRunCheck
 from isaac_eval.store.score_point import ScorePoint
 from isaac_eval.store.seen import SeenFiles, Signature
+from isaac_eval.store.watching.unscored import file_version
 from isaac_eval.store.working import why_not_working
 from isaac_eval.task_spec import TaskSpec
 from isaac_eval.trees import fingerprint
