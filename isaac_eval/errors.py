@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from typing import Iterable, Sequence
+from typing import Iterable
 
 
 class UsageError(Exception):
@@ -12,12 +12,6 @@ class UsageError(Exception):
 
 class InvalidCheckpoint(Exception):
     """A checkpoint that must not be scored. The message reads `<kind>: <detail>`, as in `truncated: ...`."""
-
-
-def first_few(items: Sequence[object], most: int = 6) -> str:
-    """The first few with commas between them, and the number of the rest."""
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
