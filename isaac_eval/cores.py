@@ -14,7 +14,6 @@ from pathlib import Path
 import psutil
 
 _AUTOGROUP = Path("/proc/self/autogroup")
-_SCHEDULING = Path("/proc/thread-self/schedstat")
 _MAX_THREADS = 8  # more do not help 64 envs
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # the system call, which Python does not wrap
 _SLICE_NS = 100_000  # the shortest
@@ -58,12 +57,21 @@ def owns_session() -> bool:
     return _session_owner == os.getpid()
 
 
-def seconds_kept_waiting() -> float:
-    """For how long this thread has so far been ready to run, and had no core. 0 where the system does not say."""
+def seconds_kept_waiting(thread: int = 0) -> float:
+    """For how long a thread, by default this one, has been ready to run with no core. 0 where that is not known."""
     try:
-        return int(_SCHEDULING.read_text().split()[1]) / 1e9
-    except OSError:
+        with open(f"/proc/{thread or 'thread-self'}/schedstat", "rb", buffering=0) as counts:
+            return int(counts.read(100).split()[1]) / 1e9
+    except (OSError, IndexError):
         return 0.0
+
+
+def has_claim_to_our_cores(pid: int) -> bool:
+    """Whether this process goes before one of idle priority, and may use a core that we may use."""
+    try:
+        return os.sched_getscheduler(pid) != os.SCHED_IDLE and not os.sched_getaffinity(pid).isdisjoint(_granted())
+    except (OSError, AttributeError):  # it has ended, or this is not Linux
+        return False
 
 
 def idle_seconds(confined: bool) -> float | None:

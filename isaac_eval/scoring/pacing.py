@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Callable, TypeVar
 import psutil
 
 from isaac_eval.cores import owns_session, physics_threads, seconds_kept_waiting
-from isaac_eval.scoring.cpu_share import CpuShare
+from isaac_eval.scoring.sharing.cpu_share import CpuShare
+from isaac_eval.scoring.sharing.neighbours import Neighbours
 
 if TYPE_CHECKING:
     from isaac_eval.run.spec import RunSpec
@@ -22,6 +23,7 @@ Outcome = TypeVar("Outcome")
 _BEAT_SECONDS = 0.25
 _NAP_SECONDS = 0.05
 _REST_PER_WAIT = 4.0
+_LEAVE_SECONDS = 0.05  # after about so long, Linux sees that a core is free
 _CORES_FOR_BOTH = 1.5  # with so many to spare, a background thread takes little from a score
 _SMALLEST_PICTURE = 32 * 32  # numbers in an observation
 
@@ -41,6 +43,8 @@ class Pace:
         self._max_threads = max_threads
         self._last_beat = 0.0
         self._cpu: CpuShare | None = None  # once it gives way
+        self._neighbours = Neighbours()
+        self._away_until = 0.0  # from our cores, so that a neighbour can move there
         self._gpu_share = 1.0
         self._burst = (0.0, 0.0)  # when it began, and for how long we had been kept waiting by then
 
@@ -94,7 +98,8 @@ class Pace:
         cpu = self._cpu
         while cpu and not cpu.is_reclaimed:
             would_delay = self.is_urgent and cpu.spare < _CORES_FOR_BOTH and time.monotonic() < patient_until
-            if not (cpu.is_starved or would_delay) or cancelled.wait(_BEAT_SECONDS):
+            is_away = time.monotonic() < self._away_until
+            if not (cpu.is_starved or would_delay or is_away) or cancelled.wait(_BEAT_SECONDS):
                 return
 
     def alive(self) -> None:
@@ -120,14 +125,24 @@ class Pace:
                 self._cpu.measure()
         if naps:
             self._start_burst()
+            self._neighbours.begin_window()
 
     def _cpu_rest(self) -> float:
         cpu = self._cpu
-        if not cpu:
+        if not cpu or cpu.is_reclaimed:
             return 0.0
         cpu.measure()
         if cpu.is_starved:
             return cpu.rest_owed()
+        return max(self._rest_for_neighbours(), self._rest_for_sessions())
+
+    def _rest_for_neighbours(self) -> float:
+        if not self._neighbours.are_kept_waiting():
+            return 0.0
+        self._away_until = time.monotonic() + _LEAVE_SECONDS
+        return _LEAVE_SECONDS
+
+    def _rest_for_sessions(self) -> float:
         began, waited = self._burst
         if not owns_session() or time.monotonic() - began < _BEAT_SECONDS:
             return 0.0

@@ -11,9 +11,10 @@ import pytest
 
 from isaac_eval import cores
 from isaac_eval.cores import usable_cores
-from isaac_eval.scoring import cpu_share, scorer
+from isaac_eval.scoring import scorer
 from isaac_eval.scoring.lag import LagWatch
 from isaac_eval.scoring.pacing import Pace
+from isaac_eval.scoring.sharing import cpu_share
 from isaac_eval.settings import Job
 from tests import toys
 from tests.scoring.following import following
@@ -97,7 +98,7 @@ def test_being_behind_is_told_with_its_cause_now_and_then_and_so_is_catching_up(
 _FULL_MACHINE = """
 import os, time
 from isaac_eval import cores
-from isaac_eval.scoring import cpu_share
+from isaac_eval.scoring.sharing import cpu_share
 from isaac_eval.tasks.cartpole import Cartpole
 cpu_share._WINDOW_SECONDS = 0.05
 cpu_share.CpuShare._spare_seconds = lambda self, used: 0.0 if os.path.exists("busy") else 1e9

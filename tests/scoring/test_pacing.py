@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from isaac_eval import cores
 from isaac_eval.rollout.gpu_timer import GpuTimer
 from isaac_eval.scoring import pacing
+from isaac_eval.scoring.sharing import neighbours
 from tests.support import run_program
 
 _CORES = """
@@ -31,6 +33,7 @@ def test_the_scorer_keeps_to_half_of_the_cores_until_training_ends(tmp_path):
 def on_a_clock_of_its_own(monkeypatch):
     now, beats = [100.0], []
     monkeypatch.setattr(pacing.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(neighbours, "_cpu_seconds_by_process", dict)
     pace = pacing.Pace(beat=lambda: beats.append(now[0]))
     monkeypatch.setattr(
         pace.finishing, "wait", lambda seconds: pace.finishing.is_set() or now.__setitem__(0, now[0] + seconds)
@@ -118,3 +121,59 @@ def test_on_a_full_machine_it_takes_its_floor_and_no_more(floor, idle, share, mo
         used[0] += 0.004
     assert used[0] / (now[0] - start) == pytest.approx(share, rel=0.02)
     assert ("fills every core" in pace.hindrance()) == (share < 1)
+
+
+def beside_a_neighbour(monkeypatch):
+    """A stand-in for the scheduler's counts. `step` spends 4 ms of CPU time, and gives the rest that follows."""
+    pace, now, _ = on_a_clock_of_its_own(monkeypatch)
+    used, waited = [0.0], {71: 0.0, 72: 0.0}
+    monkeypatch.setattr(cores, "yield_cpu", lambda *_: None)
+    monkeypatch.setattr(cores, "reclaim_cpu", lambda: None)
+    monkeypatch.setattr(cores, "seconds_kept_waiting", waited.get)
+    monkeypatch.setattr(pacing.time, "process_time", lambda: used[0])
+    monkeypatch.setattr(pacing.time, "thread_time", lambda: 0.0)
+    monkeypatch.setattr(neighbours, "_cpu_seconds_by_process", lambda: {7: now[0]})
+    monkeypatch.setattr(neighbours, "_busiest_threads", lambda pid: [71, 72])
+    pace.begin(gpu_share=1, idle_priority=True)
+
+    def step(seconds, neighbour_waits):
+        used[0] += 0.004
+        waited[72] += neighbour_waits
+        ended = now[0] = now[0] + seconds
+        pace.pause()
+        return now[0] - ended
+
+    step(0.004, 0.0)
+    return pace, step
+
+
+@pytest.mark.parametrize(
+    ("seconds", "neighbour_waits", "rests"),
+    [
+        pytest.param(0.004, 0.0, False, id="a core is free"),
+        pytest.param(0.004, 0.0003, False, id="it only takes a moment to wake"),
+        pytest.param(0.004, 0.002, True, id="it waits while we have a core"),
+        pytest.param(0.02, 0.012, False, id="it may have waited while we did too"),
+    ],
+)
+def test_it_leaves_its_core_when_a_neighbour_waits_for_one(seconds, neighbour_waits, rests, monkeypatch):
+    _, step = beside_a_neighbour(monkeypatch)
+    assert [step(seconds, neighbour_waits) > 0 for _ in range(3)] == [rests] * 3
+    assert step(0.004, 0.0) == 0
+
+
+def test_after_training_it_rests_for_no_neighbour(monkeypatch):
+    pace, step = beside_a_neighbour(monkeypatch)
+    pace.finish()
+    assert step(0.004, 0.002) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="priorities")
+def test_a_neighbour_is_another_process_that_has_no_idle_priority():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        assert other.pid in neighbours._cpu_seconds_by_process()
+        os.sched_setscheduler(other.pid, os.SCHED_IDLE, os.sched_param(0))
+        assert {other.pid, os.getpid()}.isdisjoint(neighbours._cpu_seconds_by_process())
+    assert os.getpid() in neighbours._busiest_threads(os.getpid())
+    assert neighbours._busiest_threads(other.pid) == []
+    assert cores.seconds_kept_waiting(other.pid) == 0

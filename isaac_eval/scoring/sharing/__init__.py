@@ -1,0 +1,1 @@
+"""How the scorer shares the CPU with other programs. `Pace`, in pacing.py, decides by these."""
