@@ -62,7 +62,8 @@ class Kept:
                     path.unlink()
 
     def _earlier_bests(self) -> dict[str, str]:
-        return read_json(self._earlier).get("weights", {})
+        stored = read_json(self._earlier).get("weights")
+        return {rule: str(weights) for rule, weights in stored.items()} if isinstance(stored, dict) else {}
 
     def pin(self, rule: str, weights: str) -> None:
         """Keeps the copy of these weights for good, as the earlier best by this rule of ranking."""

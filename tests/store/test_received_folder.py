@@ -179,3 +179,13 @@ def test_no_best_pth_is_put_where_python_would_run_it(run, tmp_path):
     replace(run / "eval").symlink_to(packages)
     assert play(run)[0] == 2
     assert not list(packages.iterdir())
+
+
+@pytest.mark.parametrize("damage", [None, "yesterday", {"return": []}])
+def test_a_damaged_record_of_the_trainer_or_of_earlier_bests_does_not_stop_the_scorer(run, damage):
+    (kept,) = (run / "eval" / "kept").iterdir()
+    write_json(run / "eval" / "trainer.json", {"started": damage})
+    write_json(kept / "earlier_bests.json", {"weights": damage})
+    status, output = play(run)
+    assert status == 0, output
+    assert len(scores(run)) == 2

@@ -19,7 +19,8 @@ class Recency:
         self.refresh()
 
     def refresh(self) -> None:
-        self._resumed = read_json(self._trainer).get("started", 0.0)
+        started = read_json(self._trainer).get("started")
+        self._resumed = started if isinstance(started, (int, float)) else 0.0
 
     def key(self, written: float, frame: int, epoch: int) -> Age:
         return written >= self._resumed, frame, epoch
