@@ -18,7 +18,7 @@ from isaac_eval.deploy.files import judge_files_in_run
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.formats.onnx_metadata import read_metadata
-from isaac_eval.outputs.export_metadata import beside
+from isaac_eval.outputs.export_metadata import merged_metadata
 from isaac_eval.progress import doing
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.verdict import verdict_on_export
@@ -239,7 +239,7 @@ def write_onnx(prepared: Prepared, target: Path, finish: Callable[[bytes], bytes
         "wiring": wiring,
         **{key: json.dumps(value) for key, value in described.items()},
     }
-    metadata = beside(metadata, _earlier_metadata(run, checkpoint, target))
+    metadata = merged_metadata(metadata, _earlier_metadata(run, checkpoint, target))
     target.parent.mkdir(parents=True, exist_ok=True)
     if run.format.suffix == ".onnx":
         from isaac_eval.trainers.onnx.clips import with_clips

@@ -8,7 +8,6 @@ from typing import NamedTuple, Sequence
 from isaac_eval.tasks.rebuilt.contract import JOINT_TERMS, PASSIVE, Contract, Observation
 from isaac_eval.tasks.rebuilt.joints import Joints
 from isaac_eval.tasks.rebuilt.model.action_terms import action_terms, held_targets
-from isaac_eval.tasks.rebuilt.readers.draft import Draft
 from isaac_eval.tasks.rebuilt.readers.motor_orders import known_motor_order
 from isaac_eval.tasks.rebuilt.tracking.contract import TrackingContract
 from isaac_eval.tasks.robots.robot import Robot
@@ -67,5 +66,5 @@ class Wiring:
 
     def motor_order(self) -> list[str]:
         """The joint at each of the robot's motors, or "" where the model has none. Empty if the order is not known."""
-        draft = Draft(self.robot, "")
-        return [draft.own_name(name) for name in self.contract.motor_order] or known_motor_order(draft, self.driven)
+        given = [self.robot.own_name(name) for name in self.contract.motor_order]
+        return given or known_motor_order(self.robot, self.driven)

@@ -14,7 +14,7 @@ _PREFIX = "isaac_eval."  # of a key of ours whose name another tool has taken
 _THEIRS = f"{_PREFIX}kept"
 
 
-def beside(ours: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
+def merged_metadata(ours: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
     """Our metadata, with what another tool wrote into the file that is copied or replaced.
 
     mjlab uses some of the same names for values in another form. Its readers still find those as they were.

@@ -28,3 +28,8 @@ def as_text(value: object) -> object:
         return value
     text = printable(value).replace("\n", r"\n")
     return f"'{text}" if text.strip().startswith(_SPECIAL_STARTS) or _looks_like_a_value(text.strip()) else text
+
+
+def encode_csv(text: str) -> bytes:
+    """A spreadsheet knows UTF-8 by its byte order mark. Scripts trip over that, so ASCII goes without."""
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")

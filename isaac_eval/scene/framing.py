@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
-from scipy.spatial.transform import Rotation
 
 from isaac_eval.scene.shapes import FIXED, Scene, Shape
+from isaac_eval.scene.transforms import from_wxyz
 
 FIELD_OF_VIEW = 34.0  # degrees, from the bottom of the picture to its top
 _STEADY_SECONDS = 0.25
@@ -101,10 +101,6 @@ def _steadied(path: np.ndarray, frame_time: float) -> np.ndarray:
     return gaussian_filter1d(padded, sigma, axis=0)[margin:-margin]
 
 
-def _turn(quaternion: np.ndarray | tuple[float, ...]) -> Rotation:
-    return Rotation.from_quat(np.roll(quaternion, -1))
-
-
 def _own_box(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     """The centre and half extents, in the shape's own frame."""
     if shape.vertices is not None and len(shape.vertices):
@@ -124,9 +120,9 @@ def _reach(shape: Shape) -> float:
 
 
 def _centre(shape: Shape, pose: np.ndarray) -> np.ndarray:
-    in_body = _turn(shape.quaternion).apply(_own_box(shape)[0]) + shape.position
-    return pose[shape.body, :3] + _turn(pose[shape.body, 3:]).apply(in_body)
+    in_body = from_wxyz(shape.quaternion).apply(_own_box(shape)[0]) + shape.position
+    return pose[shape.body, :3] + from_wxyz(pose[shape.body, 3:]).apply(in_body)
 
 
 def _half_extents(shape: Shape) -> np.ndarray:
-    return np.abs(_turn(shape.quaternion).as_matrix()) @ _own_box(shape)[1]
+    return np.abs(from_wxyz(shape.quaternion).as_matrix()) @ _own_box(shape)[1]

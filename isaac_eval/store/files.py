@@ -33,6 +33,14 @@ def inside(folder: Path, name: str) -> Path:
     return folder / name
 
 
+def head_of(path: Path, size: int) -> bytes:
+    """The first bytes of a file, by which one of ours is known. Empty for a link, and for what is no file."""
+    if path.is_symlink() or not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(size)
+
+
 def is_out_of_room(error: BaseException) -> bool:
     """Whether this is the error of a full disk or quota."""
     return isinstance(error, OSError) and error.errno in _NO_ROOM

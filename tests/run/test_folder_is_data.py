@@ -1,26 +1,15 @@
 """What a run folder holds never runs code, opens a port or downloads, nor is it offered as a command that would."""
 
 import json
-import shutil
 
 import pytest
 import yaml
 
 from tests.robots.runs import walker, write_run
-from tests.run.walking import PLAY, scored_run, stored, succeeds
+from tests.run.walking import PLAY, stored, succeeds
 from tests.support import make_run, run_cli, save_untrained
 
 PLANTED = ["imports=[planted]", "trust_code=True", "viewer.host=0.0.0.0", "trainer=planted", "eval.ray=local", "-cd=x"]
-
-
-@pytest.fixture(scope="module")
-def scored_once(tmp_path_factory):
-    return scored_run(tmp_path_factory.mktemp("scored"))[0]
-
-
-@pytest.fixture
-def run(scored_once, tmp_path):
-    return shutil.copytree(scored_once, tmp_path / "run")
 
 
 def plant(run, settings):

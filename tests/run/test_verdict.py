@@ -24,16 +24,6 @@ from tests.run.walking import (
 from tests.support import answer_of, make_run, run_cli, save_untrained
 
 
-@pytest.fixture(scope="module")
-def scored_once(tmp_path_factory):
-    return scored_run(tmp_path_factory.mktemp("scored"))[0]
-
-
-@pytest.fixture
-def run(scored_once, tmp_path):
-    return shutil.copytree(scored_once, tmp_path / "run")
-
-
 def page(run):
     return (run / "eval" / "report.html").read_text()
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from isaac_eval import __version__
 from isaac_eval.errors import UsageError
-from isaac_eval.outputs.spreadsheet import as_text
+from isaac_eval.outputs.spreadsheet import as_text, encode_csv
 from isaac_eval.scene.trajectory import Trajectory
-from isaac_eval.store.files import FORMAT_VERSION, inside, replacing
+from isaac_eval.store.files import FORMAT_VERSION, head_of, inside, replacing
 from isaac_eval.terminal import printable, short_path
 
 _LIBRARY = "isaac-eval"  # in an MCAP's header, by which a later preflight knows the file for ours
@@ -32,10 +32,7 @@ def _log_paths(folder: Path, manoeuvre: str) -> tuple[Path, Path]:
 
 
 def _is_ours(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
+    head = head_of(path, _HEAD_BYTES)
     if path.suffix == ".mcap":
         return head.startswith(b"\x89MCAP") and _LIBRARY.encode() in head
     return head.lstrip(codecs.BOM_UTF8).startswith(_CSV_START)
@@ -120,7 +117,7 @@ def _template(tree: Mapping[str, Any] | int) -> str:
 def _header(names: Sequence[Name]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(as_text("/".join(name)) for name in names)
-    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+    return encode_csv(text.getvalue())
 
 
 def write_logs(folder: Path, manoeuvre: str, episodes: Sequence[Trajectory], about: Mapping[str, str]) -> list[Path]:

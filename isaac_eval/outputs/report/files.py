@@ -9,7 +9,7 @@ from typing import Collection, Mapping
 
 from isaac_eval.errors import UsageError
 from isaac_eval.store.best_record import BestRecord
-from isaac_eval.store.files import write_bytes
+from isaac_eval.store.files import head_of, write_bytes
 from isaac_eval.terminal import short_path
 from isaac_eval.trees import fingerprint
 
@@ -26,10 +26,7 @@ _HEAD_BYTES = 2**15  # the title holds a path
 
 def is_ours(path: Path) -> bool:
     """Whether this is a page or a CSV file that a report wrote."""
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
+    head = head_of(path, _HEAD_BYTES)
     if head.startswith(_PAGE_START):
         return _PAGE_TITLE in head.partition(b"<style>")[0]
     return head.lstrip(codecs.BOM_UTF8).startswith(_SHEET_STARTS)

@@ -10,7 +10,7 @@ from typing import Iterator, Mapping, Sequence
 from isaac_eval.outputs.differences import assignments
 from isaac_eval.outputs.report.comparison import Ranking
 from isaac_eval.outputs.report.runs import ScoredRun
-from isaac_eval.outputs.spreadsheet import as_text
+from isaac_eval.outputs.spreadsheet import as_text, encode_csv
 from isaac_eval.store.best_record import BestRecord
 from isaac_eval.store.records import Result
 
@@ -26,8 +26,7 @@ def as_csv(rows: Sequence[Row]) -> bytes:
     writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(as_text, columns))
     writer.writerows([as_text(row.get(column)) for column in columns] for row in rows)
-    # A spreadsheet knows UTF-8 by its byte order mark. Scripts trip over that, so ASCII goes without.
-    return content.getvalue().encode("ascii" if content.getvalue().isascii() else "utf-8-sig")
+    return encode_csv(content.getvalue())
 
 
 def _bounds(name: str, interval: Sequence[float] | None) -> dict[str, float | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -12,7 +13,7 @@ from xml.etree.ElementTree import Element
 import mujoco
 import numpy as np
 
-from isaac_eval.errors import UsageError
+from isaac_eval.errors import UsageError, first_few
 from isaac_eval.formats.xml_data import parse_xml, read_text
 from isaac_eval.physics.model import scene_of
 from isaac_eval.progress import doing
@@ -33,7 +34,6 @@ _DRIVABLE = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _DRAWN_DETAIL = 1 / 250  # of the robot's size
 _CACHED = 4  # robots
 _FIXED, _REVOLUTE, _PRISMATIC = range(3)  # PhysX's order among siblings
-_FEW_NAMES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,10 @@ class Robot:
     @property
     def base(self) -> str:
         return self.model.body(1).name
+
+    def own_name(self, joint: str) -> str:
+        """What the model calls a joint that a run names. Empty if it has none such."""
+        return next(iter(matching(re.escape(joint), self.joints)), "") if joint else ""
 
     def ordered(self, convention: str, merge_fixed_joints: bool = True) -> list[str]:
         """All joints, in the order of the `file`, of `isaacgym` or of `isaaclab` on PhysX.
@@ -100,9 +104,9 @@ class Robot:
         if source.absent_solids:
             shapes = {self.model.geom(index).name for index in range(self.model.ngeom)}
             replaced = {body for body in source.intangible if SIMPLE_SHAPE + body in shapes}
-            effects = [f"a capsule stands in for {_some(replaced)}"] if replaced else []
+            effects = [f"a capsule stands in for {first_few(sorted(replaced))}"] if replaced else []
             if reduced := source.intangible - replaced:
-                effects.append(f"only the remaining shapes of {_some(reduced)} collide")
+                effects.append(f"only the remaining shapes of {first_few(sorted(reduced))} collide")
             found.append(f"{self._absent(source.absent_solids, 'collision')}, so {', and '.join(effects)}.")
         return found
 
@@ -118,11 +122,6 @@ class Robot:
         if len(meshes) == 1:
             return f"The {kind} mesh {example} of {self.path.name} cannot be read"
         return f"{len(meshes)} {kind} meshes of {self.path.name} cannot be read, such as {example}"
-
-
-def _some(names: set[str]) -> str:
-    listed = ", ".join(sorted(names)[:_FEW_NAMES])
-    return listed if len(names) <= _FEW_NAMES else f"{listed} and {len(names) - _FEW_NAMES} more"
 
 
 def matching(pattern: str, joints: list[str]) -> list[str]:

@@ -74,8 +74,8 @@ def read(draft: Draft, given: Saved) -> Reading:
 
 def _read_joint_order(draft: Draft, motors: list[int], metadata: Metadata) -> list[str]:
     """Returns the policy's joints, as the robot's controller would wire them."""
-    motor_order = _given_motor_order(draft, motors) or unitree_motor_order(draft, motors)
-    exported = [draft.own_name(name) for name in listed_in(metadata, "joint_names")]
+    motor_order = _given_motor_order(draft, motors) or unitree_motor_order(draft.robot, motors)
+    exported = [draft.robot.own_name(name) for name in listed_in(metadata, "joint_names")]
     exported = exported if len(exported) == len(motors) and all(exported) else []
     if motor_order:
         names = [motor_order[motor] for motor in motors]
@@ -108,7 +108,7 @@ def _given_motor_order(draft: Draft, motors: list[int]) -> list[str]:
         return []
     if not isinstance(given, (list, tuple)):
         raise UsageError(f"eval.task.motor_order is {given}. {SET_MOTORS}")
-    order = [draft.own_name(str(name)) for name in given]
+    order = [draft.robot.own_name(str(name)) for name in given]
     if lacking := [motor for motor in motors if motor >= len(order) or not order[motor]]:
         raise UsageError(
             f"joint_ids_map uses motor {lacking[0]}, for which eval.task.motor_order names no joint of "

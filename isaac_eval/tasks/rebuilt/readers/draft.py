@@ -87,10 +87,6 @@ class Draft:
     def matching(self, pattern: str) -> list[str]:
         return matching(pattern, self.robot.joints)
 
-    def own_name(self, joint: str) -> str:
-        """What the model calls this joint. Empty if it has none such."""
-        return next(iter(self.matching(re.escape(joint))), "") if joint else ""
-
     def in_order(self, order: str | list[str]) -> list[str]:
         """The joints in this `joint_order`, which is a convention or a list of the robot's own names."""
         return self.robot.ordered(order) if isinstance(order, str) else order

@@ -128,7 +128,7 @@ def _driven(draft: Draft, action: Tree) -> list[str]:
 def _read_joint_order(draft: Draft, env: Tree) -> None:
     robot = env["scene"]["robot"]
     if motors := robot.get("joint_sdk_names"):  # unitree_rl_lab's
-        draft.put(motor_order=[draft.own_name(name) for name in motors])
+        draft.put(motor_order=[draft.robot.own_name(name) for name in motors])
     stated = robot.get("joint_ordering")
     if isinstance(stated, list) and len(stated) > 1:
         draft.put(joint_order=draft.joints(stated))

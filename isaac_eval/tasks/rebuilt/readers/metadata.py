@@ -62,7 +62,7 @@ def first_from_mjlab(exports: Iterable[Metadata]) -> Metadata:
 def read_exported_joints(draft: Draft, metadata: Metadata) -> list[str]:
     """Reads the joints' order, gains, default pose and action scales. Returns the joints as the model calls them."""
     exported = listed_in(metadata, "joint_names")
-    own_names = [draft.own_name(name) for name in exported]
+    own_names = [draft.robot.own_name(name) for name in exported]
     names, lacking = list(filter(None, own_names)), [name for name, own in zip(exported, own_names) if not own]
     unfit = _unfit_lists(draft, metadata, len(exported))
     if lacking and "action_joints" not in draft.changes:

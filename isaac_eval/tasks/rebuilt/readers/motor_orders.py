@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Callable, Sequence
 
 if TYPE_CHECKING:
-    from isaac_eval.tasks.rebuilt.readers.draft import Draft
+    from isaac_eval.tasks.robots.robot import Robot
 
 
 SET_MOTORS = "List the robot's joints as its SDK numbers the motors: eval.task.motor_order=[...]."
@@ -35,26 +35,26 @@ _H1 = [
 _H1_2 = [*_joints(_SIDES, "hip_yaw hip_pitch hip_roll knee ankle_pitch ankle_roll"), "torso_joint", *_ARMS]
 
 
-def unitree_motor_order(draft: Draft, motors: Sequence[int]) -> list[str]:
+def unitree_motor_order(robot: Robot, motors: Sequence[int]) -> list[str]:
     """The joint at each number, if the model is that of a Unitree robot which has these motors. Else nothing.
 
     A number whose joint the model lacks gets an empty name.
     """
-    return _known_order(draft, lambda order: all(motor < len(order) and order[motor] for motor in motors))
+    return _known_order(robot, lambda order: all(motor < len(order) and order[motor] for motor in motors))
 
 
-def known_motor_order(draft: Draft, joints: Sequence[str]) -> list[str]:
+def known_motor_order(robot: Robot, joints: Sequence[str]) -> list[str]:
     """Likewise, if the model is that of a Unitree robot which has a motor for each of these joints."""
-    return _known_order(draft, lambda order: set(joints) <= set(order))
+    return _known_order(robot, lambda order: set(joints) <= set(order))
 
 
-def _known_order(draft: Draft, fits: Callable[[list[str]], bool]) -> list[str]:
-    orders = [[draft.own_name(name) for name in order] for order in (_QUADRUPED, _G1, _H1, _H1_2)]
+def _known_order(robot: Robot, fits: Callable[[list[str]], bool]) -> list[str]:
+    orders = [[robot.own_name(name) for name in order] for order in (_QUADRUPED, _G1, _H1, _H1_2)]
     fitting = list(filter(fits, orders))
     most = max((len(set(filter(None, order))) for order in fitting), default=0)
     fitting = [order for order in fitting if len(set(filter(None, order))) == most]
     if len(fitting) > 1:  # the legs of the G1 and the H1-2 have the same names, and Unitree's models list them in order
-        fitting = [order for order in fitting if list(filter(None, order)) == draft.robot.joints]
+        fitting = [order for order in fitting if list(filter(None, order)) == robot.joints]
     if len(fitting) != 1:
         return []
     last = max(number for number, name in enumerate(fitting[0]) if name)

@@ -71,7 +71,7 @@ def _read_joints(draft: Draft, saved: Config) -> list[str]:
             f"In {draft.origin}, joint_mapping is {mapping}. It must hold different numbers of the {len(motors)} "
             f"joint_names in {BASE}, counted from 0."
         )
-    order = [draft.own_name(name) for name in motors]
+    order = [draft.robot.own_name(name) for name in motors]
     if lacking := [motors[motor] for motor in mapping if not order[motor]]:
         raise UsageError(
             f"{draft.origin} drives {', '.join(lacking)}, which {draft.robot.path.name} lacks. Check that robot= "
