@@ -16,6 +16,7 @@ from rich.segment import ControlType
 from rich.text import Text
 
 _ERASE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
+_MARGIN = 3  # columns. The ^C that a terminal echoes must not wrap, since only the last row is erased.
 
 PRINTING = threading.RLock()
 if hasattr(os, "register_at_fork"):  # or a child that prints could wait for a thread that it does not have
@@ -39,7 +40,9 @@ class LiveLine:
     def draw(self, text: str) -> None:
         if self.can_redraw and text != self._shown and not self.is_taken:
             line = Text(text, "cyan")
-            line.truncate(self._console.width - 1, overflow="crop" if self._console.options.ascii_only else "ellipsis")
+            line.truncate(
+                self._console.width - _MARGIN, overflow="crop" if self._console.options.ascii_only else "ellipsis"
+            )
             self._shown = text
             with self._console:  # in one write, so that it does not flicker
                 self._console.control(_ERASE)

@@ -13,21 +13,6 @@ from dataclasses import dataclass
 from typing import Callable, Iterator
 
 _TICK_SECONDS = 0.2
-# The slow imports, by their modules. They happen wherever each is first needed. One that imports others comes later.
-_LIBRARIES = {
-    "torch": "PyTorch",
-    "mujoco": "MuJoCo",
-    "warp": "Warp",
-    "scipy": "SciPy",
-    "hydra": "Hydra",
-    "onnxruntime": "ONNX Runtime",
-    "viser": "the viewer",
-    "wandb": "W&B",
-    "ray": "Ray",
-    "isaacgym": "Isaac Gym",
-    "isaaclab": "Isaac Lab",
-    "mjlab": "mjlab",
-}
 
 
 @dataclass(eq=False)
@@ -54,15 +39,27 @@ def doing(words: str | Callable[[], str]) -> Iterator[Step]:
 
 
 def current_step(since: float = 0.0) -> str:
-    """The words for the latest step that began after this time. Empty if there is none."""
-    for module, name in _LIBRARIES.items():
-        if getattr(getattr(sys.modules.get(module), "__spec__", None), "_initializing", False) is True:
-            return f"Loading {name}"
+    """The words for an import that is under way, or else for the latest step since this time. Empty for neither."""
+    if package := _being_imported():
+        return "Loading" if package == __package__ else f"Loading {package}"
     for step in _steps[::-1]:
         words = step.words if isinstance(step.words, str) else step.words()
         if words and step.began >= since:
             return words
     return ""
+
+
+def _being_imported() -> str:
+    """The package that is being imported: the outermost of someone else's, or else ours.
+
+    Slow libraries are imported wherever each is first needed, so no step could name them all. Only importlib's private
+    names tell, and without them nothing is named. A look at another thread's frames can deadlock Python 3.11.
+    """
+    names = list(getattr(sys.modules.get("_frozen_importlib"), "_module_locks", ()))
+    specs = {name: getattr(sys.modules.get(name), "__spec__", None) for name in names}
+    packages = [name.partition(".")[0] for name, spec in specs.items() if getattr(spec, "_initializing", False)]
+    others = [package for package in packages if package != __package__]
+    return next(iter(others or packages), "")
 
 
 def with_share(words: str, done: float, total: float) -> str:

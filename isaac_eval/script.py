@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from isaac_eval import __version__
 from isaac_eval.checkouts import check_checkouts
 from isaac_eval.envs import registry
 from isaac_eval.errors import UsageError
-from isaac_eval.terminal import printable
+from isaac_eval.terminal import Terminal, one_line
 
 _USAGE = "Usage: python -m isaac_eval.script [source=CHECKOUT ...] SCRIPT [ARGUMENTS]"
 
@@ -46,6 +47,15 @@ def run_script(source: Sequence[str], script: Path, arguments: Sequence[str]) ->
         exec(compile(script.read_bytes(), str(script), "exec"), namespace)
 
 
+def _load_torch_for(script: str) -> None:
+    """Shows the slow part of the start, on standard error. Standard output is the script's."""
+    with contextlib.redirect_stdout(sys.stderr):
+        terminal = Terminal()
+    terminal.line(one_line(f"isaac-eval {__version__} script {script}: loading..."), "dim")
+    with terminal.ticking():
+        importlib.import_module("torch")
+
+
 def main(argv: Sequence[str]) -> int:
     words, source = list(argv), []
     while words and words[0].startswith("source="):
@@ -57,7 +67,7 @@ def main(argv: Sequence[str]) -> int:
         check_checkouts(source)
         if not os.path.isfile(words[0]):
             raise UsageError(f"{words[0]} is no file. {_USAGE}")
-        print(f"isaac-eval {__version__}: loading PyTorch and MuJoCo for {printable(words[0])}", file=sys.stderr)
+        _load_torch_for(words[0])
         run_script(source or [os.getcwd()], Path(os.path.abspath(words[0])), words[1:])
     except UsageError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 import sys
 import time
@@ -16,8 +17,9 @@ from isaac_eval.live_line import PRINTING, LiveLine
 from isaac_eval.progress import Ticker, current_step
 
 _LOG_FILE_SECONDS = 10.0  # how often a job's progress is printed where there is no terminal to redraw
-# There, someone may be watching a command's start. Hours of it must not fill a log.
-_EARLY_SECONDS, _EARLY_SILENCE_SECONDS, _LATER_SILENCE_SECONDS = 120.0, 1.5, 15.0
+# There, the longest silence, by the second of the command until which it holds. Someone may be watching its start,
+# when an import can hold up a tick. Hours of it must not fill a log.
+_SILENCES = {5.0: 1.0, 120.0: 1.5, math.inf: 15.0}
 _STYLES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "red")}
 
 
@@ -133,8 +135,7 @@ class Terminal(logging.Handler):
 
     def _is_too_silent(self) -> bool:
         now = time.monotonic()
-        is_early = now - (self._started or 0.0) < _EARLY_SECONDS
-        patience = _EARLY_SILENCE_SECONDS if is_early else _LATER_SILENCE_SECONDS
+        patience = next(seconds for until, seconds in _SILENCES.items() if now - (self._started or 0.0) < until)
         return not self._live.is_taken and now - self._live.last_printed >= patience
 
     def _step(self) -> str:

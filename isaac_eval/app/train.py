@@ -67,7 +67,8 @@ def train(settings: TrainSettings, terminal: Terminal) -> int:
     if resumed:
         from isaac_eval.trainers.rl_games.training.resume import Resumption
 
-        callbacks.append(Resumption(resumed, config.params, job.eval.limits))
+        with doing("Reading the checkpoint"):
+            callbacks.append(Resumption(resumed, config.params, job.eval.limits))
     _check(settings, config)
     if not is_first_rank():
         with scratch_folder(config):

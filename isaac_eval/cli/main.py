@@ -16,7 +16,6 @@ from isaac_eval.cli.usage import FORMS, help_text
 from isaac_eval.errors import UsageError, suggest
 from isaac_eval.processes.quick_exit import exit_quickly
 from isaac_eval.processes.ranks import is_first_rank
-from isaac_eval.progress import doing
 from isaac_eval.store.files import cannot_use, is_out_of_room
 from isaac_eval.terminal import Terminal, one_line, printable
 
@@ -81,8 +80,7 @@ def _run_command(command: str, words: Sequence[str], terminal: Terminal) -> int:
         if is_first_rank():
             terminal.line(first_line(command, words), "dim")
             stack.enter_context(terminal.ticking())
-        with doing("Loading"):
-            module = importlib.import_module(f"isaac_eval.cli.{command}")  # each command is a module of this package
+        module = importlib.import_module(f"isaac_eval.cli.{command}")  # each command is a module of this package
         return module.main(words, terminal)
 
 

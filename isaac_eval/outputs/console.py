@@ -22,7 +22,7 @@ from isaac_eval.terminal import Terminal, duration, number, short_path
 _ROW = "{:>6} {:>7} {:>9} {:>8} {:>8} {:>8} {:>8} {:>7} {:>6}  {}"
 _HEADER = _ROW.format("epoch", "frames", "return", "95% +-", "std", "min", "max", "length", "falls", "checkpoint")
 _HEADER_EVERY = 30
-_BAR = 24
+_BAR = 12
 _VERDICT_STYLES = {"ship": "bold green", "do_not_ship": "bold red", "best_so_far": "bold yellow", "not_checked": "bold"}
 # A healthy run has these on many rows, so they are told only of the closing figure. results.jsonl has them all.
 _ABOUT_THE_INTERVAL = ("identical", "no_interval")

@@ -170,15 +170,15 @@ def test_any_name_gives_one_row_without_codes_of_its_own(name):
         shown.progress(name)
         (row,) = screen.rows
     assert row.isprintable()
-    assert cell_len(row) < WIDTH
+    assert cell_len(row + "^C") < WIDTH
 
 
 def test_a_log_file_gets_plain_lines_that_grow_rare():
     file = io.StringIO()
     with command(file) as (_, wait), doing("Working"):
-        wait(1)
+        wait(0.5)
         assert file.getvalue() == ""
-        wait(599)
+        wait(600)
     times = [
         60 * int(minute) + int(second) for minute, second in re.findall(r"(\d+):(\d+)  Working\n", file.getvalue())
     ]
@@ -192,7 +192,7 @@ def test_a_log_file_gets_no_progress_while_other_lines_come():
     file = io.StringIO()
     with command(file) as (shown, wait), doing("Working"):
         for _ in range(5):
-            wait(1)
+            wait(0.75)
             shown.line("A row")
     assert file.getvalue() == "A row\n" * 5
 
@@ -216,8 +216,7 @@ def test_outside_a_command_a_step_is_not_shown(capsys):
 def test_a_slow_library_is_named_while_it_loads(tmp_path, monkeypatch):
     (tmp_path / "slow_library.py").write_text("from isaac_eval.progress import current_step\nSEEN = current_step()")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(progress._LIBRARIES, "slow_library", "It")
-    assert __import__("slow_library").SEEN == "Loading It"
+    assert __import__("slow_library").SEEN == "Loading slow_library"
     assert current_step() == ""
 
 
