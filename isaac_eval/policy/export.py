@@ -149,27 +149,41 @@ def copy_with_metadata(content: bytes, path: Path, metadata: Mapping[str, str]) 
     return {"inputs": _describe(session.get_inputs()), "outputs": _describe(session.get_outputs()), "difference": 0.0}
 
 
+def to_onnx(
+    module: torch.nn.Module,
+    example: tuple[Tensor, ...],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    batch_axes: Mapping[str, int],
+) -> bytes:
+    """The module as an ONNX model, which the caller has to check. `batch_axes` names the axes of any size."""
+    # The tracing exporter is the one that every supported torch has, and it needs no further package.
+    tracing: dict[str, Any] = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+    file: Any = io.BytesIO()  # torch takes one, though its annotation allows only a path
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they say that a trace may be wrong
+        torch.onnx.export(
+            module,
+            example,
+            file,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes={name: {axis: "batch"} for name, axis in batch_axes.items()},
+            opset_version=OPSET,
+            **tracing,
+        )
+    return file.getvalue()
+
+
 def _convert(actor: _Actor, metadata: Mapping[str, str]) -> bytes:
     import onnx
 
     example = (*actor.draw(_TRACED_ROWS, 1.0, np.random.default_rng(0)), *actor.initial_state(_TRACED_ROWS))
     batch_axes = {name: int(name.startswith(("state_", "next_state_"))) for name in actor.inputs + actor.outputs}
-    # The tracing exporter is the one that every supported torch has, and it needs no further package.
-    tracing: dict[str, Any] = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
-    file: Any = io.BytesIO()  # torch takes one, though its annotation allows only a path
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they say that a trace may be wrong, which `_compare` finds out
-        torch.onnx.export(
-            torch.jit.trace(actor, example, check_trace=False) if actor.models else actor,
-            example,
-            file,
-            input_names=actor.inputs,
-            output_names=actor.outputs,
-            dynamic_axes={name: {axis: "batch"} for name, axis in batch_axes.items()},
-            opset_version=OPSET,
-            **tracing,
-        )
-    model = onnx.load_from_string(file.getvalue())
+        traced = torch.jit.trace(actor, example, check_trace=False) if actor.models else actor
+    model = onnx.load_from_string(to_onnx(traced, example, actor.inputs, actor.outputs, batch_axes))
     for output, values in zip(model.graph.output, actor(*example)):  # the exporter loses track of some fixed sizes
         for axis, (dimension, size) in enumerate(zip(output.type.tensor_type.shape.dim, values.shape)):
             if axis != batch_axes[output.name]:

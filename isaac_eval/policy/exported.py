@@ -34,7 +34,7 @@ _CHECKED_ROWS = 32
 class Export(NamedTuple):
     """An exported file, opened in its runtime."""
 
-    forward: Forward  # as it was exported
+    forward: Forward  # acts as it was exported
     rows: int  # a batch size that `forward` is known to take
     widened: Forward | None  # may take any batch size; it is used only if it gives the actions of `forward`
     state_shapes: Sequence[tuple[int, int]]  # (layers, units)
@@ -200,7 +200,8 @@ class ExportedPolicy(Policy):
                 "unsupported: it gives other actions when it is given the same observations again, so it draws random "
                 "numbers or hides a state. Export its mean actions, with any state as an input"
             )
-        wide = (export._replace(widened=forward) for forward in (export.widened, export.vectorised) if forward)
+        ways = filter(None, (export.widened, export.vectorised))
+        wide = (export._replace(forward=way, widened=way) for way in ways)  # which frees the session for one row
         return next((each for each in wide if self._gives(each, expected)), narrow)
 
     def _gives(self, export: Export, expected: Sequence[Tensor]) -> bool:

@@ -1,4 +1,4 @@
-"""A standard network in an ONNX file gets the device, the batch and the graph. Any other runs in ONNX Runtime."""
+"""A standard network in an export gets the device, the batch and the graph. Any other runs in its own runtime."""
 
 import pytest
 import torch
@@ -7,7 +7,13 @@ import isaac_eval
 from isaac_eval.policy import exported
 from isaac_eval.scoring.timing import seconds_per_score
 from tests.gpu.device import DEVICE, REHEARSAL, cuda_only
-from tests.trainers.exports.batching import cartpole_exports, evaluator_and_weights, plainly, rollouts_of
+from tests.trainers.exports.batching import (
+    cartpole_exports,
+    cartpole_scripts,
+    evaluator_and_weights,
+    plainly,
+    rollouts_of,
+)
 
 pytestmark = pytest.mark.gpu
 STEPS = 6
@@ -19,9 +25,9 @@ def as_on_a_gpu(monkeypatch):
         monkeypatch.setattr(exported, "_is_on_a_gpu", lambda spec: True)
 
 
-@pytest.mark.parametrize("recurrent", [False, True])
-def test_exports_batched_and_alone_equal_those_in_onnx_runtime(recurrent, tmp_path, monkeypatch):
-    paths = cartpole_exports(tmp_path, recurrent)
+@pytest.mark.parametrize("kind", ["mlp", "lstm", "torchscript"])
+def test_exports_batched_and_alone_equal_those_in_their_own_runtime(kind, tmp_path, monkeypatch):
+    paths = cartpole_scripts(tmp_path) if kind == "torchscript" else cartpole_exports(tmp_path, kind == "lstm")
     with monkeypatch.context() as patch:
         patch.setattr(exported, "_is_on_a_gpu", lambda spec: False)
         reference, weights = evaluator_and_weights(paths, STEPS, device=DEVICE)

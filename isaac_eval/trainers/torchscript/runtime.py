@@ -18,6 +18,7 @@ from isaac_eval.policy.exported import Export, Forward
 from isaac_eval.policy.hidden_state import Attribute, HiddenState
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.spaces import EnvSpec, Observation
+from isaac_eval.trainers.torchscript.recognition import recognise
 
 _DECLARED = re.compile(rb"^  (\w+) : ", re.MULTILINE)  # an attribute of a class, in the file's source text
 
@@ -47,7 +48,11 @@ def open_export(weights: ActorWeights, spec: EnvSpec) -> Export:
     def forward(observation: Observation, state: Sequence[Tensor], mask: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         return memory.run(lambda: act(observation), state)
 
-    return Export(forward, 1, forward, memory.shapes, None if memory.shapes else module, _vectorised(forward))
+    if memory.shapes:
+        return Export(forward, 1, forward, memory.shapes, vectorised=_vectorised(forward))
+    return Export(
+        forward, 1, forward, [], module, _vectorised(forward), lambda width: recognise(_load(weights, "cpu"), width)
+    )
 
 
 def _vectorised(forward: Forward) -> Forward:

@@ -8,7 +8,7 @@ from isaac_eval.rollout.loop import Rollout
 from isaac_eval.run.request import make_job
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Limits
-from tests.trainers.exports.exporting import Applying, Recurrent, mlp, save_onnx
+from tests.trainers.exports.exporting import Applying, Recurrent, mlp, save_onnx, save_script
 
 SCENARIOS = {
     "disturbed": {"friction": 0.5, "push": 1.0, "push_seconds": 0.05, "observation_noise": 0.05, "action_delay": 2}
@@ -25,6 +25,12 @@ def cartpole_exports(folder, recurrent=False):
     modules = [*(module(seed, recurrent) for seed in range(3)), module(3, not recurrent)]
     modules.append(nn.Sequential(mlp(4, 4), Applying(torch.sin)))
     return [save_onnx(each, folder / f"policy_{index}.onnx", 4) for index, each in enumerate(modules)]
+
+
+def cartpole_scripts(folder):
+    """As TorchScript: four of one form, and one with memory, which is not recognised."""
+    modules = [*(mlp(seed, 4) for seed in range(4)), Recurrent(4)]
+    return [save_script(each, folder / f"policy_{index}.pt") for index, each in enumerate(modules)]
 
 
 def evaluator_and_weights(paths, steps, **settings):

@@ -17,12 +17,22 @@ from isaac_eval.run.request import make_job
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import Limits
 from isaac_eval.spaces import Continuous, EnvSpec
+from isaac_eval.trainers import torchscript
 from isaac_eval.trainers.onnx import translation
 from isaac_eval.trainers.onnx.checkpoints import FORMAT, read_model
 from isaac_eval.trainers.onnx.runtime import open_export
+from isaac_eval.trainers.torchscript.runtime import open_export as open_script
 from tests.support import SHARED_RUNS, needs_shared_runs
 from tests.trainers.contract import PENDULUM
-from tests.trainers.exports.exporting import Applying, Recurrent, RecurrentGru, export_checkpoint, mlp, save_onnx
+from tests.trainers.exports.exporting import (
+    Applying,
+    Recurrent,
+    RecurrentGru,
+    export_checkpoint,
+    mlp,
+    save_onnx,
+    save_script,
+)
 from tests.trainers.rsl_rl import saved
 
 ROWS = 5
@@ -38,6 +48,13 @@ class Normalising(nn.Module):
 
     def forward(self, values):
         return ((values - self.mean.float()) / (self.variance.float() + 1e-5).sqrt()).clamp(-5.0, 5.0)
+
+
+class Branching(nn.Module):
+    """No check would come upon its second branch."""
+
+    def forward(self, values):
+        return values if values[0, 0] < 1e6 else -values
 
 
 class Estimating(nn.Module):
@@ -152,6 +169,23 @@ def test_a_translation_that_gives_other_actions_is_not_used(tmp_path, monkeypatc
 def test_a_network_that_would_take_too_much_of_the_gpu_is_left_to_onnx_runtime(limit, tmp_path, monkeypatch):
     monkeypatch.setattr(translation, limit, 15)
     assert staged(save_onnx(mlp(0), tmp_path / "policy.onnx")).form is None
+
+
+def staged_script(module, path):
+    spec = EnvSpec(ROWS, (3,), Continuous.symmetric(1, math.inf), "cpu")
+    members = torchscript.FORMAT.read(save_script(module, path), Limits()).groups["members"]
+    return ExportedPolicy(lambda weights: open_script(weights, spec), spec, None).stage(ActorWeights.of(members))
+
+
+def test_a_standard_network_in_torchscript_is_recognised(tmp_path):
+    modules = [nn.Sequential(Normalising(), mlp(seed)) for seed in range(2)]
+    check_stacked([staged_script(module, tmp_path / "policy.pt") for module in modules])
+
+
+@pytest.mark.parametrize("make", [Recurrent, lambda: nn.Sequential(Branching(), mlp(0))])
+def test_torchscript_with_memory_or_a_branch_is_left_to_torch(make, tmp_path, capfd):
+    assert staged_script(make(), tmp_path / "policy.pt").form is None
+    assert not any(capfd.readouterr())
 
 
 @needs_shared_runs
