@@ -165,7 +165,7 @@ def collapses(scores: Sequence[ScoreLine]) -> list[tuple[ScoreLine, str]]:
 
 
 class CollapseWatch:
-    """Scores come newest first, so a collapse often shows only when an older checkpoint is filled in."""
+    """Warns of collapses as scores come. They come in any order, so one often shows only with an older checkpoint."""
 
     def __init__(self, results: Iterable[Result]) -> None:
         self._points = sorted(map(_Point.of, filter(is_nominal_score, results)))

@@ -16,6 +16,7 @@ from typing import Callable, Generic, Mapping, NamedTuple, Sequence, TypeVar
 
 from isaac_eval.errors import InvalidCheckpoint
 from isaac_eval.formats.checkpoint import Checkpoint, refusing_what_does_not_fit
+from isaac_eval.progress import doing, with_share
 from isaac_eval.settings import EvalSettings
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.store.records import MissStatus
@@ -160,7 +161,13 @@ class Watcher(Generic[Verified]):
             paths = self._changes.scan([*self._done, *self._waiting])
             changed = [path for path in paths if signature_of(path) != self._done.get(path, ())]
             self._changes.scanned(time.thread_time() - started)
-            for path in changed:
+            self._look_at_each(changed)
+
+    def _look_at_each(self, paths: list[str]) -> None:
+        with doing("") as step:
+            for done, path in enumerate(paths):
+                if path not in self._waiting:  # only then is it opened
+                    step.words = with_share("Finding the newest checkpoint", done, len(paths))
                 self._look_at(path)
 
     def _reconsider_rejected(self) -> None:
