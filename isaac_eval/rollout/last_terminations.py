@@ -15,6 +15,7 @@ class LastTerminations:
         self._env, self._envs = ability(slot.stepper.env, Instrumented), slot.envs
         self._active = slot.stepper.tally.active[slot.envs].unsqueeze(1)
         self._was_active = self._active.clone()
+        self._on_host = (self._active.numpy(), self._was_active.numpy()) if self._active.is_cpu else None  # live views
         self._held = torch.zeros_like(self._env.terminations()[slot.envs]) if self._env else None
 
     def update(self) -> None:
@@ -25,7 +26,7 @@ class LastTerminations:
 
     def _may_have_ended(self) -> bool:
         """Whether an episode may have ended in this step. Only on the CPU is looking cheaper than the update."""
-        return not self._active.is_cpu or self._active.numpy().tobytes() != self._was_active.numpy().tobytes()
+        return not self._on_host or self._on_host[0].tobytes() != self._on_host[1].tobytes()
 
     def of(self, env: int) -> tuple[str, ...]:
         """The names of those that ended this env's episode. There are none if the env does not name them."""

@@ -6,6 +6,7 @@ import dataclasses
 from typing import Callable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from isaac_eval.envs.protocol import Jointed, Visible, ability
@@ -28,8 +29,8 @@ class Recorder:
         self._frame_time = self._stride * spec.step_time
         self._jointed = ability(env, Jointed)
         seen = self._look_at(env)()
-        self._frames = seen.new_empty(min(_MAX_FRAMES, max_steps // self._stride + 1), *seen.shape)
-        self._each_frame = self._frames.unbind()
+        self._frame_count = min(_MAX_FRAMES, max_steps // self._stride + 1)
+        self._frames = seen.new_empty(self._frame_count, *seen.shape)
         self._returns: list[float] = []
         self._picks: list[Episode] = []
 
@@ -40,12 +41,30 @@ class Recorder:
 
     def see(self, slot: Slot, step: int) -> None:
         if not step:  # the episodes may be played in another simulator of the same task
-            self._look = self._look_at(slot.stepper.env)
+            self._note = self._noting(slot)
             self._terminations = LastTerminations(slot)
         self._terminations.update()
         frame, between = divmod(step, self._stride)
-        if not between and frame < len(self._each_frame):
-            self._each_frame[frame].copy_(self._look()[slot.envs])
+        if not between and frame < self._frame_count:
+            self._note(frame)
+
+    def _noting(self, slot: Slot) -> Callable[[int], object]:
+        """A function that keeps the slot's poses as a frame. It is replayed where the CPU replays the step."""
+        look = self._look_at(slot.stepper.env)
+        if not (self._jointed and self._frames.is_cpu and slot.stepper.uses_graphs):
+            each_frame = self._frames.unbind()
+            return lambda frame: each_frame[frame].copy_(look()[slot.envs])
+        from isaac_eval.capture.cpu_graph import cpu_capture  # it needs a newer torch than Isaac Gym may have
+
+        latest = torch.empty_like(self._frames[0])
+        update = cpu_capture(lambda: latest.copy_(look()[slot.envs]))
+        frames, seen = self._frames.numpy(), latest.numpy()
+
+        def note(frame: int) -> None:
+            update()
+            frames[frame] = seen
+
+        return note
 
     def round_ended(self, episodes: Episodes) -> None:
         self._returns += episodes.returns.tolist()

@@ -27,6 +27,7 @@ class Tally:
         self._spec = spec
         self.alive = self._zeros(torch.bool)
         self.active = self.alive if spec.num_agents == 1 else self.alive[: spec.num_envs].clone()
+        self._active_on_host = self.active.numpy() if self.active.is_cpu else None  # a live view
         self._terminated = self._zeros(torch.bool)
         self._lengths = self._zeros(torch.int64)
         # The reward and then its terms, by the terms' names: an env may report some only at times.
@@ -87,7 +88,8 @@ class Tally:
 
     def running(self, blocks: int) -> list[bool]:
         """For each of so many equal blocks of envs, whether an episode goes on in it. Waits for the device."""
-        return [bool(block.any()) for block in self.active.cpu().numpy().reshape(blocks, -1)]
+        active = self.active.cpu().numpy() if self._active_on_host is None else self._active_on_host
+        return [1 in block.tobytes() for block in active.reshape(blocks, -1)]
 
     def _has_nan(self, step: Step) -> Tensor:
         observation = step.observation

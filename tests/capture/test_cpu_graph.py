@@ -43,6 +43,15 @@ OPERATIONS = {
     "copies": lambda a, b: a.copy_(b[:1].double() / 3).clone(),
     "left to torch": lambda a, b: torch.atan2(a, b).nan_to_num() @ b.nan_to_num(0.0, 0.0, 0.0).t().tanh(),
     "a reshape that copies": lambda a, b: a.t().reshape(-1) + b.contiguous().view(-1),
+    "whole numbers against floats": lambda a, b: (
+        ((a > 0).int() * (2**24 + 1) >= b + 2**24) ^ ((b > 0).long() <= a) ^ ((a > 0).int() * 0.1 < b)
+    ),
+    "rounding": lambda a, b: (a / 2).round() + b.round(decimals=1) + (a > 0).long().round(),
+    "gathered": lambda a, b: a.gather(0, (b > 0).long() * 3) + a.gather(-1, (a[:, :1] > 0).long().expand(5, 2)),
+    "gathered from a view": lambda a, b: b.gather(1, (a > 0).long()),
+    "mended": lambda a, b: torch.stack((a.nan_to_num(), b.nan_to_num(0.0, 1.0, 2.0), torch.nan_to_num(b, out=a))),
+    "layers": lambda a, b: torch.nn.functional.elu_(torch.addmm(b[0], a, b[:2])).tanh_().sigmoid_().relu_(),
+    "updated": lambda a, b: a.addcmul_(b, b, value=2).scatter_(0, (b[:1] > 0).long(), b[1:2]),
     "several results": lambda a, b: a.max(1).values,
 }
 NUMBERS = st.lists(st.floats(width=32) | st.floats(-8, 8, width=32), min_size=30, max_size=30)
@@ -62,6 +71,24 @@ def test_a_replay_computes_the_same_numbers_from_new_inputs(name, mode, numbers)
         live.copy_(fresh)
         replay()
         torch.testing.assert_close((results[-1], live), (run(fresh), fresh), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("lanes", [8, 4])  # with 4, NumPy is offered an order that is not torch's
+def test_a_replay_adds_in_torchs_order(lanes, monkeypatch):
+    monkeypatch.setattr("isaac_eval.capture.numpy_calls._LANES", lanes)
+    random, results = torch.Generator().manual_seed(0), []
+    live = torch.ones(64, 70, 3)
+    parts = [live[:rows, :terms] for rows in (1, 5, 64) for terms in (3, 4, 7, 8, 12, 31, 48, 60, 70)]
+
+    def sums():
+        columns = [part[..., 0].contiguous() for part in parts]
+        across = [part.t().contiguous().sum(0) for part in columns]
+        return [*(part.sum(1) for part in parts), *(part.sum(-1, keepdim=True) for part in columns), *across]
+
+    replay = cpu_capture(lambda: results.append(sums()))
+    live.normal_(generator=random)
+    replay()
+    torch.testing.assert_close(results[-1], sums(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("work", [lambda a: bool(a.any()), lambda a: a[a > 0], lambda a: a + torch.tensor([1.0])])

@@ -1,18 +1,24 @@
 """Recorded steps on the CPU, where the CPU graph also stands in for a CUDA graph. tests/gpu has the real ones."""
 
+import dataclasses
+
+import numpy as np
 import pytest
 import torch
 
 from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.capture.cpu_graph import cpu_capture
+from isaac_eval.rollout.loop import Rollout
 from isaac_eval.rollout.statistics import figures
 from isaac_eval.rollout.stepper import most_rows_agree
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import EvalSettings, Job
 from isaac_eval.tasks.cartpole import Cartpole
+from tests.robots import runs as robot_runs
 from tests.scoring.graph_checks import built_in, check_graphs_match_eager, foreign
 from tests.scoring.scripted import staged
 from tests.support import make_run, untrained_state
+from tests.tracking import runs as tracking_runs
 
 
 @pytest.mark.parametrize(("task", "deterministic"), [("Ant", True), ("Cartpole", False), ("Humanoid", True)])
@@ -41,6 +47,24 @@ def test_on_the_cpu_recorded_steps_change_no_figure_under_any_scenario(tmp_path)
     assert recorded.stepper().uses_graphs
 
 
+@pytest.mark.parametrize("kind", ["flat", pytest.param("stairs", marks=pytest.mark.slow), "clip"])
+def test_a_robots_figures_and_replays_on_several_threads_are_those_of_eager_steps(kind, tmp_path):
+    write_run = tracking_runs.write_run if kind == "clip" else robot_runs.write_run
+    (path,) = write_run(tmp_path)[0].glob("model_*.pt")
+    settings = EvalSettings(num_envs=6, max_steps=15, task={"terrain": kind} if kind == "stairs" else {})
+    resolved = resolve(Job(str(path), single=True, robot=str(tmp_path / "quadruped.urdf"), eval=settings))
+    evaluator = make_evaluator(resolved)
+    weights = evaluator.verify(resolved.run.format.read(path, settings.limits))
+    eager, recorded = evaluator.recorder(), evaluator.recorder()
+    evaluator.stepper().capture = None
+    expected = evaluator.play(weights, 9, 3, observers=[eager])
+    rollout = Rollout(weights, 9, 3, make_observers=lambda: [recorded])
+    evaluator.play_all([rollout], threads=3)
+    assert [stepper.uses_graphs for each in evaluator.simulators.further.values() for stepper in each] == [True]
+    assert figures(rollout.result) == figures(expected)
+    np.testing.assert_equal(*(list(map(dataclasses.asdict, each.replays().episodes)) for each in (recorded, eager)))
+
+
 @pytest.mark.parametrize("task", ["Ant", "Cartpole", "Humanoid"])
 def test_on_the_cpu_a_step_makes_no_new_tensor(task, tmp_path):
     resolved, states = built_in(tmp_path, task)
@@ -51,7 +75,7 @@ def test_on_the_cpu_a_step_makes_no_new_tensor(task, tmp_path):
     with torch.profiler.profile(profile_memory=True) as profile:
         stepper.step()
     assert [event.name for event in profile.events() if event.self_cpu_memory_usage > 0] == []
-    assert "aten::addmm" in {event.name for event in profile.events()}
+    assert "aten::addmm_" in {event.name for event in profile.events()}
 
 
 def test_on_the_cpu_a_users_task_runs_as_written(tmp_path, monkeypatch):

@@ -63,9 +63,9 @@ def scoring(bench: BenchSetup) -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         name, path, robot = subject(Path(folder))
-        for follow, title, target in ((True, "following a run", "0.8 or more"), (False, "alone on all threads", "")):
+        for follow, title, target in ((True, "following a run", 0.8), (False, "alone on all threads", 0.85)):
             resolved = resolve(Job(str(path), single=True, follow=follow, robot=str(robot)))
-            over_bare_physics(bench, f"{name}, {title}", target, resolved, [path], _TURNS)
+            over_bare_physics(bench, f"{name}, {title}", f"{target} or more", resolved, [path], _TURNS)
         over_bare_physics(bench, f"{name}, a backlog of 4 on all threads", "0.8 or more", resolved, [path] * 4, 2)
         evaluator, policy = make_evaluator(resolved), isaac_eval.load_policy(path)
         checkpoint = resolved.run.format.read(path, Limits())

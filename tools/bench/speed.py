@@ -114,7 +114,9 @@ def against_physics(bench: BenchSetup) -> None:
     over_bare_physics(
         bench, "following a run", "0.8 or more", bench.resolved(follow=True), [bench.checkpoint()], _TURNS
     )
-    over_bare_physics(bench, "a lone checkpoint on all threads", "", bench.resolved(), [bench.checkpoint()], _TURNS)
+    over_bare_physics(
+        bench, "a lone checkpoint on all threads", "0.85 or more", bench.resolved(), [bench.checkpoint()], _TURNS
+    )
 
 
 def backlog_against_physics(bench: BenchSetup) -> None:
