@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 _AUTOGROUP = Path("/proc/self/autogroup")
-_MAX_THREADS = 8  # more do not help 64 envs
+_MAX_THREADS = 16  # more would hardly help 64 envs, by the model in docs/methods.md
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # the system call, which Python does not wrap
 _SLICE_NS = 100_000  # the shortest
 _session_owner = 0

@@ -44,10 +44,10 @@ class Batch:
             players = self._players(rollouts, self._simulators.width(threads))
             on_threads = len(players) > 1 and not any(map(_steps_in_bulk, players))
             turn = threading.Lock() if on_threads else None
-            for stepper in players:
+            for stepper, count in zip(players, thread_shares(threads, len(players))):
                 batchable = ability(stepper.env, Batchable)
                 if batchable:
-                    batchable.use_threads(max(1, threads // len(players)), turn)
+                    batchable.use_threads(count, turn)
             try:
                 if turn:
                     _on_threads(players, turn, pause, must_return)
@@ -90,6 +90,11 @@ class Batch:
                 return
             slot = self._places.pop(last).slot
         self._places[rollout] = _Place(slot, self._simulators.seat(rollout, slot))
+
+
+def thread_shares(threads: int, simulators: int) -> list[int]:
+    """How many threads each simulator's physics gets. Those that are left over go to the most urgent."""
+    return [max(1, len(range(index, threads, simulators))) for index in range(simulators)]
 
 
 def _steps_in_bulk(stepper: Stepper) -> bool:

@@ -30,7 +30,7 @@ from isaac_eval.trees import Tree, fingerprint
 log = logging.getLogger(__name__)
 
 _GPU_SLOTS, _GPU_ENVS = 16, 1024  # at most, under eval.batch=auto
-_CPU_SIMULATORS = 4  # at most, under eval.batch=auto: with more, their torch parts queue for the GIL
+_CPU_SIMULATORS = 4  # at most, under eval.batch=auto: more would mostly queue for the GIL, and delay the newest
 _SUSPENDED = 2  # further simulators on the CPU, for rollouts that have let more urgent ones go first
 
 # Takes a scenario's task overrides and a number of slots, and builds a new env each time.

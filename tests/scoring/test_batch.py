@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from isaac_eval.envs.mujoco import builtin
 from isaac_eval.policy.weights import ActorWeights
+from isaac_eval.rollout.batch import thread_shares
 from isaac_eval.rollout.loop import Rollout
 from isaac_eval.rollout.slot_stepper import SlotStepper
 from isaac_eval.rollout.statistics import figures
@@ -97,6 +98,13 @@ def test_a_users_task_stays_on_the_callers_thread_unless_asked(is_users, batch, 
     (evaluator, weights), noting = evaluator_and_weights(tmp_path, "Cartpole", 200, batch=batch), Noting()
     evaluator.play_all([Rollout(each, 50, 0, make_observers=lambda: [noting]) for each in weights[:2]], threads=2)
     assert len(noting.threads) == threads
+
+
+@pytest.mark.parametrize(
+    ("threads", "simulators", "shares"), [(6, 4, [2, 2, 1, 1]), (16, 3, [6, 5, 5]), (2, 1, [2]), (1, 2, [1, 1])]
+)
+def test_a_batch_leaves_no_thread_out(threads, simulators, shares):
+    assert thread_shares(threads, simulators) == shares
 
 
 _CARTPOLE = builtin.__file__.replace("envs/mujoco/builtin.py", "tasks/models/cartpole.xml")
