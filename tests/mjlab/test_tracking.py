@@ -17,6 +17,7 @@ from mjlab.tasks.tracking import mdp
 from mjlab.tasks.tracking.mdp import metrics
 from mjlab.utils.os import dump_yaml
 
+from tests.mjlab.motions import g1_model, write_states
 from tests.robots.peer import OUR_PYTHON, ask, assert_same
 from tests.support import REPO, Program, scores, wait_until
 
@@ -35,25 +36,17 @@ ENDS = {
 
 
 def write_motion(path):
-    """The G1 drifts, turns and waves all its joints. MuJoCo works out its bodies."""
-    model = mujoco.MjModel.from_xml_path(str(G1_XML))
-    data, random = mujoco.MjData(model), np.random.default_rng(0)
-    data.qpos[:7], swing = (0.5, -0.3, 0.8, 0.9, 0.03, -0.05, 0.43), random.uniform(-1, 1, model.nv - 6)
-    data.qpos[3:7] /= np.linalg.norm(data.qpos[3:7])
-    data.qpos[7:] = np.clip(0, *(model.jnt_range[1:] @ [[0.8, 0.2], [0.2, 0.8]]).T)
-    rows = []
+    """The G1 drifts, turns and waves all its joints."""
+    model, states = g1_model(), []
+    swing = np.random.default_rng(0).uniform(-1, 1, model.nv - 6)
+    pose = np.clip(0, *(model.jnt_range[1:] @ [[0.8, 0.2], [0.2, 0.8]]).T)
+    qpos = np.r_[0.5, -0.3, 0.8, 0.9, 0.03, -0.05, 0.43, pose]
+    qpos[3:7] /= np.linalg.norm(qpos[3:7])
     for frame in range(FRAMES):
-        data.qvel[:6], data.qvel[6:] = (0.3, 0.1, 0.0, 0.2, -0.3, 0.8), swing * np.cos(frame / 5)
-        mujoco.mj_forward(model, data)
-        speeds = np.empty((model.nbody, 6))
-        for body in range(1, model.nbody):
-            mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, body, speeds[body], 0)
-        state = data.qpos[7:], data.qvel[6:], data.xpos[1:], data.xquat[1:], speeds[1:, 3:], speeds[1:, :3]
-        rows.append([each.copy() for each in state])
-        mujoco.mj_integratePos(model, data.qpos, data.qvel, 0.02)
-    names = "joint_pos", "joint_vel", "body_pos_w", "body_quat_w", "body_lin_vel_w", "body_ang_vel_w"
-    np.savez(path, fps=[50], **{name: np.array(values, np.float32) for name, values in zip(names, zip(*rows))})
-    return path
+        qvel = np.r_[0.3, 0.1, 0.0, 0.2, -0.3, 0.8, swing * np.cos(frame / 5)]
+        states.append((qpos.copy(), qvel))
+        mujoco.mj_integratePos(model, qpos, qvel, 0.02)
+    return write_states(path, states)
 
 
 def settings(motion):

@@ -9,7 +9,19 @@ import warnings
 from pathlib import Path
 
 from tests.support import make_run, save_untrained
-from tools.bench import exports, gpu_robots, keeping_up, overhead, processes, robot, source, speed, tracking, trainers
+from tools.bench import (
+    exports,
+    gpu_robots,
+    keeping_up,
+    overhead,
+    processes,
+    robot,
+    source,
+    speed,
+    tracking,
+    trainers,
+    workstation,
+)
 from tools.bench.setup import BenchSetup
 
 PARTS = {
@@ -18,6 +30,8 @@ PARTS = {
     "exports": exports.backlog,
     "robot": robot.scoring,
     "tracking": tracking.scoring,
+    "mjlab": tracking.against_mjlab,
+    "workstation": workstation.model,
     "source": source.scoring,
     "cpu-graph": speed.cpu_graph,
     "batch": speed.batched_against_single,
