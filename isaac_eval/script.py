@@ -29,9 +29,8 @@ def run_script(source: Sequence[str], script: Path, arguments: Sequence[str]) ->
     from isaac_eval.gym_api.install import install
 
     registry.choose("mujoco", "", "")
-    install(over_real=True)
-    surroundings.restore_numpy_aliases()
-    surroundings.restore_interp2d()
+    install()
+    surroundings.restore_dropped_names()
     importer = Importer(Packages(source), {}, keeps_trackers=True)
     has_cuda = torch.cuda.is_available()
     with contextlib.ExitStack() as stack:

@@ -13,7 +13,7 @@ from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import with_own_code
-from isaac_eval.run.project_task import project_simulator
+from isaac_eval.run.project_simulator import project_simulator
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.files import FORMAT_VERSION

@@ -28,8 +28,8 @@ def real_one_exists() -> bool:
     return any(spec is not None and spec.origin is not None for spec in specs)
 
 
-def install(over_real: bool = False) -> None:
-    """Raises UsageError if Isaac Gym itself is imported, or is installed and `over_real` is not set."""
+def install() -> None:
+    """Takes the place of any installed Isaac Gym in this process. Raises UsageError if that has been imported."""
     if is_installed():
         return
     loaded = getattr(sys.modules.get(_NAME), "__file__", None)
@@ -38,17 +38,7 @@ def install(over_real: bool = False) -> None:
             f"Isaac Gym is already imported from {loaded}, so its API cannot run on MuJoCo in this process. "
             "Take `import isaacgym` out of your program, or leave out simulator=mujoco."
         )
-    sys.modules.pop(_NAME, None)
-    if real_one_exists() and not over_real:
-        raise UsageError("Isaac Gym is installed. To run the project on MuJoCo all the same, add simulator=mujoco.")
     package = module_from_spec(ModuleSpec(_NAME, None, origin=__name__, is_package=True))
     modules = {name: importlib.import_module(f"isaac_eval.gym_api.modules.{name}") for name in _MODULES}
     vars(package).update(modules)
     sys.modules.update({_NAME: package, **{f"{_NAME}.{name}": module for name, module in modules.items()}})
-
-
-def uninstall() -> None:
-    """Undoes `install`. Modules that have imported `isaacgym` keep what they hold."""
-    if is_installed():
-        for name in (_NAME, *(f"{_NAME}.{name}" for name in _MODULES)):
-            sys.modules.pop(name, None)

@@ -196,13 +196,10 @@ def _naming_code(settings: Tree) -> str:
 
 def _superseded(job: Job, remembered: Tree) -> Collection[str]:
     """The remembered settings that belong to another description of the task than the job names."""
-    if job.simulator not in ("auto", "mujoco") and (remembered.get("robot") or remembered.get("task_file")):
+    was_rebuilt = remembered.get("robot") or remembered.get("task_file")
+    if was_rebuilt and job.simulator not in ("auto", "mujoco"):
         return [key for key, each in SCHEMA.items() if each.role == "task" and key not in ("activation", "run_config")]
-    if (
-        plays_own_task(job)
-        and (remembered.get("robot") or remembered.get("task_file"))
-        and "source" not in _stored(job)
-    ):
+    if was_rebuilt and plays_own_task(job) and "source" not in _stored(job):
         return "robot", "task_file", "motion", "actuator_network", "eval.task", *(["task"] if job.task else [])
     if job.task_file and job.task_file != remembered.get("task_file"):
         return "robot", "eval.task"
@@ -233,7 +230,7 @@ def _joined(key: str, remembered: object, own: object) -> object:
 
 
 def _is_path(key: str, value: object) -> bool:
-    return SCHEMA[key].form == "path" and isinstance(value, str) and bool(value) if key in SCHEMA else False
+    return key in SCHEMA and SCHEMA[key].form == "path" and isinstance(value, str) and bool(value)
 
 
 def _from_run(path: object, root: Path) -> object:

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import logging
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ContextManager, Mapping
+from typing import TYPE_CHECKING, ContextManager, Mapping, Sequence
 
-from isaac_eval.envs import registry
 from isaac_eval.envs.project import play_settings
-from isaac_eval.envs.project.recognition import has_own_task, plays_own_task, uses_isaacgym
 from isaac_eval.envs.request import EnvRequest
-from isaac_eval.errors import InvalidCheckpoint, UsageError
+from isaac_eval.errors import UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
-from isaac_eval.gym_api.install import install, real_one_exists
+from isaac_eval.run.task_sources import newest_checkpoints
 from isaac_eval.settings import Job
 from isaac_eval.spaces import EnvSpec, ObservationShape, head_width
 from isaac_eval.store.layout import RunFolder
 from isaac_eval.terminal import short_path
 from isaac_eval.trainers.protocol import RunConfig
 from isaac_eval.trees import Tree, fingerprint
-from isaac_eval.user_modules import import_modules
 
 if TYPE_CHECKING:
     from isaac_eval.envs.project.entries import Entry
@@ -33,48 +29,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SAMPLE_ENVS = 7  # a size that no axis of a network has, so that it shows which is the batch
-_FILES_ASKED = 3
 _INCIDENTAL = ("num_envs", "numEnvs", "seed", "use_gpu", "use_gpu_pipeline", "num_threads", "num_subscenes")
 _samples: dict[str, ProjectEnv] = {}
-
-
-def project_simulator(job: Job, config: RunConfig) -> str:
-    """The simulator in which the job's source builds the task. Empty if the task is not to come from there."""
-    if config.origin in ("isaaclab", "mjlab") or config.simulator not in ("", "isaacgym"):
-        return ""
-    if not plays_own_task(job):
-        if has_own_task(job.source, job.task) and (job.robot or job.task_file) and not config.task:
-            raise UsageError(
-                "source= plays the project's own task, and robot= or task_file= rebuilds one. Give only one of them. "
-                "If the run remembers the other, add fresh=True."
-            )
-        return ""
-    if job.motion or job.actuator_network:
-        raise UsageError("motion= and actuator_network= are for rebuilt tasks, and source= plays the project's own.")
-    if not uses_isaacgym(job.source):
-        return "rsl_rl"
-    return "isaacgym" if job.simulator == "isaacgym" or (job.simulator != "mujoco" and real_one_exists()) else "mujoco"
-
-
-def import_its_simulator(simulator: str) -> None:
-    """Makes `import isaacgym` work. Isaac Gym itself refuses to load after torch."""
-    if simulator == "mujoco":
-        registry.choose("mujoco", "", "")
-        install(over_real=True)
-    elif simulator == "isaacgym":
-        if not real_one_exists():
-            raise UsageError("Isaac Gym is not installed. Leave simulator= out, and the project runs on MuJoCo.")
-        from isaac_eval.envs.isaacgym.imports import import_isaacgym_alone
-
-        import_isaacgym_alone()
-
-
-def import_beside(job: Job) -> None:
-    """Imports the modules of `imports=`, which may import the project's."""
-    from isaac_eval.envs.project.running.project import project_in
-
-    with project_in(tuple(job.source)).importer.in_place():
-        import_modules(job.imports)
 
 
 @dataclass(frozen=True)
@@ -123,7 +79,7 @@ class ProjectTask:
         key = fingerprint({"source": self.job.source, "simulator": self.simulator, **self.tree()})
         if key not in _samples:
             if self.simulator == "isaacgym" and _samples:
-                raise _only_one()
+                raise _second_simulator()
             is_only = self.simulator == "isaacgym"
             count, device = (self.job.eval.num_envs, self.device) if is_only else (_SAMPLE_ENVS, "cpu")
             request = EnvRequest(self.name, self.tree(), count, device, threads=1, source=tuple(self.job.source))
@@ -137,7 +93,7 @@ class ProjectTask:
         if self.simulator != "isaacgym":
             return make_env(dataclasses.replace(request, task_name=self.name))
         if request.task != self.tree():
-            raise _only_one()
+            raise _second_simulator()
         self.sample.observe_parts(request.trainer_settings.get("parts", {}))
         return self.sample
 
@@ -146,7 +102,7 @@ class ProjectTask:
         from isaac_eval.trainers.from_project import settled
 
         with _own_random_numbers():
-            return settled(config, self.job, self.entry, self.sample, self._newest_checkpoints)
+            return settled(config, self.job, self.entry, self.sample, lambda: newest_checkpoints(self.job, self.run))
 
     def spec_for(self, config: RunConfig) -> EnvSpec:
         from isaac_eval.trainers.from_project import policy_spec
@@ -154,34 +110,20 @@ class ProjectTask:
         with _own_random_numbers():
             return policy_spec(config, self.sample)
 
-    def _newest_checkpoints(self) -> list[Checkpoint]:
-        checkpoints = []
-        for path in self.run.last_written_first()[:_FILES_ASKED]:
-            with contextlib.suppress(InvalidCheckpoint, OSError):
-                checkpoints.append(self.run.format.read(path, self.job.eval.limits))
-        return checkpoints
-
-    def check_fit(self, config: RunConfig, checkpoint: Checkpoint | None) -> None:
-        """Refuses a task that fits neither this checkpoint, nor one of the run's newest. A stray one may be any."""
+    def check_fit(self, config: RunConfig, checkpoints: Sequence[Checkpoint]) -> None:
+        """Refuses a task that fits none of these checkpoints. One that fits is enough, since others may be strays."""
         from isaac_eval.trainers.from_project import misfit
 
-        spec, causes = self.spec_for(config), []
-        checkpoints = [checkpoint] if checkpoint else self._newest_checkpoints()
-        for each in checkpoints:
-            causes.append(misfit(config, each, spec))
-            if not causes[-1]:
-                return
-        if not causes:
+        spec = self.spec_for(config)
+        if not checkpoints or not all(misfit(config, each, spec) for each in checkpoints):
             return
-        gives = f"has {_sizes(spec.observation_shape)} observations and {head_width(spec.action_space)} actions"
+        observed, driven = spec.observation_shape, head_width(spec.action_space)
+        gives = f"has {_sizes(observed)} observations and {driven} actions"
         shape, actions = config.spaces(config.actor_weights(checkpoints[0]))
-        takes = causes[0].replace("wrong network: ", "").rstrip(".")
-        if (
-            shape
-            and actions
-            and (shape, head_width(actions)) != (spec.observation_shape, head_width(spec.action_space))
-        ):
+        if shape and actions and (shape, head_width(actions)) != (observed, driven):
             takes = f"its network takes {_sizes(shape)} observations and gives {head_width(actions)} actions"
+        else:
+            takes = misfit(config, checkpoints[0], spec).replace("wrong network: ", "").rstrip(".")
         raise UsageError(
             f"The source does not fit {checkpoints[0].name}: {takes}, and {self.entry.origin} {gives}. "
             "Check task=, or check out the commit that this run was trained with."
@@ -193,11 +135,12 @@ class ProjectTask:
         settings = {**self.entry.settings, **play_settings.for_playing(self.entry.settings, self.changes())}
         options = {key: value for key, value in self.changes().items() if key in play_settings.Options._fields}
         played = {key: value for key, value in settings.items() if key.rpartition(".")[2] not in _INCIDENTAL}
-        return {key: self._moved(value) for key, value in {**played, **options}.items()}
+        return {key: self._without_checkout(value) for key, value in {**played, **options}.items()}
 
-    def _moved(self, value: object) -> object:
+    def _without_checkout(self, value: object) -> object:
+        """A setting with the checkouts' own paths taken out of it."""
         if isinstance(value, (list, tuple)):
-            return [self._moved(each) for each in value]
+            return [self._without_checkout(each) for each in value]
         for checkout in (*map(os.path.realpath, self.job.source), *self.job.source):
             value = value.replace(checkout, "") if isinstance(value, str) else value
         return value
@@ -249,7 +192,7 @@ def _sizes(shape: ObservationShape) -> str:
     return " + ".join(" x ".join(map(str, each)) for each in shapes)
 
 
-def _only_one() -> UsageError:
+def _second_simulator() -> UsageError:
     return UsageError(
         "Isaac Gym allows one simulator in a process, and this one has it. For other task settings, add "
         "simulator=mujoco, or start another command with an eval.out of its own."

@@ -102,7 +102,7 @@ class RebuiltTask:
         return env.task
 
     def check_fit(self, sizes: Sequence[tuple[int | None, int | None]]) -> None:
-        """Refuses a task that fits none of these inputs and outputs of the run's networks. A stray one may be any."""
+        """Refuses a task that fits none of these inputs and outputs. One that fits is enough: others may be strays."""
         observer, driven = self.task.observation_manager, self.task.actions.shape[1]
         total = len(observer.names)
         if not sizes or any(inputs in (None, total) and outputs in (None, driven) for inputs, outputs in sizes):
@@ -115,16 +115,12 @@ class RebuiltTask:
         remedy = (
             "Check that robot= names this run's robot, or correct a copy of task.yaml and name it with run_config=."
         )
-        raise UsageError(
-            "\n".join(
-                [
-                    f"The network takes {inputs} observations and gives {outputs} actions. The task from "
-                    f"{self.saved.origin}, on {self.robot.path.name}, has {total} observations and {driven} actions:",
-                    *rows,
-                    " ".join(filter(None, (_difference(inputs, observer.layout()), self._dropped(), remedy))),
-                ]
-            )
+        heading = (
+            f"The network takes {inputs} observations and gives {outputs} actions. The task from "
+            f"{self.saved.origin}, on {self.robot.path.name}, has {total} observations and {driven} actions:"
         )
+        advice = " ".join(filter(None, (_difference(inputs, observer.layout()), self._dropped(), remedy)))
+        raise UsageError("\n".join([heading, *rows, advice]))
 
     def _dropped(self) -> str:
         dropped = ", ".join(self.saved.dropped)
@@ -184,7 +180,7 @@ def rebuild(job: Job, config: RunConfig, run: RunFolder) -> RebuiltTask | None:
         )
     if job.motion and not (source and source.can_rebuild):
         raise UsageError("motion= is for tracking tasks, and this run describes none. Name one with task_file=FILE.")
-    if not source or not (is_asked or not registry.is_installed(config.simulator)):
+    if not source or (not is_asked and registry.is_installed(config.simulator)):
         return None
     name = job.robot or _robot_of_folder(source.robot or earlier_robot, run.root)
     if not name:

@@ -15,7 +15,8 @@ from isaac_eval.results.kept_device import kept_device
 from isaac_eval.results.older.assumed_code import NO_CODE, is_assumed, is_first
 from isaac_eval.run.code_digest import code_digest
 from isaac_eval.run.devices import simulator_device, starting_device
-from isaac_eval.run.project_task import ProjectTask, import_beside, import_its_simulator, project_simulator
+from isaac_eval.run.project_simulator import import_project_simulator, import_with_project, project_simulator
+from isaac_eval.run.project_task import ProjectTask
 from isaac_eval.run.rebuilt_task import rebuild
 from isaac_eval.run.spec import RunSpec
 from isaac_eval.settings import Job
@@ -37,7 +38,7 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
     import_simulator(job, config, native_viewer)
     own_simulator = project_simulator(job, config)
     if own_simulator:
-        import_beside(job)
+        import_with_project(job)
     else:
         import_modules(job.imports)
 
@@ -64,6 +65,12 @@ def resolve(job: Job, config: RunConfig | None = None, native_viewer: bool = Fal
     if job.usd and simulator != "isaaclab":  # Isaac Sim's own pxr appears only once it has started
         check_usd()
     _check_task(resolved)
+    return _with_first_digests(resolved)
+
+
+def _with_first_digests(resolved: RunSpec) -> RunSpec:
+    """Notes which of its code, robot and task are those of the run's first scores. Its settings leave those out."""
+    job, run, rebuilt, code = resolved.job, resolved.run, resolved.rebuilt, resolved.code_digest
     if rebuilt:  # the first release had none, so the code always counts
         return dataclasses.replace(
             resolved,
@@ -85,7 +92,7 @@ def with_config(resolved: RunSpec, config: RunConfig) -> RunSpec:
 def import_simulator(job: Job, config: RunConfig, native_viewer: bool = False) -> None:
     """Imports the run's simulator. Call it before torch or the user's modules are imported."""
     if own := project_simulator(job, config):
-        import_its_simulator(own)
+        import_project_simulator(own)
         return
     requested = "mujoco" if job.robot or job.task_file else job.simulator
     registry.import_early(

@@ -6,7 +6,7 @@ import dataclasses
 import json
 import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING, Mapping, Protocol
 
 from isaac_eval.cores import physics_threads
 from isaac_eval.envs import registry
@@ -16,11 +16,10 @@ from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.progress import doing
 from isaac_eval.results.older.assumed_code import keep_assumption, keep_first
 from isaac_eval.run.devices import Reason
-from isaac_eval.run.played_task import PlayedTask
 from isaac_eval.run.project_task import ProjectTask
 from isaac_eval.run.rebuilt_task import RebuiltTask
 from isaac_eval.run.saved_task import SavedTask
-from isaac_eval.run.task_sources import network_sizes
+from isaac_eval.run.task_sources import network_sizes, newest_checkpoints
 from isaac_eval.run.words import as_words
 from isaac_eval.settings import Job, changed_settings
 from isaac_eval.store.device_kinds import AUTO_DEVICE, settings_id_of
@@ -39,6 +38,30 @@ _DIFFERENCES = (
     *("run_config", "task_file", "motion", "actuator_network", "activation", "params", "sigma"),
     *("eval.task", "eval.env_state", "eval.max_steps", "eval.deterministic"),
 )
+
+
+class PlayedTask(Protocol):
+    """A run's task with the changes of `eval.task`: as it was saved, rebuilt, or built by its project."""
+
+    @property
+    def digest(self) -> str:
+        """The digest of all that decides an episode."""
+
+    @property
+    def wiring(self) -> Tree:
+        """The part of the task that says how the policy is connected."""
+
+    def tree(self, more: Mapping[str, object] | None = None, prefix: str = "eval.task.") -> Tree:
+        """Its settings with these further changes, as an EnvRequest takes them. `prefix` is how the user spelt them."""
+
+    def is_test_key(self, key: str) -> bool:
+        """Whether a dotted key only says what the policy is put through."""
+
+    def assumptions(self) -> list[str]:
+        """All that was assumed or left out, and could change a score."""
+
+    def explain(self) -> None:
+        """Logs where the task came from, and its assumptions."""
 
 
 @dataclass(frozen=True)
@@ -90,10 +113,13 @@ class RunSpec:
 
     def check_fit(self, checkpoint: Checkpoint | None = None) -> None:
         """Refuses a rebuilt task or a project's that does not fit this checkpoint's network, or the newest ones."""
+        if not (self.project or self.rebuilt):
+            return
+        checkpoints = [checkpoint] if checkpoint else newest_checkpoints(self.job, self.run)
         if self.project:
-            self.project.check_fit(self.config, checkpoint)
+            self.project.check_fit(self.config, checkpoints)
         if self.rebuilt:
-            self.rebuilt.check_fit(network_sizes(self.job, self.config, self.run, checkpoint))
+            self.rebuilt.check_fit(network_sizes(self.config, checkpoints))
 
     @doing("Building the simulator")
     def make_env(self, task_changes: Mapping[str, object] | None = None, threads: int = 0, **request: object) -> Env:

@@ -77,15 +77,21 @@ def _with_metadata(exports: Iterable[Path], job: Job) -> Iterator[tuple[Path, Me
                 yield path, {entry.key: entry.value for entry in read_model(path.read_bytes()).metadata_props}
 
 
-def network_sizes(
-    job: Job, config: RunConfig, run: RunFolder, checkpoint: Checkpoint | None = None
-) -> list[tuple[int | None, int | None]]:
-    """The inputs and outputs of this checkpoint's network, or of the run's newest ones."""
-    sizes = []
-    for source in [checkpoint] if checkpoint else run.last_written_first()[:_FILES_ASKED]:
+def newest_checkpoints(job: Job, run: RunFolder) -> list[Checkpoint]:
+    """Those of the run's last few files that can be read."""
+    checkpoints = []
+    for path in run.last_written_first()[:_FILES_ASKED]:
         with contextlib.suppress(InvalidCheckpoint, OSError):
-            read = source if isinstance(source, Checkpoint) else run.format.read(source, job.eval.limits)
-            shape, actions = config.spaces(config.actor_weights(read))
+            checkpoints.append(run.format.read(path, job.eval.limits))
+    return checkpoints
+
+
+def network_sizes(config: RunConfig, checkpoints: Iterable[Checkpoint]) -> list[tuple[int | None, int | None]]:
+    """The inputs and outputs of these checkpoints' networks."""
+    sizes = []
+    for checkpoint in checkpoints:
+        with contextlib.suppress(InvalidCheckpoint, OSError):
+            shape, actions = config.spaces(config.actor_weights(checkpoint))
             sizes.append((shape[0] if isinstance(shape, tuple) else None, head_width(actions) if actions else None))
     return sizes
 
@@ -99,7 +105,7 @@ def offer_first_task(job: Job, config: RunConfig, run: RunFolder) -> str:
     how = f"Answer its open_questions, as docs/task-file.md shows, and then add task_file={short_path(path)}."
     if os.path.lexists(path):
         return f"A first task file is already in {short_path(path)}. {how} To start it again, delete it."
-    sizes = network_sizes(job, config, run)
+    sizes = network_sizes(config, newest_checkpoints(job, run))
     content = first_task(load_robot(job.robot), job.robot, *(sizes[0] if sizes else (None, None)))
     try:
         refuse_unsafe(run.out)

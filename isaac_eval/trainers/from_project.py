@@ -12,7 +12,7 @@ import torch
 from isaac_eval.envs.project.entries import Entry
 from isaac_eval.envs.project.env import ProjectEnv
 from isaac_eval.envs.project.recognition import files_with
-from isaac_eval.envs.project.step_outputs import Part, match_parts
+from isaac_eval.envs.project.step_outputs import Part, match_parts, shape_of
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.settings import Job
@@ -41,7 +41,7 @@ def settled(config: RunConfig, job: Job, entry: Entry, env: ProjectEnv, checkpoi
         return _with_its_parts(config, env, checkpoints)
     if isinstance(config, RslRlConfig):
         return _stock_or_own(config, job, entry, env)
-    return _own(config, job, entry, env) if isinstance(config, OwnNetworkConfig) else config
+    return _with_own_network(config, job, entry, env) if isinstance(config, OwnNetworkConfig) else config
 
 
 def _stock_or_own(config: RslRlConfig, job: Job, entry: Entry, env: ProjectEnv) -> RunConfig:
@@ -61,10 +61,10 @@ def _stock_or_own(config: RslRlConfig, job: Job, entry: Entry, env: ProjectEnv) 
         return dataclasses.replace(config, doubt=doubt) if entry.train_settings else config
     if _acts_alike(inference, config, env):
         return dataclasses.replace(config, knows_activation=True, trial=None)
-    return _own(config, job, entry, env)
+    return _with_own_network(config, job, entry, env)
 
 
-def _own(config: RunConfig, job: Job, entry: Entry, env: ProjectEnv) -> OwnNetworkConfig:
+def _with_own_network(config: RunConfig, job: Job, entry: Entry, env: ProjectEnv) -> OwnNetworkConfig:
     if job.activation:
         raise UsageError(
             "The project's own runner builds this network, with its own activation. Leave activation= out."
@@ -94,7 +94,8 @@ def _untrained(inference: Inference) -> Checkpoint:
 
 def _acts_alike(inference: Inference, config: RslRlConfig, env: ProjectEnv) -> bool:
     """Whether our network gives the runner's actions, with the runner's weights."""
-    if len(inference.parts) > 1 or inference.holds is not None:  # the second: it has been found to differ
+    has_played = inference.holds is not None  # which it does only once it has been found to differ
+    if len(inference.parts) > 1 or has_played:
         return False
     (part,), checkpoint = inference.parts.values(), _untrained(inference)
     try:
@@ -162,5 +163,5 @@ def policy_spec(config: RunConfig, env: ProjectEnv) -> EnvSpec:
 
 
 def _spec_for(spec: EnvSpec, names: Sequence[str], parts: Sequence[Part]) -> EnvSpec:
-    shapes = {name: tuple(part.values.shape[1:]) for name, part in zip(names, parts)}
-    return dataclasses.replace(spec, observation_shape=shapes if len(shapes) > 1 else next(iter(shapes.values())))
+    observed = {name: part.values for name, part in zip(names, parts)}
+    return dataclasses.replace(spec, observation_shape=shape_of(observed))

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from isaac_eval import UsageError
-from isaac_eval.gym_api.install import install, is_installed, real_one_exists, uninstall
+from isaac_eval.gym_api.install import install, is_installed, real_one_exists
 from isaac_eval.gym_api.modules import gymapi, gymutil
 from isaac_eval.gym_api.modules import torch_utils as utils
+from tests.gym_api.installing import uninstall
 
 any_seed = given(st.integers(0, 2**31))
 quickly = settings(max_examples=10, derandomize=True, deadline=None)
@@ -121,13 +122,12 @@ class TestInstall:
         assert names["to_torch"](names["get_axis_params"](-1.0, 2), device="cpu").tolist() == [0, 0, -1]
         assert not real_one_exists()
 
-    def test_an_installed_isaac_gym_is_shadowed_only_on_request(self, tmp_path, monkeypatch):
+    def test_an_installed_isaac_gym_is_seen_before_and_after_it_is_shadowed(self, tmp_path, monkeypatch):
         (tmp_path / "isaacgym").mkdir()
         (tmp_path / "isaacgym/__init__.py").touch()
         monkeypatch.syspath_prepend(tmp_path)
-        with pytest.raises(UsageError, match="simulator=mujoco"):
-            install()
-        install(over_real=True)
+        assert real_one_exists()
+        install()
         assert is_installed()
         assert real_one_exists()
 
@@ -136,5 +136,5 @@ class TestInstall:
         real.__file__ = "/opt/isaacgym/__init__.py"
         monkeypatch.setitem(sys.modules, "isaacgym", real)
         with pytest.raises(UsageError, match="already imported"):
-            install(over_real=True)
+            install()
         assert sys.modules["isaacgym"] is real

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import isaac_eval
-from isaac_eval.gym_api.install import uninstall
+from tests.gym_api.installing import uninstall
 from tests.support import SHARED_RUNS, checkout_in, run_program
 
 pytestmark = pytest.mark.slow

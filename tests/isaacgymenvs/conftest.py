@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from isaac_eval.envs import registry
-from isaac_eval.envs.project.running.surroundings import restore_numpy_aliases
+from isaac_eval.envs.project.running.surroundings import restore_dropped_names
 from isaac_eval.gym_api.install import install
 
 if "ISAACGYMENVS" not in os.environ:
@@ -20,7 +20,7 @@ sys.path.append(os.environ["ISAACGYMENVS"])
 UNUSED = ("warp", "pysdf", "urdfpy", "tkinter", "mpl_toolkits.mplot3d", "matplotlib.animation", "matplotlib.pyplot")
 sys.modules.update({name: mock.MagicMock() for module in UNUSED for name in (module, module.partition(".")[0])})
 sys.modules.update({"gym": gymnasium, "gym.spaces": gymnasium.spaces})
-restore_numpy_aliases()
+restore_dropped_names()
 install()
 registry.import_early("isaacgym", "isaacgym")
 

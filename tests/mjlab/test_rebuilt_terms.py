@@ -14,6 +14,7 @@ from mjlab.managers import ObservationTermCfg, SceneEntityCfg, TerminationTermCf
 from mjlab.tasks.registry import list_tasks, load_env_cfg
 from mjlab.utils.os import dump_yaml
 
+from tests.mjlab.shared import as_arrays, state_of
 from tests.robots.peer import SLOPE, ask, assert_same, replayed
 from tests.source_terms.readings import reading
 
@@ -78,22 +79,15 @@ def record(env, observation):
     env.scene.write_data_to_sim()  # the torques for this state, and not for the last substep's
     env.sim.forward()
     values = {
-        "position": data.root_link_pos_w,
-        "wxyz": data.root_link_quat_w,
-        "linear": data.root_link_lin_vel_w,
-        "angular": data.root_link_ang_vel_w,
-        "joint_pos": data.joint_pos,
-        "joint_vel": data.joint_vel,
-        "action": env.action_manager.action,
+        **state_of(env, observation),
         "command": command.command,
         "heading": command.heading_target,
         "turns": command.is_heading_env & ~command.is_standing_env,
-        "observation": observation["actor"],
         "target": data.joint_pos_target,
         "torque": data.qfrc_actuator,
         "ended": mdp.bad_orientation(env, TILT),
     }
-    return {key: value.numpy().copy() for key, value in values.items()}
+    return as_arrays(values)
 
 
 @pytest.fixture(scope="module", params=ROBOTS)

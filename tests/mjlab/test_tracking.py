@@ -18,13 +18,14 @@ from mjlab.tasks.tracking.mdp import metrics
 from mjlab.utils.os import dump_yaml
 
 from tests.mjlab.motions import g1_model, write_states
+from tests.mjlab.shared import COMPILING, as_arrays, state_of, training
 from tests.robots.peer import OUR_PYTHON, ask, assert_same
-from tests.support import REPO, Program, scores, wait_until
+from tests.support import REPO, scores, wait_until
 
 pytestmark = pytest.mark.slow
 
 TASK, ENVS, STEPS, FRAMES = "Mjlab-Tracking-Flat-Unitree-G1", 6, 14, 30
-COMPILING = 1800  # seconds that a first start may take on a busy machine
+
 # Each of its terminations, with a threshold that a few random actions pass.
 ENDS = {
     mdp.bad_anchor_pos: {"threshold": 0.05},
@@ -65,18 +66,10 @@ def settings(motion):
     return cfg
 
 
-def state_of(env, observation):
-    data = env.scene["robot"].data
-    return {
-        "position": data.root_link_pos_w - env.scene.env_origins,
-        "wxyz": data.root_link_quat_w,
-        "linear": data.root_link_lin_vel_w,
-        "angular": data.root_link_ang_vel_w,
-        "joint_pos": data.joint_pos,
-        "joint_vel": data.joint_vel,
-        "action": env.action_manager.action,
-        "observation": observation["actor"],
-    }
+def in_own_env(env, observation):
+    """The state, with positions from each env's origin."""
+    state = state_of(env, observation)
+    return {**state, "position": state["position"] - env.scene.env_origins}
 
 
 def judged(env, ends, anchored):
@@ -107,11 +100,11 @@ def both(tmp_path_factory):
         for term in terms:
             term.params["threshold"] = 100.0  # so that no episode restarts
         names, command = list(env.scene["robot"].joint_names), env.command_manager.get_term("motion")
-        steps = [{key: value.numpy().copy() for key, value in state_of(env, env.reset()[0]).items()}]
+        steps = [as_arrays(in_own_env(env, env.reset()[0]))]
         for _ in range(STEPS):
             anchored = command.body_pos_relative_w.clone()
-            values = {**state_of(env, env.step(torch.randn(ENVS, len(names)))[0]), **judged(env, ends, anchored)}
-            steps.append({key: value.numpy().copy() for key, value in values.items()})
+            values = {**in_own_env(env, env.step(torch.randn(ENVS, len(names)))[0]), **judged(env, ends, anchored)}
+            steps.append(as_arrays(values))
     finally:
         env.close()
     theirs = {key: np.stack([step[key] for step in steps if key in step]) for key in steps[-1]}
@@ -141,23 +134,14 @@ def test_the_mean_of_each_error_is_the_same_after_every_step(both, metric):
 
 
 def test_a_run_is_followed_as_it_trains_and_its_export_alone_gives_the_same_task(tmp_path):
-    training = {
-        "gpu-ids": None,
+    changes = {
         "env.commands.motion.motion-file": write_motion(tmp_path / "motion.npz"),
         "env.scene.num-envs": ENVS,
         "agent.num-steps-per-env": 8,
-        "agent.max-iterations": 5,
-        "agent.save-interval": 2,
-        "agent.logger": "tensorboard",
     }
     play = [OUR_PYTHON, "-m", "isaac_eval", "play", f"robot={G1_XML}", "headless=True", "eval.episodes=4"]
     play += ["eval.retest_episodes=0", "eval.idle_priority=False"]
-    flags = (f"--{key}={value}" for key, value in training.items())
-    with Program("-m", "mjlab.scripts.train", TASK, *flags, cwd=tmp_path) as trainer:
-        configs = lambda: list(tmp_path.glob("logs/rsl_rl/*/*/params/agent.yaml"))  # noqa: E731
-        wait_until(lambda: configs() or trainer.process.poll() is not None, lambda: trainer.output, COMPILING)
-        assert configs(), trainer.output
-        run = configs()[0].parents[1]
+    with training(TASK, changes, tmp_path) as (trainer, run):
         with subprocess.Popen([*play, run, "evaluation=True"], cwd=REPO) as player:
             try:
                 is_done = lambda: len(scores(run)) == 3 and (run / "eval" / "best.pt").is_file()  # noqa: E731

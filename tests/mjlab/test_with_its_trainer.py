@@ -5,13 +5,14 @@ import shutil
 
 import pytest
 
+from tests.mjlab.shared import COMPILING, training
 from tests.support import SHARED_RUNS, Program, needs_shared_runs, run_program, scores, wait_until
 
 pytestmark = pytest.mark.slow
 
 ENVS, SECONDS = 8, 0.5
 QUICK = ("headless=True", f"eval.episodes={ENVS}", "eval.retest_episodes=0", "eval.idle_priority=False")
-COMPILING = 1800  # seconds that a first start may take on a busy machine
+
 # Its play script with the viewer replaced, since that would open a window or a port, and never return.
 PLAY = """
 import mjlab.scripts.play as script
@@ -27,20 +28,7 @@ script.main()
 
 @pytest.mark.parametrize("task", ["Mjlab-Cartpole-Swingup", "Mjlab-Velocity-Flat-Unitree-Go1"])
 def test_a_followed_run_gets_the_scores_of_a_plain_loop_and_its_play_script_loads_the_best(task, tmp_path):
-    training = {
-        "gpu-ids": None,
-        "env.scene.num-envs": ENVS,
-        "env.episode-length-s": SECONDS,
-        "agent.max-iterations": 5,
-        "agent.save-interval": 2,
-        "agent.logger": "tensorboard",
-    }
-    flags = (f"--{key}={value}" for key, value in training.items())
-    with Program("-m", "mjlab.scripts.train", task, *flags, cwd=tmp_path) as trainer:
-        configs = lambda: list(tmp_path.glob("logs/rsl_rl/*/*/params/agent.yaml"))  # noqa: E731
-        wait_until(lambda: configs() or trainer.process.poll() is not None, lambda: trainer.output, COMPILING)
-        assert configs(), trainer.output
-        run = configs()[0].parents[1]
+    with training(task, {"env.scene.num-envs": ENVS, "env.episode-length-s": SECONDS}, tmp_path) as (trainer, run):
         with Program("-m", "isaac_eval", "play", run, "evaluation=True", *QUICK, cwd=tmp_path) as player:
             is_done = lambda: len(scores(run)) == 3 or player.process.poll() is not None  # noqa: E731
             wait_until(is_done, lambda: player.output + trainer.output, COMPILING)

@@ -1,6 +1,6 @@
 import pytest
 
-from isaac_eval.gym_api.install import uninstall
+from tests.gym_api.installing import uninstall
 from tests.project.walking import write_checkout
 
 collect_ignore = ["checkout"]

@@ -11,7 +11,7 @@ from scipy import interpolate
 import isaac_eval
 from isaac_eval.envs.project import env as project_env
 from isaac_eval.envs.project.play_settings import for_playing
-from isaac_eval.envs.project.running.surroundings import restore_interp2d
+from isaac_eval.envs.project.running.surroundings import restore_dropped_names
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.formats import inert_pickle
 from tests.project.walking import QUICK, files_in, network, resolved, save, write_checkout
@@ -245,7 +245,7 @@ def test_our_ground_is_refused_where_the_task_lays_out_its_own(tmp_path):
 
 
 def test_scipys_old_interpolation_is_back():
-    restore_interp2d()
+    restore_dropped_names()
     heights = interpolate.interp2d([0, 1, 2], [0, 1], np.array([[0, 1, 2], [10, 11, 12]]), kind="linear")
     assert heights([0.5, 2], [0, 0.5, 1]) == pytest.approx(np.array([[0.5, 2], [5.5, 7], [10.5, 12]]))
 

@@ -14,7 +14,7 @@ from isaac_eval.envs.protocol import Instrumented, Steerable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.gym_api.install import install
 from isaac_eval.rollout.scenarios import apply_scenario
-from isaac_eval.run import project_task
+from isaac_eval.run import project_simulator, project_task
 from isaac_eval.settings import Scenario
 from tests.project.walking import QUICK, files_in, network, resolved, save, write_checkout
 from tests.support import answer_of, run_cli, run_program, scores
@@ -309,7 +309,7 @@ def test_its_usd_stage_opens_and_shows_the_robot_walking(checkout, tmp_path):
 def test_in_isaac_gym_itself_one_env_serves_for_all(checkout, tmp_path, monkeypatch):
     """Our API stands in for it here."""
     install()
-    monkeypatch.setattr(project_task, "real_one_exists", lambda: True)
+    monkeypatch.setattr(project_simulator, "real_one_exists", lambda: True)
     monkeypatch.setattr(project_task, "_samples", {})
     file = save(tmp_path, 1, "estimator")
     result = score(file, checkout, "estimator", num_envs=4)

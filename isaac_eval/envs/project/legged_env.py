@@ -14,10 +14,10 @@ from isaac_eval.envs.common import conversion
 from isaac_eval.envs.common.episode_clock import rewind
 from isaac_eval.envs.common.task_snapshot import TaskSnapshot
 from isaac_eval.envs.project.hooks import call_before
-from isaac_eval.envs.project.step_outputs import Part, layout_of, parts_of, value_at
+from isaac_eval.envs.project.step_outputs import Part, layout_of, parts_of, shape_of, value_at
 from isaac_eval.envs.protocol import Step
 from isaac_eval.errors import UsageError
-from isaac_eval.spaces import Continuous, EnvSpec, Observation, ObservationShape
+from isaac_eval.spaces import Continuous, EnvSpec, Observation
 
 _ATTRIBUTES = ("num_envs", "num_actions", "max_episode_length", "device")
 _REST = "other"  # the term for all that the task's own do not add up to, such as a clip of their sum
@@ -63,7 +63,7 @@ class LeggedEnv:
         self._device = device
         self.spec = EnvSpec(
             num_envs=task.num_envs,
-            observation_shape=_shape_of(self._observation(returned)),
+            observation_shape=shape_of(self._observed(returned)),
             action_space=Continuous.symmetric(self._action_count, math.inf),
             device=device,
             episode_length=self._limit + 1,  # tasks end an episode at their limit, or at the step after it
@@ -83,12 +83,15 @@ class LeggedEnv:
 
     def observe_parts(self, inputs: Mapping[str, Sequence[int | str]]) -> None:
         self._inputs = dict(inputs)
-        self.spec = dataclasses.replace(self.spec, observation_shape=_shape_of(self.reset(0)))
+        self.spec = dataclasses.replace(self.spec, observation_shape=shape_of(self._observed(self._start_over(0))))
 
     def reset(self, seed: int) -> Observation:
+        return self._observation(self._start_over(seed))
+
+    def _start_over(self, seed: int) -> Any:
         self._snapshot.restore()
         conversion.seed_globals(seed)
-        return self._observation(self._restart())
+        return self._restart()
 
     def _restart(self) -> Any:
         """Starts new episodes as the task starts all but its first, and takes the step that legged_gym's reset does."""
@@ -133,18 +136,15 @@ class LeggedEnv:
         sums = [self._task.episode_sums[name] for name in self._term_names]
         return torch.stack(sums).float() if sums else torch.empty(0)
 
-    def _observation(self, returned: object) -> Observation:
-        parts = {
+    def _observed(self, returned: object) -> dict[str, Tensor]:
+        return {
             name: value_at(place, returned, self._layers).to(self._device, torch.float32)
             for name, place in self._inputs.items()
         }
+
+    def _observation(self, returned: object) -> Observation:
+        parts = self._observed(returned)
         return parts if len(parts) > 1 else next(iter(parts.values()))
 
     def close(self) -> None:
         pass
-
-
-def _shape_of(observation: Observation) -> ObservationShape:
-    if isinstance(observation, dict):
-        return {name: tuple(part.shape[1:]) for name, part in observation.items()}
-    return tuple(observation.shape[1:])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from isaac_eval.errors import UsageError
+from isaac_eval.spaces import ObservationShape
 
 # The indices and keys that lead to a tensor in what `step` returns, or ATTRIBUTE and a name.
 Place = Tuple[Union[int, str], ...]
@@ -47,6 +48,12 @@ class StepLayout(NamedTuple):
     reward: int
     dones: tuple[int, ...]  # an episode ends where any of these says so
     extras: int | None
+
+
+def shape_of(observed: Mapping[str, Tensor]) -> ObservationShape:
+    """The shape of an observation of these parts. One part alone is a plain tensor."""
+    shapes = {name: tuple(values.shape[1:]) for name, values in observed.items()}
+    return shapes if len(shapes) > 1 else next(iter(shapes.values()))
 
 
 def role_of(name: str) -> str:

@@ -46,9 +46,8 @@ class OwnNetworkConfig(RunConfig):
     def actor_weights(self, checkpoint: Checkpoint) -> ActorWeights:
         """Every state dict in the file, since any may act. Those of optimisers hold no tensor at their top."""
         saved = read_state(checkpoint.content, self.limits, ())[0]
-        groups = read_state(
-            checkpoint.content, self.limits, [name for name in saved if isinstance(name, str) and name]
-        )[1]
+        names = [name for name in saved if isinstance(name, str) and name]
+        groups = read_state(checkpoint.content, self.limits, names)[1]
         return ActorWeights.of({f"{group}/{key}": array for group in groups for key, array in groups[group].items()})
 
     def spaces(self, weights: ActorWeights) -> tuple[ObservationShape | None, ActionSpace | None]:
@@ -57,15 +56,12 @@ class OwnNetworkConfig(RunConfig):
     def _spaces(self) -> tuple[ObservationShape | None, ActionSpace | None]:
         if not self.inference:
             return None, None
-        shapes = {name: tuple(part.values.shape[1:]) for name, part in self.inference.parts.items()}
-        actions = Continuous.symmetric(self.inference.action_count, math.inf)
-        return shapes if len(shapes) > 1 else next(iter(shapes.values())), actions
+        return self.inference.observation_shape, Continuous.symmetric(self.inference.action_count, math.inf)
 
     def env_settings(self) -> Tree:
         return {"parts": {name: part.place for name, part in self.inference.parts.items()}} if self.inference else {}
 
     def assumptions(self) -> list[str]:
-        idle = (
-            sorted(name for name in self.inference.idle_groups if not is_for_training(name)) if self.inference else []
-        )
+        groups = self.inference.idle_groups if self.inference else ()
+        idle = sorted(name for name in groups if not is_for_training(name))
         return [f"The runner's inference policy makes no use of the checkpoints' {name}." for name in idle]

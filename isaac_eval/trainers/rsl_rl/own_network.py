@@ -68,9 +68,9 @@ class _OwnNetwork:
         if not deterministic:
             spread = self._inference.acting[self.spread_key]
             std = spread.exp() if self.spread_key.endswith("log_std") else spread
-            actions = actions + torch.randn_like(actions) * (
-                std if self._sigma is None else torch.tensor(self._sigma).exp()
-            )
+            if self._sigma is not None:
+                std = torch.tensor(self._sigma).exp()
+            actions = actions + torch.randn_like(actions) * std
         return actions.to(self._device, torch.float32), state
 
 

@@ -55,8 +55,7 @@ class Project:
         self.folder = self.packages.checkouts[0]  # from which it finds files by relative paths
         self._printed: collections.deque[str] = collections.deque(maxlen=1)
         self._names_cuda = False  # whatever device it is given
-        surroundings.restore_numpy_aliases()
-        surroundings.restore_interp2d()
+        surroundings.restore_dropped_names()
 
     def look_for_cuda(self, task: object) -> None:
         """A task may name "cuda" only in a rare step, which cannot be tried again."""

@@ -25,13 +25,8 @@ _NUMPY_ALIASES = {
 NAMES_CUDA = rb"""\.cuda\(\)|(device\s*=\s*|\.to\(|torch\.device\()["']cuda"""  # in a project's text
 
 
-def restore_numpy_aliases() -> None:
-    """Gives NumPy back the names that it has dropped since 1.23. None that it has is changed."""
-    vars(np).update({name: value for name, value in _NUMPY_ALIASES.items() if name not in vars(np)})
-
-
-def restore_interp2d() -> None:
-    """Gives SciPy back the interpolation on a grid that copies of terrain_utils use. It has only refused since 1.14."""
+def restore_dropped_names() -> None:
+    """Gives NumPy back the names that it has dropped since 1.23, and SciPy its interp2d. None that works is changed."""
     from scipy import interpolate
 
     def interp2d(x: Any, y: Any, z: Any, kind: str = "linear") -> Callable[[Any, Any], Any]:
@@ -39,6 +34,8 @@ def restore_interp2d() -> None:
         spline = interpolate.RectBivariateSpline(y, x, z, kx=degree, ky=degree)
         return lambda x, y: spline(y, x)
 
+    vars(np).update({name: value for name, value in _NUMPY_ALIASES.items() if name not in vars(np)})
+    # Copies of terrain_utils use it on a grid. Since SciPy 1.14 it is a class that only raises.
     if not callable(vars(getattr(interpolate, "interp2d", object)).get("__call__")):
         interpolate.interp2d = interp2d
 

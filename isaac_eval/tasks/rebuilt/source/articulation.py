@@ -13,7 +13,8 @@ from torch import Tensor
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.model.links import physics_of
 from isaac_eval.tasks.rebuilt.source.configs import as_config, resolve_matching_names
-from isaac_eval.tasks.rebuilt.source.world import Motion, StandIn, World
+from isaac_eval.tasks.rebuilt.source.motion import Motion
+from isaac_eval.tasks.rebuilt.source.world import StandIn, World
 from isaac_eval.tasks.robots.robot import matching
 from isaac_eval.trees import Tree, lookup
 
@@ -70,11 +71,11 @@ def part_names(world: World, kind: str) -> list[str]:
     if kind != "body":
         return world.names_of(kind)
     if not world.is_mjlab:
-        note_bodies(world)
+        note_body_order(world)
     return list(world.links)
 
 
-def note_bodies(world: World) -> None:
+def note_body_order(world: World) -> None:
     world.note(
         f"A term from the source reads the robot's bodies. They are taken to be the {len(world.links)} of "
         f"{world.task.built.robot.path.name}, in the order that Isaac Lab gives such a tree."
@@ -105,16 +106,16 @@ class ArticulationData(StandIn):
         if name in _READINGS:
             return _READINGS[name](self._world)
         match = _MOTION.fullmatch(name)
-        return _moving(self._world, *match.groups()) if match else NotImplemented
+        return _pose_or_velocity(self._world, *match.groups()) if match else NotImplemented
 
 
-def _moving(world: World, part: str, point: str | None, quantity: str, frame: str) -> Any:
-    """A pose or a velocity. Where the name has no `point`, Isaac Lab's velocities are those of the centre of mass."""
+def _pose_or_velocity(world: World, part: str, point: str | None, quantity: str, frame: str) -> Any:
+    """Where the reading's name has no `point`, Isaac Lab's velocities are those of the centre of mass."""
     if frame == "b" and (part != "root" or quantity not in ("lin_vel", "ang_vel")):
         return NotImplemented
     if quantity in ("pose", "state"):
         parts = ("pos", "quat") if quantity == "pose" else ("pose", "vel")
-        return torch.cat([_moving(world, part, point, each, frame) for each in parts], dim=-1)
+        return torch.cat([_pose_or_velocity(world, part, point, each, frame) for each in parts], dim=-1)
     is_com = point == "com" or (not point and "vel" in quantity and not world.is_mjlab and part in ("root", "body"))
     if part == "root":
         return _of_root(world, quantity, is_com, frame)
@@ -139,7 +140,7 @@ def _of_root(world: World, quantity: str, is_com: bool, frame: str) -> Tensor:
         motion = world.motion("root", lambda: [world.frame("com", world.task.built.robot.base)])
         return (motion.position if quantity == "pos" else motion.quaternion)[:, 0]
     if quantity in ("pos", "quat"):
-        return robot.position if quantity == "pos" else world.ordered(robot.quaternion)
+        return robot.position if quantity == "pos" else world.math.from_wxyz(robot.quaternion)
     point = world.task.model.body_ipos[1] if is_com else np.zeros(3)
     local = robot.angular_velocity if quantity == "ang_vel" else robot.velocity_at(point)
     return local if frame == "b" else (robot.rotation * local.unsqueeze(1)).sum(2)

@@ -12,7 +12,7 @@ from torch import Tensor
 from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.model.links import physics_of
 from isaac_eval.tasks.rebuilt.model.run_sensors import FIELDS
-from isaac_eval.tasks.rebuilt.source.articulation import note_bodies
+from isaac_eval.tasks.rebuilt.source.articulation import note_body_order
 from isaac_eval.tasks.rebuilt.source.configs import as_config, resolve_matching_names
 from isaac_eval.tasks.rebuilt.source.world import Readings, StandIn, World
 from isaac_eval.trees import Tree, lookup
@@ -134,7 +134,7 @@ def _time(log: ContactLog, index: int) -> Tensor | None:
 
 
 def _of_isaac_lab(world: World, log: ContactLog) -> dict[str, Callable[[], Any]]:
-    note_bodies(world)
+    note_body_order(world)
     has_total = world.is_lab_3 and "physx" not in physics_of(world.saved)
 
     def forces(is_normal: bool, ticks: int | slice) -> Tensor:

@@ -84,6 +84,10 @@ class LabMath(PlainMath):
     def _join(self, real: Tensor, vector: Tensor) -> Tensor:
         return torch.cat((real, vector) if self._is_w_first else (vector, real), dim=-1)
 
+    def from_wxyz(self, wxyz: Tensor) -> Tensor:
+        """Our own quaternions in this order. Isaac Lab has no such function."""
+        return wxyz if self._is_w_first else wxyz.roll(-1, -1)
+
     def default_orientation(self, num: int, device: str) -> Tensor:
         return self._join(torch.ones(num, 1, device=device), torch.zeros(num, 3, device=device))
 
@@ -138,8 +142,7 @@ class LabMath(PlainMath):
         top, bottom = torch.cat((1 + trace, mixed.unsqueeze(-2)), -1), torch.cat((mixed.unsqueeze(-1), squares), -1)
         products = torch.cat((top, bottom), dim=-2)
         surest = products.diagonal(dim1=-2, dim2=-1).argmax(-1)[..., None, None]
-        wxyz = self.normalize(products.take_along_dim(surest, dim=-2).squeeze(-2))
-        return self._join(wxyz[..., :1], wxyz[..., 1:])
+        return self.from_wxyz(self.normalize(products.take_along_dim(surest, dim=-2).squeeze(-2)))
 
     def quat_from_angle_axis(self, angle: Tensor, axis: Tensor) -> Tensor:
         half = angle.unsqueeze(-1) / 2

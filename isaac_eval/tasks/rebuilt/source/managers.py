@@ -139,7 +139,8 @@ class ActionTerm(StandIn):
         joints = world.task.built.joints
         patterns = saved.get("joint_names") or saved.get("actuator_names") or ".*"
         driven = [joints.names[index] for index in joints.driven]
-        count = len({each for pattern in _listed(patterns) for each in matching(pattern, driven)})
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        count = len({each for pattern in patterns for each in matching(pattern, driven)})
         columns = slice(first, first + count)
         indices, names = joints.driven[columns], driven[columns]
         own = {"_joint_ids": indices, "_joint_names": names, "target_names": names, "action_dim": count}
@@ -155,10 +156,6 @@ class ActionTerm(StandIn):
         return task.indices(self._joint_ids) if name == "target_ids" else NotImplemented
 
 
-def _listed(patterns: str | list[str]) -> list[str]:
-    return [patterns] if isinstance(patterns, str) else patterns
-
-
 class ActionManager(StandIn):
     """The policy's last outputs. `earlier` holds those of one and of two steps before."""
 
@@ -171,8 +168,9 @@ class ActionManager(StandIn):
         super().__init__(world, "env.action_manager", _terms=terms, _earlier=earlier, **own)
 
     def _answer(self, name: str) -> Any:
-        actions = {"action": self._world.task.actions, "prev_action": self._earlier[:, 0]}
-        return {**actions, "prev_prev_action": self._earlier[:, 1]}.get(name.lstrip("_"), NotImplemented)
+        previous, before_that = self._earlier.unbind(1)
+        actions = {"action": self._world.task.actions, "prev_action": previous, "prev_prev_action": before_that}
+        return actions.get(name.lstrip("_"), NotImplemented)
 
     def get_term(self, name: str) -> ActionTerm:
         return self._terms[name]

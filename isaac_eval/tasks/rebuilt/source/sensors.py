@@ -14,7 +14,8 @@ from isaac_eval.tasks.rebuilt.mdp.robot_state import crossing
 from isaac_eval.tasks.rebuilt.mdp.terms import MOST_SCAN_POINTS
 from isaac_eval.tasks.rebuilt.model.run_sensors import link_pattern
 from isaac_eval.tasks.rebuilt.source.configs import as_config
-from isaac_eval.tasks.rebuilt.source.world import Motion, Readings, StandIn, World
+from isaac_eval.tasks.rebuilt.source.motion import Motion
+from isaac_eval.tasks.rebuilt.source.world import Readings, StandIn, World
 from isaac_eval.tasks.robots.source import Frame
 from isaac_eval.trees import Tree, lookup
 

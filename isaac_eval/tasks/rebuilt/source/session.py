@@ -1,9 +1,10 @@
-"""One life of a project's code: its modules, its env, and its terms with whatever state they keep."""
+"""A project's code as one rollout has it: its modules, its env, and its terms with whatever state they keep."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import inspect
 import itertools
 import os
@@ -34,6 +35,10 @@ class Entry(NamedTuple):
     name: str
     function: str
     saved: Tree  # with its `params`
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.name
 
     def __str__(self) -> str:
         return f"{'event' if self.kind in ('startup', 'reset') else self.kind} {self.name}"
@@ -78,19 +83,19 @@ class Session:
         cfg.func = function(cfg=cfg, env=self.env) if isinstance(function, type) else function
         return cfg.func, cfg.params
 
-    def made(self, entry: Entry) -> tuple[Any, Config]:
-        if entry[:2] not in self._made:
-            self._made[entry[:2]] = self.guarded(entry, lambda: self._make(entry))
-        return self._made[entry[:2]]
+    def _term(self, entry: Entry) -> tuple[Any, Config]:
+        if entry.key not in self._made:
+            self._made[entry.key] = self._guarded(entry, lambda: self._make(entry))
+        return self._made[entry.key]
 
     def call(self, entry: Entry, *arguments: object) -> Any:
-        function, params = self.made(entry)
-        return self.guarded(entry, lambda: function(self.env, *arguments, **params))
+        function, params = self._term(entry)
+        return self._guarded(entry, lambda: function(self.env, *arguments, **params))
 
     def reset(self, entry: Entry, envs: Tensor) -> None:
         """Tells a term that is a class that the envs of these indices start an episode."""
-        if reset := getattr(self.made(entry)[0], "reset", None):
-            self.guarded(entry, lambda: reset(env_ids=envs))
+        if reset := getattr(self._term(entry)[0], "reset", None):
+            self._guarded(entry, lambda: reset(env_ids=envs))
 
     def commands(self) -> Iterator[tuple[Entry, Any]]:
         """The further commands that terms have asked for."""
@@ -98,7 +103,15 @@ class Session:
         for name, term in list(manager.further.items()):
             yield Entry("command", name, manager.cfg[name].class_type, {}), term
 
-    def guarded(self, entry: Entry, work: Callable[[], Result]) -> Result:
+    def reset_commands(self, envs: Tensor) -> None:
+        for entry, command in self.commands():
+            self._guarded(entry, functools.partial(command.reset, env_ids=envs))
+
+    def compute_commands(self, seconds: float) -> None:
+        for entry, command in self.commands():
+            self._guarded(entry, functools.partial(command.compute, seconds))
+
+    def _guarded(self, entry: Entry, work: Callable[[], Result]) -> Result:
         """Raises Refusal if the work fails, or if it falls back on something else for want of an answer."""
         world = self._world
         world.missed.clear()
@@ -168,11 +181,14 @@ class Session:
             if value.shape[:1] == (self.env.num_envs,):
                 yield path, value
         elif len(path) <= _STATE_DEPTH and not isinstance(value, (StandIn, Config)):
-            is_list = isinstance(value, (list, tuple, deque))
-            parts = value if isinstance(value, dict) else dict(enumerate(value)) if is_list else _attributes(value)  # type: ignore[arg-type]
-            for key, part in parts.items():
+            for key, part in _parts_of(value).items():
                 yield from self._tensors_in(part, (*path, key))
 
 
-def _attributes(value: object) -> Mapping[str, object]:
+def _parts_of(value: object) -> Mapping[Any, object]:
+    """A container's entries, or an object's attributes."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, (list, tuple, deque)):
+        return dict(enumerate(value))
     return {} if callable(value) or isinstance(value, torch.Generator) else getattr(value, "__dict__", {})

@@ -126,9 +126,8 @@ class IsaacLab:
 
     @staticmethod
     def joint_vel_out_of_limit(env: Any, asset_cfg: Entity = _ROBOT) -> Tensor:
-        return IsaacLab.joint_vel_out_of_manual_limit(
-            env, _of_joints("soft_joint_vel_limits")(env, asset_cfg), asset_cfg
-        )
+        limits = _of_joints("soft_joint_vel_limits")(env, asset_cfg)
+        return IsaacLab.joint_vel_out_of_manual_limit(env, limits, asset_cfg)
 
 
 class Mjlab:

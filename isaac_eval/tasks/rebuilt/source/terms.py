@@ -90,7 +90,7 @@ class SourceTerms:
             faults: dict[str, str] = {}
             for entry in self._of("startup", "reset") + self._of("observation", "termination", "reward"):
                 try:
-                    self._run(entry, self._indices(None))
+                    self._run(entry, self._all_envs())
                 except Refusal as refusal:
                     faults[f"{entry}: {entry.function}"] = refusal.clause
             stored = {name for owner, name in self._world.stored if owner is self._session.env}
@@ -157,10 +157,8 @@ class SourceTerms:
                 world.note(f"The {entry} is run only for the sake of env.{attribute}, which it sets and a term reads.")
         return len(self._entries) > count
 
-    def _indices(self, envs: Tensor | None) -> Tensor:
-        return (
-            torch.arange(len(self._task.qpos), device=self._task.qpos.device) if envs is None else envs.nonzero()[:, 0]
-        )
+    def _all_envs(self) -> Tensor:
+        return torch.arange(len(self._task.qpos), device=self._task.qpos.device)
 
     def _run(self, entry: Entry, indices: Tensor | None = None) -> None:
         """`indices` are the envs that an event is for."""
@@ -174,10 +172,10 @@ class SourceTerms:
         if not (isinstance(value, Tensor) and value.shape[:1] == (rows,) and (is_observation or value.numel() == rows)):
             raise Refusal(entry, f"it gives {value!r:.60}, which is no tensor with a row for each of the {rows} envs")
         value = value.detach().reshape(rows, -1).to(self._task.qpos.device, torch.float32, copy=True)
-        known = self._values.get(entry[:2])
+        known = self._values.get(entry.key)
         if is_observation and known is not None and known.shape != value.shape:
             raise Refusal(entry, f"it gives {value.shape[1]} numbers, and gave {known.shape[1]} before")
-        self._values[entry[:2]] = value if is_observation else value[:, 0] != 0
+        self._values[entry.key] = value if is_observation else value[:, 0] != 0
 
     def start(self, envs: Tensor) -> None:
         """Begins an episode where `envs` is True, and computes its first observations."""
@@ -185,7 +183,7 @@ class SourceTerms:
             return
         self._place_origins(envs)
         self._world.forget()
-        is_fresh, indices = bool(envs.all()), self._indices(envs)
+        is_fresh, indices = bool(envs.all()), envs.nonzero()[:, 0]
         if is_fresh:
             self._seed()
         with self._own_random_numbers():
@@ -196,8 +194,7 @@ class SourceTerms:
                 self._run(entry, indices)
             for entry in self._entries:
                 session.reset(entry, indices)
-            for entry, command in session.commands():
-                session.guarded(entry, lambda command=command: command.reset(env_ids=indices))  # type: ignore[misc]
+            session.reset_commands(indices)
             # The other envs have had this step's call, so a second one must leave no trace in them.
             with contextlib.nullcontext() if is_fresh else session.only_for(envs):
                 for entry in self._of("observation"):
@@ -208,7 +205,7 @@ class SourceTerms:
         self._world.steps = 0
         self._session = Session(self._world, self._checkouts, self._logs, self._earlier_actions)
         for entry in self._of("startup", "reset") + self._of("observation"):
-            self._run(entry, self._indices(None))
+            self._run(entry, self._all_envs())
 
     def _place_origins(self, envs: Tensor) -> None:
         """On uneven ground, an env's origin is the starting spot that its robot is nearest to."""
@@ -235,8 +232,7 @@ class SourceTerms:
         self._world.is_judging = False
         self._world.forget()
         with self._own_random_numbers():
-            for entry, command in self._session.commands():
-                self._session.guarded(entry, lambda command=command: command.compute(self._task.step_time))  # type: ignore[misc]
+            self._session.compute_commands(self._task.step_time)
             for entry in self._of("observation"):
                 self._run(entry)
 

@@ -1,22 +1,20 @@
-"""What all the stand-ins for a project's env share: the task, the motion of its frames, and what was asked of them."""
+"""What all the stand-ins for a project's env share: the task, and what was asked of them."""
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, Callable, Hashable, Sequence, TypeVar, cast
 
-import mujoco
 import numpy as np
 import torch
 from torch import Tensor
 
 from isaac_eval.errors import UsageError
 from isaac_eval.scene.transforms import from_wxyz, matrix
-from isaac_eval.tasks.rebuilt.mdp.kinematics import Kinematics
 from isaac_eval.tasks.rebuilt.mdp.robot_state import RobotState
 from isaac_eval.tasks.rebuilt.mdp.robot_task import RobotTask
 from isaac_eval.tasks.rebuilt.model.links import training_links
 from isaac_eval.tasks.rebuilt.source.lab_math import LabMath
+from isaac_eval.tasks.rebuilt.source.motion import Motion, Rig
 from isaac_eval.tasks.robots.source import Frame
 from isaac_eval.trees import lookup
 
@@ -75,10 +73,6 @@ class World:
             copy.torch = copy.view_as(copy).detach()  # type: ignore[attr-defined]
         return copy
 
-    def ordered(self, wxyz: Tensor) -> Tensor:
-        """Quaternions in the order of the run's tool."""
-        return wxyz.roll(-1, -1) if self.is_lab_3 else wxyz
-
     def offset(self, saved: Any) -> np.ndarray:
         """The transform of a sensor's saved `offset`."""
         rotation = lookup(saved, "rot")
@@ -105,9 +99,8 @@ class World:
 
     def motion(self, key: Hashable, frames: Callable[[], Sequence[Frame]]) -> Motion:
         """The motion of some frames now. `frames` is called only at the first use of this key."""
-        return self.now(
-            ("motion", key), lambda: Motion(self, self.task.keep(("rig", key), lambda: _Rig(self, frames())))
-        )
+        rig = self.task.keep(("rig", key), lambda: Rig(self.task, frames()))
+        return self.now(("motion", key), lambda: Motion(rig, self.task, self.robot, self.math))
 
     def _euler_from_zero(self) -> bool:
         """Isaac Lab wrapped its Euler angles up to 2.1.0. The keys of a config tell its age."""
@@ -121,65 +114,6 @@ class World:
             "function, add its checkout of Isaac Lab to source=."
         )
         return is_older
-
-
-class _Rig:
-    """Some frames, with the joints that move each."""
-
-    def __init__(self, world: World, frames: Sequence[Frame]) -> None:
-        task, model = world.task, world.task.model
-        chains = [_joints_above(model, frame.body) for frame in frames]
-        joints = sorted({joint for chain in chains for joint in chain})
-        self.is_compound = any(model.body_jntnum[model.jnt_bodyid[joint]] > 1 for joint in joints)
-        anchors = [Frame(model.body(model.jnt_bodyid[joint]).name, matrix(model.jnt_pos[joint])) for joint in joints]
-        self.kinematics = Kinematics(model, [*frames, *anchors], task.qpos.device)
-        self.count = len(frames)
-        self.moves = task.tensor(np.array([[joint in chain for joint in joints] for chain in chains], float))
-        self.axes = task.tensor(model.jnt_axis[joints]).unsqueeze(2)
-        self.slides = task.tensor(model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_SLIDE).unsqueeze(1)
-        self.columns = task.indices(model.jnt_dofadr[joints].tolist()).long()
-
-
-def _joints_above(model: mujoco.MjModel, name: str) -> list[int]:
-    joints: list[int] = []
-    body = model.body(name).id
-    while body > 1:
-        joints += range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
-        body = model.body_parentid[body]
-    return joints
-
-
-class Motion:
-    """Some frames at one moment, in the world. Each tensor is (num_envs, frames, ...)."""
-
-    def __init__(self, world: World, rig: _Rig) -> None:
-        self._world, self._rig = world, rig
-        self._poses = rig.kinematics(world.task.configuration())
-        self.position, self.rotation = self._poses[:, : rig.count, :3, 3], self._poses[:, : rig.count, :3, :3]
-
-    @cached_property
-    def quaternion(self) -> Tensor:
-        """With the sign that lies nearer to the base's, as the product of the joints' rotations has."""
-        world = self._world
-        own, base = world.math.quat_from_matrix(self.rotation), world.ordered(world.robot.quaternion).unsqueeze(1)
-        return torch.where((own * base).sum(2, keepdim=True) < 0, -own, own)
-
-    @cached_property
-    def velocity(self) -> Tensor:
-        """The linear one of each frame's origin, and then the angular one."""
-        rig, robot, qvel = self._rig, self._world.robot, self._world.task.qvel
-        if rig.is_compound:
-            raise UsageError("it needs the velocity of a body beyond one that has several joints")
-        joints, base = self._poses[:, rig.count :], robot.position.unsqueeze(1)
-        rates = (joints[..., :3, :3] @ rig.axes)[..., 0] * qvel[:, rig.columns, None]
-        turning, sliding = rates * (1 - rig.slides), rates * rig.slides
-        angular = (robot.rotation @ robot.angular_velocity.unsqueeze(2)).transpose(1, 2) + rig.moves @ turning
-        at_base = qvel[:, None, :3] + rig.moves @ (sliding + torch.linalg.cross(joints[..., :3, 3] - base, turning))
-        return torch.cat((at_base + torch.linalg.cross(angular, self.position - base), angular), dim=2)
-
-    def local(self, vectors: Tensor) -> Tensor:
-        """Vectors of the world, each in its frame."""
-        return (vectors.unsqueeze(-1) * self.rotation).sum(-2)
 
 
 class StandIn:
