@@ -60,7 +60,9 @@ class TaskSpec:
 
     metrics: tuple[Metric, ...] = ()
     quality: str = ""  # the metric that tells how well an episode did the task, from 0 to 1
-    idle_quality: str = ""  # the metric that tells what quality a policy that does nothing earns in that episode
+    # The metric that tells what quality a policy that does nothing earns in that episode. Where there is one, it and
+    # the quality are both means over the steps so far.
+    idle_quality: str = ""
     controls: tuple[Control, ...] = ()
     markers: tuple[Marker, ...] = ()
     # Where every episode plays one clip: the error to show along it, which is a metric that is a mean over the steps.

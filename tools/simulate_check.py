@@ -9,6 +9,7 @@ import numpy as np
 
 from isaac_eval.robustness.requirements import Requirement, difference, interval_of, looks
 from isaac_eval.rollout.statistics import ENDINGS, Episodes
+from tools.simulate_margins import ROBOTS, true_margin
 
 COUNTS = looks(64, 1024)
 FALL_RATES = (0.005, 0.01, 0.02, 0.05, 0.2, 0.5)
@@ -54,8 +55,17 @@ def pass_rate(name, fall_rate, trials, slack=0.0):
     return passed / trials
 
 
+def margin_pass_rate(robot, trials, slack=0.0):
+    """As `pass_rate`, for a limit on the margin of a robot of tools.simulate_margins."""
+    random = np.random.default_rng(0)
+    requirement = Requirement.parse("min.margin/payload", true_margin(robot) * (1 - slack), ["nominal"])
+    return sum(robot.search(random).judge(requirement, COUNTS[1:-1])["passed"] for _ in range(trials)) / trials
+
+
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if sys.argv[1:] else 2000
     print(f"{'falls':20}", *(f"{rate:6.1%}" for rate in FALL_RATES))
     for name in (*truths(0), "baseline"):
         print(f"{name:20}", *(f"{pass_rate(name, rate, trials):6.1%}" for rate in FALL_RATES), flush=True)
+    for name, robot in ROBOTS.items():  # a quarter as many, since each is a whole search
+        print(f"min.margin/payload   {margin_pass_rate(robot, trials // 4):6.1%}  {name}", flush=True)

@@ -6,7 +6,7 @@ import contextlib
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, Mapping, Sequence, TypedDict
+from typing import Iterator, Mapping, Sequence, TypedDict
 
 from isaac_eval.app.baseline import open_baseline
 from isaac_eval.app.export import contract_of
@@ -33,6 +33,7 @@ from isaac_eval.results.checks import begin_check, record_check
 from isaac_eval.results.reader import RunResults
 from isaac_eval.results.verdict import verdict_on_export
 from isaac_eval.robustness.requirements import Requirement, difference, looks
+from isaac_eval.robustness.trials import Sample
 from isaac_eval.rollout.statistics import Episodes
 from isaac_eval.run.resolve import resolve
 from isaac_eval.run.words import as_words
@@ -43,12 +44,7 @@ from isaac_eval.terminal import Terminal
 from isaac_eval.trainers.registry import run_folder
 from isaac_eval.trees import fingerprint
 
-if TYPE_CHECKING:
-    from isaac_eval.robustness.trials import Trials
-
 log = logging.getLogger(__name__)
-
-_MARGIN_CONFIDENCE = 0.98  # at each look, since there may be several
 
 
 class Gate(TypedDict):
@@ -58,25 +54,6 @@ class Gate(TypedDict):
     baseline: str  # a file or a run
     tolerance: float  # the share of the baseline's return that may be lost
     deploy: str  # a file that must be wired as the run is
-
-
-class _Sample:
-    """The episodes of one policy under one scenario, which grow as requirements need more."""
-
-    def __init__(self, trials: Trials, scenario: Scenario) -> None:
-        self._trials, self._scenario = trials, scenario
-        self._by_count: dict[int, Episodes] = {}
-
-    def of(self, count: int) -> Episodes:
-        if count not in self._by_count:
-            played = max(self._by_count, default=0)
-            more = self._trials.play([(self._scenario, count - played)])
-            self._by_count[count] = Episodes.joined([self._by_count[played], *more] if played else more)
-        return self._by_count[count]
-
-    def so_far(self, least: int) -> Episodes:
-        """All that have been played, and at least so many."""
-        return self.of(max(self._by_count, default=least))
 
 
 def withdraw_pass(job: Job) -> None:
@@ -115,13 +92,13 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
         for name, scenario in played.items():
             _refuse_idle_scenario(subject, name, scenario)
         baseline = open_baseline(subject, gate["baseline"], evaluators, stack, terminal) if gate["baseline"] else None
-        samples = {name: _Sample(subject.trials(f"check {name}"), each) for name, each in scenarios.items()}
+        samples = {name: Sample(subject.trials(f"check {name}"), each) for name, each in scenarios.items()}
         judge_preflight = preflight_judge(subject, scenarios, terminal)
         judged = []
         for position, each in enumerate(requirements, 1):
             terminal.progress(f"Checking {each.name} ({position} of {len(requirements)})")
             if each.axis:
-                judged.append(_judge_margin(each, subject, scenarios[each.scenario], counts, terminal))
+                judged.append(_judge_margin(each, subject, samples[each.scenario], counts))
             elif each.is_of_preflight:
                 judged.append(judge_preflight(each))
             else:
@@ -134,7 +111,7 @@ def check(job: Job, gate: Gate, terminal: Terminal) -> CheckRecord:
                 baseline.weights.digest == subject.weights.digest
                 and baseline.resolved.settings_id == subject.resolved.settings_id
             )
-            other = None if is_same else _Sample(baseline.trials(f"baseline {name}"), scenarios[name])
+            other = None if is_same else Sample(baseline.trials(f"baseline {name}"), scenarios[name])
             judged.append(_judge_regression(name, samples[name], other, gate["tolerance"], counts))
         terminal.end_progress()
         wrong_files = judge_files_in_run(subject.resolved)
@@ -225,12 +202,12 @@ def _first_decided(judgements: Iterator[Judgement]) -> Judgement:
     return judgement
 
 
-def _judge(requirement: Requirement, sample: _Sample, counts: Sequence[int]) -> Judgement:
+def _judge(requirement: Requirement, sample: Sample, counts: Sequence[int]) -> Judgement:
     return _first_decided(requirement.judge(sample.of(count), len(counts)) for count in counts)
 
 
 def _judge_regression(
-    scenario: str, own: _Sample, other: _Sample | None, tolerance: float, counts: Sequence[int]
+    scenario: str, own: Sample, other: Sample | None, tolerance: float, counts: Sequence[int]
 ) -> Judgement:
     def at(count: int) -> Judgement:
         gap, bounds = difference(own.of(count), other.of(count), len(counts)) if other else (0.0, [0.0, 0.0])
@@ -241,33 +218,18 @@ def _judge_regression(
     return _first_decided(map(at, counts))
 
 
-def _judge_margin(
-    requirement: Requirement, subject: Subject, base: Scenario, counts: Sequence[int], terminal: Terminal
-) -> Judgement:
+def _judge_margin(requirement: Requirement, subject: Subject, sample: Sample, counts: Sequence[int]) -> Judgement:
     from isaac_eval.robustness.margins import Margins, obstacle
 
     axis, trials = AXES[requirement.axis], subject.trials(f"check {requirement.name}")
-    if cause := obstacle(axis, subject.evaluator, base):
+    if cause := obstacle(axis, subject.evaluator, sample.scenario):
         raise UsageError(f"{requirement.name} cannot be measured: {cause}. Leave it out.")
     if axis.is_multiple and requirement.is_minimum:
         log.warning(
             "%s asks for a narrow margin, since a lower multiple is harsher. To require a wide one, write max%s=%g.",
             *(requirement.name, requirement.name[len("min") :], requirement.limit),
         )
-    terminal.progress(f"Measuring the margin of {axis.name}")
-    margins = Margins(trials, [axis], base)
-    margins.measure()
-
-    def at(count: int) -> Judgement:
-        if count and not margins.fails_undisturbed:
-            margins.refine(axis.name, count)
-        margin = margins.margin(axis.name, _MARGIN_CONFIDENCE)
-        judgement = requirement.judgement(
-            margin["value"], margin["interval"], sum(level["episodes"] for level in margin["levels"])
-        )
-        return {**judgement, "verdict": "failed", "passed": False} if margin["fails_undisturbed"] else judgement
-
-    return _first_decided(map(at, [0, *counts[1:-1]]))
+    return Margins(trials, [axis], sample.scenario, sample.of).judge(requirement, counts[1:-1])
 
 
 def _not_working(subject: Subject, nominal: Episodes, caveats: Sequence[str]) -> list[Judgement]:

@@ -14,9 +14,12 @@ from isaac_eval.outputs.survival import show_margins
 from isaac_eval.progress import doing
 from isaac_eval.results.axes import AXES, axis_named
 from isaac_eval.results.margins import add_margins, trial_id
+from isaac_eval.robustness.margin_search import MOST_ROUNDS, MarginSearch
 from isaac_eval.settings import Job
 from isaac_eval.store.trial_records import MarginsRecord
 from isaac_eval.terminal import Terminal
+
+_AXES_NAMED = 3  # at most, in a line of progress
 
 
 @doing("Measuring the margins")
@@ -33,7 +36,7 @@ def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord
             raise UsageError(f"No margin can be measured on {', '.join(left_out)}: {left_out[axes[0].name]}.")
         terminal.progress(f"Playing {about['checkpoint']} with no disturbance")
         search = Margins(trials, [axis for axis in axes if axis.name not in left_out])
-        found = search.measure(lambda round: terminal.progress(f"Searching each axis, round {round + 1} of 5"))
+        found = search.measure(MarginSearch.is_known, lambda round, axes: terminal.progress(_searching(round, axes)))
         terminal.end_progress()
     trial = trial_id(subject.resolved.measured())
     record: MarginsRecord = {**about, "trial_id": trial, "margins": found, "left_out": left_out}
@@ -44,3 +47,8 @@ def margins(job: Job, names: Sequence[str], terminal: Terminal) -> MarginsRecord
         add_margins(out, record)
     renew_outputs(job)
     return record
+
+
+def _searching(round: int, axes: Sequence[str]) -> str:
+    which = ", ".join(axes) if len(axes) <= _AXES_NAMED else f"{len(axes)} axes"
+    return f"Searching {which}, round {round} of at most {MOST_ROUNDS}"

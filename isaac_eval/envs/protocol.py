@@ -179,6 +179,7 @@ class Batchable(Burdened, Protocol):
     """A Staged simulator of which there can be several, and whose envs are alike and do not affect each other."""
 
     steps_in_bulk: bool  # many envs cost about the same as few, as on a GPU
+    tunes_blocks: bool  # `tune_block` takes any of its envs, and not only all of them
 
     def reset_block(self, seed: int, envs: slice) -> Tensor:
         """Start these envs as `reset` starts a simulator of that many. Returns their observations."""

@@ -8,6 +8,7 @@ import logging
 import mujoco
 import numpy as np
 
+from isaac_eval.physics.reactions import reaction_sensors
 from isaac_eval.scene.shapes import FIRST_HIDDEN_GROUP, SIZES_USED, Scene, Shape
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,16 @@ def scaled(nominal: mujoco.MjModel, friction: float, mass: float, motor: float, 
         model.body_mass[base] += payload
     mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
+
+
+def scales_by_env(model: mujoco.MjModel) -> bool:
+    """Whether `SCALED_FIELDS` alone give an env its own payload.
+
+    They do not hold the mass that MuJoCo keeps for a body with no children, or that a reaction sensor reads.
+    """
+    base = base_body(model)
+    is_simple = model.dof_simplenum[model.dof_bodyid == base].any()
+    return not is_simple and base not in model.site_bodyid[reaction_sensors(model).sites]
 
 
 def base_body(model: mujoco.MjModel) -> int:

@@ -5,40 +5,26 @@ from __future__ import annotations
 import itertools
 from typing import Callable, Sequence
 
-import numpy as np
-
 from isaac_eval.envs.protocol import Env, Instrumented, Pushable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.results.axes import Axis
-from isaac_eval.robustness.margin_search import LOSS, MarginSearch
-from isaac_eval.robustness.trials import Trials
+from isaac_eval.robustness.giving_up import lost, shows_giving_up
+from isaac_eval.robustness.loss_curves import LOSS
+from isaac_eval.robustness.margin_search import MarginSearch
+from isaac_eval.robustness.requirements import Requirement
+from isaac_eval.robustness.trials import Sample, Trials
 from isaac_eval.rollout.evaluator import Evaluator
 from isaac_eval.rollout.scenarios import apply_scenario
 from isaac_eval.rollout.statistics import Episodes, clopper_pearson, figures
 from isaac_eval.settings import Scenario
-from isaac_eval.store.trial_records import Margin
-from isaac_eval.store.working import least_quality, why_not_working
+from isaac_eval.store.trial_records import Judgement, Margin
+from isaac_eval.store.working import why_not_working
 
 _UNDISTURBED = 64  # episodes at a time, until it is clear on which side of the line they are
 _MOST_UNDISTURBED = 256
-_TELLING = 0.6  # an episode's idle quality, above which one disturbed robot cannot be told from one that has given up
+_CONFIDENCE = 0.98  # of each look at a limit, since there may be several
+_EARLY_CONFIDENCE = 0.998  # of one that cuts the search short
 _NOMINAL = Scenario()
-
-
-def lost(episodes: Episodes) -> np.ndarray:
-    """Whether each episode is lost: it fell, or the robot stayed up and gave up its task.
-
-    Each is judged alone, since the margin's interval takes them to be independent.
-    """
-    metrics, task, is_telling = episodes.metrics, episodes.task, _shows_giving_up(episodes)
-    if not is_telling.any():
-        return episodes.lost()
-    return episodes.lost() | (is_telling & (metrics[task.quality] < least_quality(metrics[task.idle_quality])))
-
-
-def _shows_giving_up(episodes: Episodes) -> np.ndarray:
-    """Whether each episode asks enough of a robot to show if it has given up."""
-    return episodes.metrics.get(episodes.task.idle_quality, np.ones(len(episodes.returns))) < _TELLING
 
 
 def obstacle(axis: Axis, evaluator: Evaluator, base: Scenario = _NOMINAL) -> str:
@@ -81,46 +67,74 @@ def missed_push(scenario: Scenario, evaluator: Evaluator) -> str:
 
 
 class Margins:
-    """The search for one policy's margins on these axes, each on top of the scenario `base`."""
+    """The search for one policy's margins on these axes, each on top of the scenario `base`.
 
-    def __init__(self, trials: Trials, axes: Sequence[Axis], base: Scenario = _NOMINAL) -> None:
+    `undisturbed` gives the first so many episodes under `base`, for a caller that needs them too.
+    """
+
+    def __init__(
+        self,
+        trials: Trials,
+        axes: Sequence[Axis],
+        base: Scenario = _NOMINAL,
+        undisturbed: Callable[[int], Episodes] | None = None,
+    ) -> None:
         self._trials, self._base = trials, base
-        played: list[Episodes] = []
-        while _UNDISTURBED * len(played) < _MOST_UNDISTURBED:
-            played += trials.play([(base, _UNDISTURBED)])
-            joined = Episodes.joined(played)
-            episodes, losses = len(joined.returns), int(lost(joined).sum())
-            if losses <= LOSS * episodes and why_not_working(figures(joined), joined.task, None):
+        undisturbed = undisturbed or Sample(trials, base).of
+        for episodes in range(_UNDISTURBED, _MOST_UNDISTURBED + 1, _UNDISTURBED):
+            played = undisturbed(episodes)
+            losses = int(lost(played).sum())
+            if losses <= LOSS * episodes and why_not_working(figures(played), played.task, None):
                 losses = episodes
             low, high = clopper_pearson(losses, episodes, 0.025)
             if not low < LOSS < high:
                 break
         self.undisturbed = episodes, losses
         self.fails_undisturbed = losses > LOSS * episodes
-        step, plateau = 1000 * trials.env.spec.physics_step, float(_shows_giving_up(joined).mean()) or 1.0
+        step, plateau = 1000 * trials.env.spec.physics_step, float(shows_giving_up(played).mean()) or 1.0
         self._searches = {
             axis.name: MarginSearch(axis, self.undisturbed, step if axis.name == "delay" else 0.0, plateau)
             for axis in axes
         }
 
-    def measure(self, progress: Callable[[int], None] = lambda round: None) -> dict[str, Margin]:
-        for round in () if self.fails_undisturbed else itertools.count():
-            planned = [(search, *level) for search in self._searches.values() for level in search.next_levels()]
+    def measure(
+        self,
+        is_enough: Callable[[MarginSearch], bool] = lambda search: False,
+        progress: Callable[[int, Sequence[str]], None] = lambda round, axes: None,
+    ) -> dict[str, Margin]:
+        """Searches each axis until it `is_enough`, and by default for all rounds, as margins that are compared need.
+
+        `progress` is told each round's number, from 1, and its axes.
+        """
+        for round in () if self.fails_undisturbed else itertools.count(1):
+            searches = self._searches.values()
+            planned = [(search, *level) for search in searches for level in search.next_levels(is_enough)]
             if not planned:
                 break
-            progress(round)
+            progress(round, list(dict.fromkeys(search.axis.name for search, _, _ in planned)))
             self._play(planned)
         return {name: self.margin(name) for name in self._searches}
 
-    def refine(self, name: str, episodes: int) -> None:
-        search = self._searches[name]
-        self._play([(search, *level) for level in search.levels_for((0.07, 0.14), episodes // 2)])
+    def judge(self, requirement: Requirement, counts: Sequence[int]) -> Judgement:
+        """How a limit on a margin comes out. While it is undecided after the search, each of `counts` is played too."""
+        search = self._searches[requirement.axis]
+
+        def is_decided(confidence: float) -> bool:
+            return requirement.verdict(search.margin(confidence)["interval"]) != "undecided"
+
+        self.measure(lambda _: is_decided(_EARLY_CONFIDENCE))
+        for count in () if self.fails_undisturbed else counts:
+            if is_decided(_CONFIDENCE):
+                break
+            self._play([(search, *level) for level in search.levels_for((0.07, 0.14), count // 2)])
+        margin = self.margin(requirement.axis, _CONFIDENCE)
+        episodes = sum(level["episodes"] for level in margin["levels"])
+        judgement = requirement.judgement(margin["value"], margin["interval"], episodes)
+        return {**judgement, "verdict": "failed", "passed": False} if self.fails_undisturbed else judgement
 
     def _play(self, planned: Sequence[tuple[MarginSearch, float, int]]) -> None:
-        played = self._trials.play(
-            [(search.axis.scenario(level, self._base), count) for search, level, count in planned]
-        )
-        for (search, level, count), episodes in zip(planned, played):
+        trials = [(search.axis.scenario(level, self._base), count) for search, level, count in planned]
+        for (search, level, count), episodes in zip(planned, self._trials.play_for_losses(trials)):
             search.add(level, count, int(lost(episodes).sum()))
 
     def margin(self, name: str, confidence: float = 0.95) -> Margin:

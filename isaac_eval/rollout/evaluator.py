@@ -9,7 +9,7 @@ import contextlib
 from typing import Iterator, Sequence
 
 from isaac_eval.envs.common import env_state
-from isaac_eval.envs.protocol import Visible, ability
+from isaac_eval.envs.protocol import Batchable, Visible, ability
 from isaac_eval.errors import UsageError
 from isaac_eval.formats.checkpoint import Checkpoint
 from isaac_eval.policy.policy import StagedWeights
@@ -143,17 +143,25 @@ class Evaluator:
         return {rollout.scenario: rollout.result for rollout in rollouts if rollout.result}
 
     def play_trials(
-        self, weights: StagedWeights, trials: Sequence[tuple[Scenario, int, int]], threads: int, pause: Pause
+        self,
+        weights: StagedWeights,
+        trials: Sequence[tuple[Scenario, int, int]],
+        threads: int,
+        pause: Pause,
+        observers: Sequence[RolloutObserver] = (),
     ) -> list[Episodes]:
         """Plays each trial: a scenario that is needed only now, its episodes and its seed.
 
-        No other rollout may be under way.
+        No other rollout may be under way. The observers see all the rollouts, side by side.
         """
         results: list[Episodes] = []
         size = self.spec.num_envs
         for start in range(0, len(trials), _TRIALS):
             named = {f"trial {index}": trial for index, trial in enumerate(trials[start : start + _TRIALS])}
-            rounds = [Rollout(weights, count, seed, name).by_round(size) for name, (_, count, seed) in named.items()]
+            rounds = [
+                Rollout(weights, count, seed, name, lambda: observers).by_round(size)
+                for name, (_, count, seed) in named.items()
+            ]
             with self.simulators.with_scenarios({name: scenario for name, (scenario, _, _) in named.items()}):
                 try:
                     self.play_all([rollout for each in rounds for rollout in each], threads, pause)
@@ -161,6 +169,12 @@ class Evaluator:
                     self.batch.clear()
             results += [Episodes.joined([rollout.result for rollout in each if rollout.result]) for each in rounds]
         return results
+
+    def tunes_blocks(self, weights: StagedWeights) -> bool:
+        """Whether one rollout of these weights can have other physics in each block of its envs."""
+        slot = next(self.simulators.slots_for(Rollout(weights, 1, 0), 1))
+        batchable = ability(slot.stepper.env, Batchable)
+        return bool(batchable and batchable.tunes_blocks)
 
     def check_trial(self, name: str, scenario: Scenario) -> None:
         """Raises UsageError for a scenario that cannot be applied, which a batch would play with no disturbance."""

@@ -6,7 +6,7 @@ the rollouts that share a simulator. Every score, retest and trial is played by 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, ContextManager, Generator, Iterator, NamedTuple, Protocol, Sequence
 
 from isaac_eval.envs.protocol import Preallocated, ability
@@ -24,7 +24,7 @@ Player = Iterator[bool]
 
 
 class RolloutObserver(Protocol):
-    """Looks on without changing anything."""
+    """Looks on. It may end episodes, and changes nothing else."""
 
     def see(self, slot: Slot, step: int) -> None:
         """Called after the reset, with step 0, and after each step. A round may start over before it has ended."""
@@ -48,7 +48,7 @@ class Rollout:
     def by_round(self, size: int) -> list[Rollout]:
         """The same episodes as a rollout for each round of so many, so that the rounds can play side by side."""
         return [
-            Rollout(self.weights, min(size, self.episodes - played), self.seed + played, self.scenario)
+            replace(self, episodes=min(size, self.episodes - played), seed=self.seed + played)
             for played in range(0, self.episodes, size)
         ]
 

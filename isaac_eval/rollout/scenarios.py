@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections import deque
-from typing import Callable
+from typing import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -29,6 +30,41 @@ _NEEDS: tuple[tuple[tuple[str, ...], type], ...] = (
 
 # Takes a scenario's task overrides.
 EnvMaker = Callable[[Tree], Env]
+
+
+@dataclasses.dataclass(frozen=True)
+class MixedScenario(Scenario):
+    """Several scenarios in one round, each in the next so many envs. They differ in their physics, push and noise.
+
+    Its own fields are what they have in common, but for the strongest push and noise.
+    """
+
+    parts: Sequence[tuple[Scenario, int]] = ()
+
+    @classmethod
+    def of(cls, common: Scenario, parts: Sequence[tuple[Scenario, int]]) -> MixedScenario:
+        push, noise = max(part.push for part, _ in parts), max(part.observation_noise for part, _ in parts)
+        return cls(**vars(dataclasses.replace(common, push=push, observation_noise=noise)), parts=parts)
+
+    def changes(self) -> dict[str, object]:
+        return {key: value for part, _ in self.parts for key, value in part.changes().items()}
+
+
+def tunings(scenario: Scenario, envs: slice) -> list[tuple[slice, tuple[float, ...]]]:
+    """The calls of `tune_block`, in their order, that give these envs the scenario's physics."""
+    calls, start = [(envs, scenario.physics)], envs.start or 0
+    for part, count in scenario.parts if isinstance(scenario, MixedScenario) else ():
+        if part.physics != scenario.physics:
+            calls.append((slice(start, start + count), part.physics))
+        start += count
+    return calls
+
+
+def _by_env(scenario: Scenario, key: str, num_envs: int, device: str) -> Tensor:
+    """(num_envs,): this setting of the scenario."""
+    parts = scenario.parts if isinstance(scenario, MixedScenario) else [(scenario, num_envs)]
+    values = [float(getattr(part, key)) for part, count in parts for _ in range(count)]
+    return torch.tensor(values + [0.0] * (num_envs - len(values)), device=device)
 
 
 class ScenarioEnvs:
@@ -121,6 +157,8 @@ class Disturbances:
         # Apart from the streams that draw start states and actions.
         self._random = torch.Generator(spec.device).manual_seed(seed + 2**31)
         self._push_every = max(1, round(scenario.push_seconds / spec.step_time))
+        self._push = _by_env(scenario, "push", num_envs, spec.device).unsqueeze(1)
+        self._noise = _by_env(scenario, "observation_noise", num_envs, spec.device).repeat_interleave(spec.num_agents)
         self._steps = 0
         self._delayed: deque[Tensor] = deque()
 
@@ -130,7 +168,7 @@ class Disturbances:
         if not self._scenario.push or self._steps % self._push_every:
             return None
         angle = 2 * math.pi * torch.rand(self._num_envs, generator=self._random, device=self._random.device)
-        return self._scenario.push * torch.stack((angle.cos(), angle.sin(), 0 * angle), dim=1)
+        return self._push * torch.stack((angle.cos(), angle.sin(), 0 * angle), dim=1)
 
     def delayed(self, actions: Tensor, first: Tensor | None = None) -> Tensor:
         """An episode's first action is held until the later ones arrive. `first` marks rows that were auto-reset."""
@@ -143,9 +181,8 @@ class Disturbances:
         return self._delayed.popleft()
 
     def noisy(self, values: Tensor) -> Tensor:
-        noise = (
-            torch.randn(values.shape, generator=self._random, device=values.device) * self._scenario.observation_noise
-        )
+        noise = torch.randn(values.shape, generator=self._random, device=values.device)
+        noise *= self._noise.view(-1, *[1] * (values.dim() - 1))
         if values.dtype == torch.uint8:  # a policy sees an image as 0..1
             return (values + 255 * noise).round_().clamp_(0, 255).to(torch.uint8)
         return values + noise if values.is_floating_point() else values  # indices and flags take no noise
@@ -163,7 +200,8 @@ class _UnderScenario:
     def reset(self, seed: int) -> Observation:
         scenario, tunable = self._scenario, ability(self.inner, Tunable)
         if burdened := ability(self.inner, Burdened):
-            burdened.tune_block(slice(None), *scenario.physics)
+            for envs, physics in tunings(scenario, slice(None)):
+                burdened.tune_block(envs, *physics)
         elif tunable:
             tunable.scale_physics(scenario.friction, scenario.mass, scenario.motor)
         self._disturbances = Disturbances(scenario, self.spec, self.spec.num_envs, seed)

@@ -11,7 +11,7 @@ from isaac_eval.capture.cuda_graph import Capture
 from isaac_eval.envs.protocol import Batchable, Env, Pushable, ability
 from isaac_eval.policy.network import SlottedNetwork
 from isaac_eval.policy.policy import Policy, StagedWeights
-from isaac_eval.rollout.scenarios import Disturbances
+from isaac_eval.rollout.scenarios import Disturbances, tunings
 from isaac_eval.rollout.stepper import PROBE_STEPS, Slot, Stepper, most_rows_agree
 from isaac_eval.settings import Scenario
 
@@ -61,8 +61,10 @@ class SlotStepper(Stepper):
         return most_rows_agree(*outcomes)
 
     def load(self, weights: StagedWeights, scenario: Scenario, slot: int) -> None:
-        if scenario.physics != self._conditions[slot].scenario.physics:
-            self._batchable.tune_block(self.slots[slot].envs, *scenario.physics)
+        wanted = tunings(scenario, self.slots[slot].envs)
+        if wanted != tunings(self._conditions[slot].scenario, self.slots[slot].envs):
+            for envs, physics in wanted:
+                self._batchable.tune_block(envs, *physics)
         self._conditions[slot] = _Conditions(scenario)
         self.policy.load_slot(weights, slot)
         if len(self.slots) == 1:  # only then can the policy's form change

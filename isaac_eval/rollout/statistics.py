@@ -55,6 +55,17 @@ class Episodes:
             },
         )
 
+    def part(self, rows: slice) -> Episodes:
+        """Only these episodes."""
+        return replace(
+            self,
+            stretches=self.stretches._replace(means=self.stretches.means[rows]) if self.stretches else None,
+            returns=self.returns[rows],
+            lengths=self.lengths[rows],
+            endings=self.endings[rows],
+            metrics={name: values[rows] for name, values in self.metrics.items()},
+        )
+
     def count(self, ending: str) -> int:
         return int((self.endings == ENDINGS.index(ending)).sum())
 

@@ -14,12 +14,13 @@ from isaac_eval.robustness.margin_search import MarginSearch
 from isaac_eval.robustness.requirements import Requirement, interval_of, looks
 from isaac_eval.rollout.statistics import Episodes, clopper_pearson
 from isaac_eval.task_spec import Metric, TaskSpec
-from tools.simulate_check import pass_rate
+from tools.simulate_check import margin_pass_rate, pass_rate
+from tools.simulate_margins import ROBOTS, simulate, true_margin
 
 
 def searched(axis, loss_at, seed, step=0.0):
     random, search = np.random.default_rng(seed), MarginSearch(AXES[axis], (64, 0), step)
-    while levels := search.next_levels():
+    while levels := search.next_levels(MarginSearch.is_known):
         for level, episodes in levels:
             search.add(level, episodes, int(random.binomial(episodes, loss_at(level))))
     return search.margin()
@@ -34,11 +35,47 @@ def test_a_margin_is_found_on_a_curve_that_is_not_the_models_own(axis, truth, sh
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["Falls, at a sharp limit", "Gives up, under slow commands"])
+@pytest.mark.parametrize(
+    "name", ["Falls, at a sharp limit", "Gives up, under slow commands", "Falls in 20% at a third of its limit"]
+)
 def test_a_margins_interval_covers_the_truth(name):
-    from tools.simulate_margins import ROBOTS, coverage
+    assert simulate(ROBOTS[name], 100).coverage >= 0.95
 
-    assert coverage(ROBOTS[name], 50) >= 0.92
+
+def test_a_sharp_margin_is_known_sooner_than_a_vague_one():
+    def episodes(shape, seed):
+        margin = searched("push", lambda level: 1 - 0.9 ** (level**shape), seed)
+        return sum(level["episodes"] for level in margin["levels"][1:])
+
+    assert np.median([episodes(8, seed) for seed in range(3)]) < 100
+    assert np.median([episodes(1.5, seed) for seed in range(3)]) > 140
+
+
+def test_a_margin_that_ranks_gets_every_round_however_sharp_it_is():
+    def episodes(*is_enough):
+        margin = ROBOTS["Falls, all at one payload"].search(np.random.default_rng(0)).measure(*is_enough)["payload"]
+        return sum(level["episodes"] for level in margin["levels"][1:])
+
+    assert (episodes(MarginSearch.is_known), episodes()) == (96, 192)
+
+
+def test_a_limit_far_from_the_margin_is_decided_early_and_one_at_it_is_not_passed():
+    robot, random = ROBOTS["Falls, at a vague limit"], np.random.default_rng(0)
+
+    def judged(share):
+        requirement = Requirement.parse("min.margin/payload", share * true_margin(robot), ["nominal"])
+        judgement = robot.search(random).judge(requirement, [128, 256, 512])
+        return judgement["verdict"], judgement["episodes"]
+
+    (easy, few), (hard, as_few), (level, many) = map(judged, (0.2, 3, 1))
+    assert (easy, hard, level) == ("passed", "failed", "undecided")
+    assert max(few, as_few) < 200 < 1100 < many
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Falls, at a vague limit", "Falls in 20% at a third of its limit"])
+def test_a_margin_that_misses_a_limit_by_a_hair_passes_under_one_time_in_twenty(name):
+    assert margin_pass_rate(ROBOTS[name], 100) < 0.05
 
 
 def test_robots_that_give_up_their_task_are_lost_one_by_one(tmp_path):
@@ -64,7 +101,10 @@ def test_robots_that_give_up_their_task_are_lost_one_by_one(tmp_path):
         ones = np.ones(count, int)
         return dataclasses.replace(real, returns=1.0 * ones, lengths=ones, endings=ones, metrics=metrics)
 
-    trials = SimpleNamespace(env=evaluator.stepper().env, play=lambda all: [tiring(each.payload, n) for each, n in all])
+    def play(planned):
+        return [tiring(scenario.payload, count) for scenario, count in planned]
+
+    trials = SimpleNamespace(env=evaluator.stepper().env, play=play, play_for_losses=play)
     intervals = [Margins(trials, [AXES["payload"]]).measure()["payload"]["interval"] for _ in range(12)]
     assert sum(low <= 10 <= high for low, high in intervals) >= 11
     assert np.median([high / low for low, high in intervals]) < 1.7, intervals

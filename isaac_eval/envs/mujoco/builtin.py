@@ -17,7 +17,7 @@ from isaac_eval.envs.protocol import Pushable, Step
 from isaac_eval.envs.request import EnvRequest
 from isaac_eval.errors import UsageError
 from isaac_eval.physics.free_fall import falls_for_ever
-from isaac_eval.physics.model import poses_at, push_matrix, scaled, scene_of
+from isaac_eval.physics.model import poses_at, push_matrix, scaled, scales_by_env, scene_of
 from isaac_eval.physics.protocol import Physics
 from isaac_eval.physics.threaded import ThreadedPhysics
 from isaac_eval.scene.shapes import Scene
@@ -82,6 +82,7 @@ class BuiltinEnv:
         blocks = draw_scales(training_scales if request.training else {}, request.num_envs, request.seed)
         physics = _make_physics(model, substeps, request, warp, per_env_models=request.slots > 1 or bool(blocks))
         env = cls(task(model, physics.state, settings, model.opt.timestep * substeps), physics, request.training)
+        env.tunes_blocks |= request.slots > 1 and scales_by_env(model)
         for envs, scales in blocks:
             env.tune_block(envs, *scales)
         env.reset(request.seed)
@@ -119,6 +120,7 @@ class BuiltinEnv:
         self.lacks: tuple[type, ...] = () if push.any() else (Pushable,)
         self.is_users_code = not type(task).__module__.startswith("isaac_eval.tasks.")
         self.steps_in_bulk = not isinstance(physics, ThreadedPhysics)
+        self.tunes_blocks = not self.steps_in_bulk and scales_by_env(task.model)
         self.spec = EnvSpec(
             num_envs=num_envs,
             observation_shape=(observation_size,),

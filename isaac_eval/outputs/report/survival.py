@@ -11,7 +11,7 @@ from isaac_eval.outputs.chart import Chart, series_style
 from isaac_eval.outputs.report.runs import ScoredRun
 from isaac_eval.results.axes import AXES
 from isaac_eval.results.failures import Traces
-from isaac_eval.robustness.margin_search import LOSS
+from isaac_eval.robustness.loss_curves import LOSS
 from isaac_eval.rollout.statistics import clopper_pearson
 from isaac_eval.store.trial_records import Margin
 

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Callable, NamedTuple, Sequence
 
 from isaac_eval.errors import UsageError, suggest
-from isaac_eval.robustness.margin_search import LOSS
+from isaac_eval.robustness.loss_curves import LOSS
 from isaac_eval.robustness.preflight.figures import OF_FEET, OF_JOINTS, OF_PARTS
 from isaac_eval.robustness.preflight.sample import ERROR, FALLS, Estimate, Sample, highest, lowest
 from isaac_eval.robustness.requirements import PREFLIGHT, Requirement
