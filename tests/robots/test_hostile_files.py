@@ -5,11 +5,13 @@ from random import Random
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
+from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import as_tree
 from tests.robots import capped, files, quadruped, runs
-from tests.robots.building import read_saved
+from tests.robots.building import env_of, read_saved
 from tests.robots.mutations import damaged_xml, damaged_yaml
 
 FACES = 1_300_000
@@ -136,6 +138,41 @@ def test_a_pattern_that_would_never_end_is_refused(outcomes):
 
 def test_a_long_row_of_digits_is_refused(outcomes):
     assert is_refusal(outcomes["digits"], "friction")
+
+
+DAMAGED_SENSORS = [
+    ({"secondary": {"mode": "body", "pattern": {}}}, "a form that is not known"),
+    ({"secondary": {"pattern": "trunk"}}, "a form that is not known"),
+    ({"primary": {"mode": "geom", "pattern": "("}}, "no regular expression"),
+    ({"secondary_policy": "last"}, "secondary_policy is 'last'"),
+    ({"num_slots": 1.0}, "num_slots is 1.0"),
+    ({"history_length": "text"}, "history_length is 'text'"),
+    ({"history_length": -1}, "history_length is -1"),
+    ({"update_period": float("inf")}, "update_period is inf"),
+]
+
+
+def env_with_sensors(folder, *changes):
+    """The first sensor's termination is run as it was saved, since it is of the robot's touching itself."""
+    env = files.mjlab_env()
+    touch = {**env["scene"]["sensors"][0], "secondary": {"mode": "body", "pattern": "trunk"}}
+    env["scene"]["sensors"] = [{**touch, **change} for change in changes]
+    return env_of(read_saved(folder, env, robot=files.write_mjcf(folder)).contract)
+
+
+@pytest.mark.parametrize(("damage", "cause"), DAMAGED_SENSORS)
+def test_a_damaged_sensor_that_a_term_reads_is_refused_by_name(tmp_path, damage, cause):
+    with pytest.raises(UsageError, match=f"contact sensor .*touch.* {cause}"):
+        env_with_sensors(tmp_path, damage)
+
+
+def test_damaged_sensors_that_no_term_reads_refuse_nothing(tmp_path):
+    unread = [{"name": f"unread {index}", **damage} for index, (damage, _) in enumerate(DAMAGED_SENSORS)]
+    env = env_with_sensors(tmp_path, {}, *unread)
+    env.reset(0)
+    env.step(torch.zeros_like(env.task.actions))
+    sensors = env.task.built.sensors.of_run.contacts
+    assert [name for name, sensor in sensors.items() if not sensor.fault] == ["touch"]
 
 
 def is_refusal(outcome, cause):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Sequence
 
 import mujoco
 
+from isaac_eval.errors import UsageError
 from isaac_eval.tasks.rebuilt.contract import SavedEnv
 from isaac_eval.tasks.rebuilt.model.links import training_links
 from isaac_eval.tasks.robots.patterns import is_match
@@ -17,6 +18,12 @@ FIELDS = ("found", "force", "torque", "dist", "pos", "normal", "tangent")  # of 
 _REDUCTIONS = ("none", "mindist", "maxforce", "netforce")
 _KINDS = {"geom": mujoco.mjtObj.mjOBJ_GEOM, "body": mujoco.mjtObj.mjOBJ_BODY, "subtree": mujoco.mjtObj.mjOBJ_XBODY}
 _MOST_SLOTS = 100
+# A contact sensor's numbers, with the types and the largest value that each may have.
+_NUMBERS = {
+    "history_length": ((int,), 1000),
+    "update_period": ((int, float), 1000),
+    "force_threshold": ((int, float), 10**9),
+}
 
 
 class RunContactSensor(NamedTuple):
@@ -42,9 +49,8 @@ def saved_sensors(saved: SavedEnv) -> dict[str, Tree]:
     """The sensors of the run's scene, by their names."""
     scene: Any = saved.config.get("scene") or {}
     if saved.tool == "mjlab":
-        named = (
-            (each, lookup(each, "obj.entity") if "sensor_type" in each else "") for each in scene.get("sensors") or ()
-        )
+        sensors = [each for each in scene.get("sensors") or () if isinstance(lookup(each, "name"), str)]
+        named = ((each, lookup(each, "obj.entity") if "sensor_type" in each else "") for each in sensors)
         return {f"{entity}/{each['name']}" if entity else each["name"]: each for each, entity in named}
     parts = {name: part for name, part in scene.items() if isinstance(part, dict)}
     return {name: part for name, part in parts.items() if "prim_path" in part and not _is_object(name, part)}
@@ -75,7 +81,7 @@ def add_run_sensors(
     """Adds the sensors. `ground` is the name of its geom."""
     adder = _Adder(spec, robot, ground)
     contacts = {
-        name: adder.of_mjlab(sensor) if saved.tool == "mjlab" else adder.of_isaac_lab(sensor, saved)
+        name: adder.add(sensor, saved)
         for name, sensor in saved_sensors(saved).items()
         if has_contacts and is_contact_sensor(sensor)
     }
@@ -103,7 +109,20 @@ class _Adder:
             ).name
         return self.added[key]
 
-    def of_isaac_lab(self, sensor: Tree, saved: SavedEnv) -> RunContactSensor:
+    def add(self, sensor: Tree, saved: SavedEnv) -> RunContactSensor:
+        """Adds one of the run's contact sensors. No reader has checked its settings, unless a standard term uses it."""
+        for key, (kinds, most) in _NUMBERS.items():
+            value = sensor.get(key)
+            if value is not None and not (type(value) in kinds and 0 <= value <= most):
+                return RunContactSensor([], {}, f"its {key} is {value!r:.40}, where 0 to {most:,} is known here")
+        try:
+            return self._of_mjlab(sensor) if saved.tool == "mjlab" else self._of_isaac_lab(sensor, saved)
+        except UsageError as error:  # of a pattern
+            return RunContactSensor([], {}, f"its bodies cannot be found. {error}")
+        except (LookupError, TypeError, AttributeError):
+            return RunContactSensor([], {}, "its saved settings have a form that is not known here")
+
+    def _of_isaac_lab(self, sensor: Tree, saved: SavedEnv) -> RunContactSensor:
         links, pattern = training_links(saved, self._robot, of_sensor=True), link_pattern(sensor, saved)
         parts = [name for name in links if pattern and is_match(pattern, name)]
         if not parts:
@@ -121,14 +140,20 @@ class _Adder:
             forces.append([self._add(("geom", geom.name), (), "force", "netforce") for geom in geoms])
         return RunContactSensor(parts, {"force": forces})
 
-    def of_mjlab(self, sensor: Tree) -> RunContactSensor:
+    def _of_mjlab(self, sensor: Tree) -> RunContactSensor:
         primary, secondary = sensor["primary"], sensor.get("secondary")
         fields, reduction = sensor.get("fields", FIELDS[:2]), sensor.get("reduce", "maxforce")
-        slots = sensor.get("num_slots", 1)
-        if not (set(fields) <= set(FIELDS) and reduction in _REDUCTIONS and slots in range(1, _MOST_SLOTS + 1)):
-            return RunContactSensor([], {}, "its fields, its reduce or its num_slots are not known here")
+        slots, policy = sensor.get("num_slots", 1), sensor.get("secondary_policy", "first")
+        is_known = {
+            "fields": set(fields) <= set(FIELDS),
+            "reduce": reduction in _REDUCTIONS,
+            "num_slots": type(slots) is int and 1 <= slots <= _MOST_SLOTS,
+            "secondary_policy": policy in ("first", "any", "error"),
+        }
+        if unknown := [key for key in is_known if not is_known[key]]:
+            return RunContactSensor([], {}, f"its {unknown[0]} is {sensor[unknown[0]]!r:.40}, which is not known here")
         other: Sequence[str] = ()
-        if secondary and sensor.get("secondary_policy") != "any":
+        if secondary and policy != "any":
             if secondary["pattern"] == "terrain":
                 other = "geom", self._ground
             elif found := self._matches(secondary):

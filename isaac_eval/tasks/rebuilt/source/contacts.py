@@ -18,7 +18,6 @@ from isaac_eval.tasks.rebuilt.source.world import Readings, StandIn, World
 from isaac_eval.trees import Tree, lookup
 
 _TIMES = ("current_air_time", "current_contact_time", "last_air_time", "last_contact_time")
-_MOST_HISTORY = 1000
 
 
 class ContactLog:
@@ -27,20 +26,21 @@ class ContactLog:
     def __init__(self, world: World, name: str, saved: Tree) -> None:
         self._world, self._saved, task = world, saved, world.task
         self.sensor = task.built.sensors.of_run.contacts[name]
-        self.length = int(saved.get("history_length") or 0)
+        self.fault = self.sensor.fault
+        if self.fault:
+            return
+        self.length = saved.get("history_length") or 0
         period = max(lookup(world.config, "sim.dt") or 0, saved.get("update_period") or 0)
         if world.is_mjlab:
             period = lookup(world.config, "sim.mujoco.timestep")
         elif not self.length and lookup(world.config, "scene.lazy_sensor_update", True):
             period = max(period, task.step_time)  # it is brought up to date only when it is read
         self._every = max(1, round(period / task.model.opt.timestep))  # physics steps
-        self.fault = self.sensor.fault
-        if task.built.substeps % self._every or self.length > _MOST_HISTORY:
-            self.fault = f"its period does not divide the control step, or its history is longer than {_MOST_HISTORY}"
-        if self.fault:
+        if task.built.substeps % self._every:
+            self.fault = "its period does not divide the control step"
             return
         self._sums = {field: self._summing(sensors) for field, sensors in self.sensor.sensors.items()}
-        self.slots = int(saved.get("num_slots", 1))
+        self.slots = saved.get("num_slots", 1) if world.is_mjlab else 1
         self._widths = {field: 1 if field in ("found", "dist") else 3 for field in self._sums}
         count = len(self.sensor.parts)
         # (num_envs, ticks, parts and their slots, width), with the newest tick first
