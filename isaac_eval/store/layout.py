@@ -39,7 +39,7 @@ class Source(NamedTuple):
 
 
 class OutFolder:
-    """The paths of all that we write. docs/guarantees.md gives each format. Copies keep the trainer's `suffix`."""
+    """The paths of all that we write. docs/files.md gives each format. Copies keep the trainer's `suffix`."""
 
     def __init__(self, root: Path, suffix: str = ".pth", source: Source | None = None) -> None:
         self.root = root

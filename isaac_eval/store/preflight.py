@@ -1,4 +1,4 @@
-"""preflight.json: its types, and how it is read. docs/guarantees.md explains each key."""
+"""preflight.json: its types, and how it is read. docs/files.md explains each key."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The types of a line of results.jsonl.
 
 They are TypedDicts because the same objects are stored, cross pipes and Ray as JSON, and are what the API returns.
-docs/guarantees.md explains each key.
+docs/files.md explains each key.
 """
 
 from __future__ import annotations
