@@ -8,15 +8,15 @@ eval_worker: False  # Scores every checkpoint beside training, and shows it.
 evaluation: False  # Makes play go on following the run, until Ctrl-C.
 headless: False  # Serves no viewer.
 experiment: ''  # Trains into runs/<experiment>. Empty makes runs/<task>_<day-hour-minute-second>.
-num_envs: ''  # Envs to train on. Empty suits the device. To play, it is eval.num_envs.
+num_envs: ''  # Envs to train on. The default depends on the device. In play, it sets eval.num_envs.
 max_iterations: ''  # Epochs to train for. Empty is the task's own number.
-seed: 42  # Of training, where -1 draws one. To play, it is eval.seed.
+seed: 42  # Training's seed, or -1 for a random one. In play, it sets eval.seed.
 torch_deterministic: False  # Makes torch use deterministic algorithms.
 multi_gpu: False  # Under torchrun, gives each rank a card.
-sim_device: ''  # cpu or cuda:N. Empty is CUDA where there is one. To play, it is eval.device.
+sim_device: ''  # cpu or cuda:N. Empty is CUDA where there is one. In play, it sets eval.device.
 rl_device: ''  # The network's device, in the same form.
 pipeline: gpu  # cpu moves the simulator to the CPU, unless sim_device is given.
-test: False  # Makes train play.
+test: False  # Makes the command train act as play.
 capture_video_freq: ''  # The same as video.every_steps.
 capture_video_len: ''  # The same as video.steps.
 graphics_device_id: 0  # Accepted from IsaacGymEnvs' commands, and without effect.

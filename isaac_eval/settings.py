@@ -113,7 +113,7 @@ class EvalSettings:
     env_state: Dict[str, object] = setting({}, "The curriculum level at which all is scored.", role="task")
     scenarios: Dict[str, Scenario] = setting({}, "Named conditions to score under. null removes one.", role="task")
     stress: bool = setting(False, "Adds the usual scenarios, as far as the simulator can apply them.", role="task")
-    stress_top: int = setting(0, "Only so many leading checkpoints play the scenarios. 0 is all.", 0, role="task")
+    stress_top: int = setting(0, "How many leading checkpoints play the scenarios. 0 is all.", 0, role="task")
 
     num_envs: int = setting(64, "The envs in which one checkpoint plays.", 1, MOST_ENVS)
     episodes: int = setting(64, "Episodes in one score.", 1, MOST_EPISODES)
@@ -121,26 +121,26 @@ class EvalSettings:
     seed: int = setting(0, "Decides the episodes' start states.", 0, 2**31 - 1)
     deterministic: bool = setting(True, "Plays mean actions. False samples them.")
     batch: Union[int, Literal["auto"]] = setting("auto", "Checkpoints that play side by side.", 1, 1024)
-    retest_episodes: int = setting(2048, "Further episodes that find the best. 0 also skips its confirmation.", 0)
+    retest_episodes: int = setting(2048, "The most episodes spent on finding the best. 0 turns retests off.", 0)
     confirm_episodes: int = setting(256, "Fresh episodes that give the best's figures.", 0, MOST_EPISODES)
-    tolerance: float = setting(0.02, "A lead below this share of the span of scores is not worth retests.", 0, 1)
+    tolerance: float = setting(0.02, "A lead below this share of the range of scores gets no retests.", 0, 1)
     rank_by: str = setting(
         "return",
         "Ranks by return, worst, length, a metric or margin/AXIS. A leading - prefers the lowest.",
         form="name",
     )
-    keep: int = setting(32, "Contenders of which a private copy is kept.", 1)
+    keep: int = setting(32, "How many leading checkpoints are copied to eval/kept/.", 1)
     check_episodes: int = setting(1024, "The most episodes for one requirement of check.", 2, MOST_EPISODES)
     preflight_episodes: Optional[int] = setting(
         None, "Episodes of each manoeuvre. Empty is 8, or fewer for a long clip.", 2, 256
     )
     rescore: bool = setting(False, "Sets aside the scores under these settings, and measures again.", role="user")
-    device: str = setting("auto", "cpu, cuda:N, or whichever meets eval.target_lag.", role="user")
+    device: str = setting("auto", "cpu or cuda:N. auto chooses by eval.target_lag.", role="user")
     out: str = setting("", "The folder for all that is written. Empty is the run's eval/.", role="user", form="path")
 
     snapshot_seconds: float = setting(30.0, "train.py saves a snapshot for the scorer this often. 0 is never.", 0)
     snapshot_frames: int = setting(0, "It also saves one every so many frames. 0 is never.", 0)
-    keep_snapshots: int = setting(20, "Only so many of the newest snapshots stay.", 1)
+    keep_snapshots: int = setting(20, "How many of the newest snapshots are kept.", 1)
     target_lag: float = setting(60.0, "Seconds within which the newest checkpoint should have its score.", 1)
     idle_priority: bool = setting(True, "While following, takes only CPU time that nothing else wants.")
     cpu_share: float = setting(0.04, "The share of one core that is taken even when none is spare.", 0, 1)
@@ -198,7 +198,7 @@ class VideoSettings:
     width: int = setting(640, "The width in pixels.", 64, 3840)
     height: int = setting(360, "The height in pixels.", 64, 2160)
     camera: str = setting("follow", "follow, or top to follow from above.")
-    max_mb: float = setting(200.0, "Above this total, videos are deleted where their epochs lie closest.", 0)
+    max_mb: float = setting(200.0, "Above this total, the videos are thinned out.", 0)
     every_steps: Optional[int] = setting(None, "Training steps between two videos, in place of video.minutes.", 1)
     steps: Optional[int] = setting(None, "Control steps in a video, in place of video.seconds.", 1)
 
@@ -235,7 +235,7 @@ class Job:
         "", "The TorchScript file of a rebuilt task's actuator network. It is read as data.", role="task", form="path"
     )
     task: str = setting("", "The name of the env or the preset, for a run that records none.", role="task", form="name")
-    task_file: str = setting("", "Describes the task to rebuild, in place of the run's own.", role="task", form="path")
+    task_file: str = setting("", "A task file to rebuild, in place of the run's own task.", role="task", form="path")
     motion: str = setting(
         "",
         "A tracking task's reference: an .npz, a .csv, or an ONNX export with it inside. Empty finds the run's own.",
@@ -243,7 +243,7 @@ class Job:
         form="path",
     )
     run_config: str = setting("", "The trainer's config, or a task file. Empty finds it.", role="task", form="path")
-    activation: str = setting("", "The network's, where its run saved no config. Empty finds it.", role="task")
+    activation: str = setting("", "The network's activation, if its run saved no config.", role="task")
     simulator: str = setting("auto", "The simulator to play in. auto is the run's own, or else MuJoCo.", role="task")
     trainer: str = setting("auto", "The trainer that wrote the run, or a module that describes one.", role="task")
     # Only play takes these two, as task=NAME and as train.params.*.
@@ -254,8 +254,8 @@ class Job:
     source: List[str] = setting(
         [], "The checkout that the run was trained from, or a list of them. Its code runs.", role="user", form="path"
     )
-    trust_code: bool = setting(False, "Lets a checkpoint run that is a program, as TorchScript is.", role="user")
-    sigma: Optional[float] = setting(None, "Replaces a fixed log sigma.", role="scoring")
+    trust_code: bool = setting(False, "Allows TorchScript checkpoints, which can run code.", role="user")
+    sigma: Optional[float] = setting(None, "Replaces the policy's fixed log standard deviation.", role="scoring")
     capture_video: bool = setting(False, "Films the newest checkpoint, the best, and its failures.", role="output")
     usd: bool = setting(False, "Writes a USD stage, for Omniverse.", role="output")
     eval: EvalSettings = group(EvalSettings, "scoring")

@@ -77,7 +77,7 @@ COMMANDS = {
         "Plays scripted manoeuvres, shows what the policy does to each motor, and writes logs as CSV and MCAP.",
         "preflight.md",
         (
-            Entry("scenario", "", "A scenario to lay over them. Empty is the one that this command defines, if any."),
+            Entry("scenario", "", "A scenario to play under. Empty is the one that this command defines, if any."),
             Entry("baseline", "", "A checkpoint or a run whose figures are shown beside the policy's."),
         ),
     ),
@@ -112,8 +112,8 @@ def scenario_entries() -> list[Entry]:
 
 _TOP_LEVEL = [each for key, each in SCHEMA.items() if "." not in key and each.meaning]
 SHARED = (
-    Entry("dir_to_monitor", "", "A run, or a folder of runs. The same as the bare word."),
-    Entry("checkpoint", "", "One checkpoint. The same as the bare word."),
+    Entry("dir_to_monitor", "", "A run, or a folder of runs. A plain path does the same."),
+    Entry("checkpoint", "", "One checkpoint. A plain path does the same."),
     *(_entry(each) for each in _TOP_LEVEL if each.role in ("task", "user")),
     Entry("settings", "", "A YAML file of any settings. The command line overrides it."),
     Entry("json", "False", "Prints one JSON document on standard output, and all else on standard error."),
