@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import getpass
 import os
 import sys
 import threading
 import time
-from typing import Any, Iterable, Iterator, TextIO, cast
+from typing import Any, Callable, Iterable, Iterator, TextIO, cast
 
 from rich.console import Console
 from rich.control import Control
@@ -57,23 +58,28 @@ class LiveLine:
     @contextlib.contextmanager
     def giving_way(self) -> Iterator[None]:
         """Makes way for whatever Python code prints or asks in the block, such as a user's env or a debugger."""
-        ask = builtins.input
+        with contextlib.ExitStack() as stack:
+            for module, name in ((builtins, "input"), (getpass, "getpass")):
+                stack.callback(setattr, module, name, getattr(module, name))
+                setattr(module, name, self._on_a_clear_line(getattr(module, name)))
+            if sys.stdout:  # None if the command was started with it closed
+                stack.enter_context(contextlib.redirect_stdout(cast(TextIO, _Announced(sys.stdout, self))))
+            if sys.stderr:
+                stack.enter_context(contextlib.redirect_stderr(cast(TextIO, _Announced(sys.stderr, self))))
+            yield
 
-        def ask_on_a_clear_line(*prompt: object) -> str:
+    def _on_a_clear_line(self, ask: Callable[..., str]) -> Callable[..., str]:
+        """For a function that asks a question, which it writes past `sys.stdout`."""
+
+        def asking(*arguments: object, **options: object) -> str:
             with PRINTING:
                 self.make_way("")
             try:
-                return ask(*prompt)
+                return ask(*arguments, **options)
             finally:
                 self.is_taken = False
 
-        output, errors = (cast(TextIO, _Announced(stream, self)) for stream in (sys.stdout, sys.stderr))
-        builtins.input = ask_on_a_clear_line
-        try:
-            with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors):
-                yield
-        finally:
-            builtins.input = ask
+        return asking
 
 
 class _Announced:

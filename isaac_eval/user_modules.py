@@ -69,6 +69,11 @@ def allow_modules(names: Iterable[str]) -> None:
             sys.meta_path.append(_FINDER)
 
 
+def are_any_named() -> bool:
+    """Whether the user has named a module for this process to import."""
+    return bool(_FINDER.named)
+
+
 def import_modules(names: Iterable[str]) -> None:
     """Imports the modules of `imports=`."""
     for name in names:

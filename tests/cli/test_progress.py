@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import getpass
 import io
 import os
 import re
@@ -145,7 +146,8 @@ def test_what_others_print_is_neither_changed_nor_drawn_over():
         assert screen.rows == ["[bold]unfinished line", "0:03  Working"]
 
 
-def test_a_question_stays_until_it_is_answered(monkeypatch):
+@pytest.mark.parametrize(("module", "name"), [(builtins, "input"), (getpass, "getpass")])
+def test_a_question_stays_until_it_is_answered(monkeypatch, module, name):
     screen = Screen()
 
     def answer_slowly(prompt):
@@ -154,12 +156,19 @@ def test_a_question_stays_until_it_is_answered(monkeypatch):
         screen.write("yes\n")
         return "yes"
 
-    monkeypatch.setattr(builtins, "input", answer_slowly)
+    monkeypatch.setattr(module, name, answer_slowly)
     with command(screen) as (_, wait), doing("Working"):
         wait(1)
-        assert input("Accept? ") == "yes"
+        assert getattr(module, name)("Accept? ") == "yes"
         wait(1)
         assert screen.rows == ["Accept? yes", "0:05  Working"]
+
+
+def test_a_closed_stream_still_takes_what_is_printed_without_an_error(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stderr", None)
+    with Terminal().ticking():
+        print("Kept", file=sys.stderr)
+    assert "Kept\n" in capsys.readouterr().out
 
 
 @settings(max_examples=30)
@@ -265,13 +274,33 @@ def test_a_bar_goes_when_its_work_has_ended():
         assert screen.rows == [""]
 
 
-@pytest.mark.parametrize("leaves_a_file_open", [False, True])
-def test_the_exit_skips_the_last_collection_unless_a_file_needs_it(leaves_a_file_open, tmp_path):
-    ending = "" if leaves_a_file_open else "log.close()"
-    (tmp_path / "own.py").write_text(f"log = open('log', 'w')\ndef write(): log.write('end')\nwrite()\n{ending}")
+RECORDER = """
+class Recorder:
+    def __del__(self, open=open):
+        with open("log", "w") as file:
+            file.write("end")
+
+recorder = Recorder()
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "is_skipped"),
+    [
+        ("import numpy; open('log', 'w').write('end')", True),
+        ("cycle = [open('log', 'w')]; cycle.append(cycle); cycle[0].write('end')", False),
+        ("import own", False),
+        ("sys.path.append('site-packages'); import_modules(['installed'])", False),
+    ],
+)
+def test_the_exit_skips_the_last_collection_unless_a_file_may_need_it(work, is_skipped, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    for name in ("own.py", "site-packages/installed.py"):
+        (tmp_path / name).write_text(RECORDER)
     script = (
-        "import atexit, gc; atexit.register(lambda: print(gc.get_freeze_count() > 1000))\n"
-        "from isaac_eval.processes.quick_exit import exit_quickly; exit_quickly(); import own"
+        "import atexit, gc, sys; atexit.register(lambda: print(gc.get_freeze_count() > 1000))\n"
+        "from isaac_eval.user_modules import import_modules\n"
+        f"from isaac_eval.processes.quick_exit import exit_quickly; exit_quickly(); {work}"
     )
-    assert run_program("-c", script, cwd=tmp_path).split()[0] == str(not leaves_a_file_open)
+    assert run_program("-c", script, cwd=tmp_path).split()[0] == str(is_skipped)
     assert (tmp_path / "log").read_text() == "end"
