@@ -63,7 +63,7 @@ def further_steps(rehearse: bool) -> list[Step]:
     """The benchmarks and the remaining tests, which take a budget of their own."""
     bench = ["-m", "tools.bench", *(["--rehearse"] if rehearse else ["--device", "cuda:0"])]
     return [
-        Step("batch", 60, [*bench, "batch"]),
+        Step("batch", 60, [*bench, "batch", "exports-batch"]),
         Step("first-score", 100, [*bench, "first-score"]),
         Step("overhead", 130, [*bench, "overhead", "--load", "worker", "--rounds", "40"]),
         Step("gpu-memory", 50, [*bench, "gpu-memory"]),
