@@ -16,7 +16,7 @@ from isaac_eval.store.trial_records import Margin
 _FIRST_LEVELS, _FIRST_EPISODES = 4, 3
 # Each round after the first: the losses whose levels it plays, and the episodes for each. They stay near the margin,
 # where they depend least on the shape of the curve.
-_ROUNDS = (((0.1, 0.3), 10), ((0.1,), 32), ((0.13,), 32), ((0.08,), 48), ((0.12,), 48))
+_ROUNDS = (((0.1, 0.3), 10), ((0.1,), 32), ((0.13,), 32), ((0.08,), 48), ((0.12,), 32))
 MOST_ROUNDS = 1 + len(_ROUNDS)
 _LEAST_ROUNDS = 4  # fewer have too few episodes near the margin to show a curve that is not the expected one
 # A margin is known once the ends of its interval lie within these factors, which differ only for a multiple.

@@ -56,7 +56,7 @@ def test_a_margin_that_ranks_gets_every_round_however_sharp_it_is():
         margin = ROBOTS["Falls, all at one payload"].search(np.random.default_rng(0)).measure(*is_enough)["payload"]
         return sum(level["episodes"] for level in margin["levels"][1:])
 
-    assert (episodes(MarginSearch.is_known), episodes()) == (96, 192)
+    assert (episodes(MarginSearch.is_known), episodes()) == (96, 176)
 
 
 def test_a_limit_far_from_the_margin_is_decided_early_and_one_at_it_is_not_passed():
