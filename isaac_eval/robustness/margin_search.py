@@ -67,9 +67,15 @@ class MarginSearch:
         if self._round == 1:
             strengths = np.geomspace(self._top / 60, self._top / 2, _FIRST_LEVELS)
             return [(self._level(strength, 1), _FIRST_EPISODES) for strength in strengths]
-        return self.levels_for(*_ROUNDS[self._round - 2])
+        return self._levels_for(*_ROUNDS[self._round - 2])
 
-    def levels_for(self, losses: tuple[float, ...], episodes: int) -> list[tuple[float, int]]:
+    def levels_to_test(self, limit: float, episodes: int) -> list[tuple[float, int]]:
+        """Where so many episodes best show on which side of this level the margin lies, whatever the curve's shape."""
+        if self._step or not 0 < self.axis.strength(limit) <= self._top:
+            return self._levels_for((LOSS,), episodes)
+        return [(limit, episodes)]
+
+    def _levels_for(self, losses: tuple[float, ...], episodes: int) -> list[tuple[float, int]]:
         """The levels at which these shares of episodes are expected to be lost, each with so many episodes.
 
         With a step they are instead the two on either side of the margin, which share those episodes.

@@ -23,7 +23,7 @@ from isaac_eval.store.working import why_not_working
 _UNDISTURBED = 64  # episodes at a time, until it is clear on which side of the line they are
 _MOST_UNDISTURBED = 256
 _CONFIDENCE = 0.98  # of each look at a limit, since there may be several
-_EARLY_CONFIDENCE = 0.998  # of one that cuts the search short
+_EARLY_CONFIDENCE = 0.998  # of one before the limit itself has been played, which leans on the curve's shape
 _NOMINAL = Scenario()
 
 
@@ -123,10 +123,10 @@ class Margins:
             return requirement.verdict(search.margin(confidence)["interval"]) != "undecided"
 
         self.measure(lambda _: is_decided(_EARLY_CONFIDENCE))
-        for count in () if self.fails_undisturbed else counts:
+        for count in () if self.fails_undisturbed or is_decided(_EARLY_CONFIDENCE) else counts:
+            self._play([(search, *level) for level in search.levels_to_test(requirement.limit, count)])
             if is_decided(_CONFIDENCE):
                 break
-            self._play([(search, *level) for level in search.levels_for((0.07, 0.14), count // 2)])
         margin = self.margin(requirement.axis, _CONFIDENCE)
         episodes = sum(level["episodes"] for level in margin["levels"])
         judgement = requirement.judgement(margin["value"], margin["interval"], episodes)

@@ -73,7 +73,7 @@ def test_a_limit_far_from_the_margin_is_decided_early_and_one_at_it_is_not_passe
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["Falls, at a vague limit", "Falls in 20% at a third of its limit"])
+@pytest.mark.parametrize("name", ["Falls, at a vague limit", "Falls in 15% well before a cliff"])
 def test_a_margin_that_misses_a_limit_by_a_hair_passes_under_one_time_in_twenty(name):
     assert margin_pass_rate(ROBOTS[name], 100) < 0.05
 
