@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+
 
 def decode_text(content: bytes) -> str:
     """The text, in whichever encoding it was saved.
@@ -10,4 +12,6 @@ def decode_text(content: bytes) -> str:
     """
     from bs4 import UnicodeDammit  # which a command's start does without
 
+    if content in (b"", codecs.BOM_UTF8):  # which it would take for a failure, and print a warning
+        return ""
     return UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or ""

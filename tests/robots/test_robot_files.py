@@ -157,6 +157,13 @@ def test_an_mjcf_that_is_wrong_is_refused_by_name(tmp_path, case):
         load(tmp_path, text, "a.xml")
 
 
+@pytest.mark.parametrize("content", ["", "\ufeff"])
+def test_an_empty_file_is_refused_without_a_librarys_warning(tmp_path, caplog, content):
+    with pytest.raises(UsageError, match="it is empty"):
+        load(tmp_path, content)
+    assert not caplog.records
+
+
 def test_the_memory_that_an_mjcf_states_does_not_limit_the_task(tmp_path):
     robot = files.write_mjcf(tmp_path, inside(MJCF, '<size memory="100K"/>'))
     assert read_saved(tmp_path, robot=robot).task.built.model.narena > 2**20
