@@ -22,13 +22,9 @@ Config = Union[PathLike, Mapping[str, object], None]
 Weights = Union[PathLike, Mapping[str, object]]
 
 
-def absolute(path: PathLike) -> str:
-    return os.path.abspath(os.path.expanduser(path))
-
-
 def as_checkpoint(weights: Weights, limits: Limits, trainer: Trainer = RL_GAMES) -> Checkpoint:
     if not isinstance(weights, Mapping):
-        return trainer.checkpoints.read(Path(absolute(weights)), limits)
+        return trainer.checkpoints.read(Path(request.absolute_path(weights)), limits)
     if not trainer.from_memory:
         raise UsageError("This trainer's weights cannot be given as a dict. Save them, and pass the file's path.")
     return trainer.from_memory(weights, limits)

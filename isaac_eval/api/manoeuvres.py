@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any, Sequence
 
-from isaac_eval.api.jobs import Config, PathLike, absolute, check_plain, make_job
+from isaac_eval.api.jobs import Config, PathLike, check_plain, make_job
 from isaac_eval.app import preflight as job_of_command
 from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import with_own_code
+from isaac_eval.run.request import absolute_path
 from isaac_eval.terminal import Terminal
 
 
@@ -30,7 +31,7 @@ def preflight(
     caller's random streams are left as they were.
     """
     check_plain(run_config, settings)
-    target = absolute(run)
+    target = absolute_path(run)
     if not os.path.exists(target):
         raise UsageError(f"{run} does not exist. Give a run's folder, or a checkpoint.")
     flags = {"trainer": trainer, "activation": activation, "trust_code": trust_code}
@@ -43,6 +44,6 @@ def preflight(
     threads, name = torch.get_num_threads(), job_of_command.chosen_scenario(scenario, settings)
     try:
         with isolated("cpu"):
-            return job_of_command.preflight(job, name, absolute(baseline) if baseline else "", Terminal())
+            return job_of_command.preflight(job, name, absolute_path(baseline) if baseline else "", Terminal())
     finally:
         torch.set_num_threads(threads)

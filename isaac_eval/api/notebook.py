@@ -7,13 +7,14 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Mapping, Sequence, cast
 
-from isaac_eval.api.jobs import Config, PathLike, Weights, absolute, as_checkpoint, check_plain, make_job
+from isaac_eval.api.jobs import Config, PathLike, Weights, as_checkpoint, check_plain, make_job
 from isaac_eval.app.scorer.activation_choice import with_tried_activation
 from isaac_eval.app.scorer.evaluators import make_evaluator
 from isaac_eval.cores import physics_threads
 from isaac_eval.errors import UsageError
 from isaac_eval.run.memory import with_own_code
 from isaac_eval.run.project_simulator import project_simulator
+from isaac_eval.run.request import absolute_path
 from isaac_eval.run.resolve import resolve
 from isaac_eval.settings import NOMINAL, Job
 from isaac_eval.store.files import FORMAT_VERSION
@@ -163,7 +164,7 @@ def _job(
 ) -> Job:
     check_plain(run_config, settings)
     if not isinstance(checkpoint, Mapping):
-        if not Path(absolute(checkpoint)).is_file():
+        if not Path(absolute_path(checkpoint)).is_file():
             raise UsageError(f"The checkpoint {checkpoint} does not exist. Check the path.")
         job = make_job(checkpoint, run_config, simulator, imports, settings, single=True, **flags)
         return with_own_code(job)

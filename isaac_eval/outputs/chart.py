@@ -25,6 +25,7 @@ def series_style(index: int) -> str:
 
 
 def escaped(text: object) -> str:
+    """Text, made safe for HTML. All of the viewer's goes through here, since viser's Markdown would render tags."""
     return html.escape(printable(str(text)))
 
 

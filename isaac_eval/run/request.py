@@ -25,7 +25,7 @@ _ABSENT = object()
 def make_job(target: str | os.PathLike[str], settings: Tree, recalls: bool = True) -> Job:
     """`settings` are nested fields of a Job. Unless it `recalls`, the job is not yet on the task of its run."""
     settings, unset = _without_removed_scenarios(settings)
-    job = from_plain(Job, {**settings, "target": _absolute(target)})
+    job = from_plain(Job, {**settings, "target": absolute_path(target)})
     registry.check_name(job.simulator)
     changed = changed_settings(job, "task", "user")
     # Hydra gives every top-level key, so only under eval. does a default show that the user has asked for it.
@@ -44,14 +44,14 @@ def on_its_task(job: Job) -> Job:
     return recall(on_robot) if on_robot.task_file != job.task_file else _with_task_file_apart(recalled)
 
 
-def _absolute(path: str | os.PathLike[str]) -> str:
+def absolute_path(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
 def _absolute_setting(key: str, value: Any) -> Any:
     if key == "source":
-        return list(dict.fromkeys(_absolute(folder) for folder in value if folder))
-    return absolute_robot(value) if key == "robot" else _absolute(value)
+        return list(dict.fromkeys(absolute_path(folder) for folder in value if folder))
+    return absolute_robot(value) if key == "robot" else absolute_path(value)
 
 
 def _has(settings: Tree, key: str) -> bool:

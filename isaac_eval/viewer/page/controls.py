@@ -7,10 +7,10 @@ from typing import Any, Callable, Coroutine, Mapping, Sequence, TypeVar
 
 import viser
 
+from isaac_eval.outputs.chart import escaped
 from isaac_eval.task_spec import Control
 from isaac_eval.viewer import keys
 from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN
-from isaac_eval.viewer.page.text import escaped
 from isaac_eval.viewer.session import MAX_PUSH, ON_SHOW, Session
 
 _SPEEDS = {f"{speed:g}x": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)}

@@ -6,6 +6,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Iterator
 
+from isaac_eval.outputs.chart import escaped
 from isaac_eval.outputs.console import caveat_lines, margin
 from isaac_eval.outputs.differences import scenario_apart, settings_apart
 from isaac_eval.settings import NOMINAL
@@ -14,7 +15,6 @@ from isaac_eval.viewer.checkpoint_loader import BEST, GHOST, MAIN, NEWEST, NOBOD
 from isaac_eval.viewer.drawing.markers import COMMANDED, MEASURED, colour_of
 from isaac_eval.viewer.keys import REST, in_words
 from isaac_eval.viewer.page.standing import verdict_line
-from isaac_eval.viewer.page.text import age, escaped
 from isaac_eval.viewer.replay import ReplayPlayer
 from isaac_eval.viewer.run_status import UNREAD, RunStatus
 from isaac_eval.viewer.session import Session
@@ -88,7 +88,7 @@ def _live(session: Session, simulation: Simulation) -> str:
         return ""
     figures: dict[str, object] = {}
     if playing:
-        figures["epoch"], figures["age"] = playing.file.epoch, age(time.time() - playing.file.written)
+        figures["epoch"], figures["age"] = playing.file.epoch, _age(time.time() - playing.file.written)
         figures["score"] = _score_of(session.status, session.scenario, playing.weights.digest)
     if simulation.clip_span:
         figures["second"] = f"{simulation.start_second + episodes.lengths[env] * simulation.step_time:.2f}"
@@ -281,3 +281,11 @@ def _live_notes(session: Session, simulation: Simulation) -> Iterator[tuple[str,
         keys = f"You drive env {simulation.chosen}. {'; '.join(meanings)}."
         latched = f" {session.key} is latched." if session.key else ""
         yield "say", keys + latched + (" It steps on each press." if session.waits_for_keys else "")
+
+
+def _age(seconds: float) -> str:
+    """A length of time in one unit, as in "5 min"."""
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(0.0, seconds):.0f} s"

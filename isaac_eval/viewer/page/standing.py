@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from isaac_eval.outputs.chart import escaped
 from isaac_eval.outputs.console import caveat_lines
 from isaac_eval.store.best_record import BestRecord, VerdictKind
-from isaac_eval.viewer.page.text import escaped
 
 _TONES: dict[VerdictKind, str] = {"ship": "good", "do_not_ship": "bad", "best_so_far": "wait", "not_checked": "plain"}
 

@@ -16,8 +16,8 @@ from isaac_eval.task_spec import Metric
 Script = Sequence[Tuple[float, Sequence[float]]]
 
 _MOST_POINTS = 200  # of a curve
-_HANDOVER_SECONDS, _PLOTTED_SECONDS = 2.0, 0.6
-_PLOTTED_JOINTS = 3
+_HANDOVER_SECONDS, PLOTTED_SECONDS = 2.0, 0.6
+PLOTTED_JOINTS = 3
 
 
 class Manoeuvre(ABC):
@@ -67,8 +67,8 @@ class Handover(Manoeuvre):
     def plot(self, episodes: Sequence[Trajectory]) -> Plot:
         """The torques of the joints that are pulled hardest in the first step."""
         episode, curves = episodes[0], []
-        rows = slice(episode.row_at(_PLOTTED_SECONDS))
+        rows = slice(episode.row_at(PLOTTED_SECONDS))
         hardest = np.argsort(-np.mean([np.abs(each.torque[0]) for each in episodes], axis=0), kind="stable")
-        for colour, joint in enumerate(hardest[:_PLOTTED_JOINTS]):
+        for colour, joint in enumerate(hardest[:PLOTTED_JOINTS]):
             curves.append(curve(episode.joints[joint], episode.time[rows], episode.torque[rows, joint], colour))
         return {"x_label": "seconds", "y_label": "torque, N m", "curves": curves}

@@ -9,10 +9,9 @@ import numpy as np
 from isaac_eval.scene.trajectory import Trajectory
 from isaac_eval.store.preflight import Plot
 from isaac_eval.task_spec import TaskSpec
-from isaac_eval.tasks.rebuilt.mdp.manoeuvres import Handover, Manoeuvre, Script, curve
+from isaac_eval.tasks.rebuilt.mdp.manoeuvres import PLOTTED_JOINTS, Handover, Manoeuvre, Script, curve
 
 _CATCHING_UP = 1.0  # seconds, in which a limb that starts far from the clip is no fall
-_PLOTTED_JOINTS = 3
 _WINDOWS = 150  # in a plot of the clip
 
 
@@ -40,7 +39,7 @@ class Clip(Manoeuvre):
         episode = max(episodes, key=lambda each: len(each.position))
         starts = np.arange(0, len(episode.torque), max(1, len(episode.torque) // _WINDOWS))
         peaks = np.maximum.reduceat(np.abs(episode.torque), starts)
-        hardest = np.argsort(-peaks.max(axis=0), kind="stable")[:_PLOTTED_JOINTS]
+        hardest = np.argsort(-peaks.max(axis=0), kind="stable")[:PLOTTED_JOINTS]
         curves = [
             curve(episode.joints[joint], episode.time[starts], peaks[:, joint], colour)
             for colour, joint in enumerate(hardest)
