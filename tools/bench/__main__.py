@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.support import make_run, save_untrained
 from tools.bench import (
     exports,
+    first_answer,
     gpu_robots,
     keeping_up,
     margins,
@@ -52,6 +53,7 @@ PARTS = {
     "gpu-memory": processes.gpu_memory,
     "silence": silence.silences,
     "start": silence.first_score,
+    "first-answer": first_answer.peaking_midway,
     "busy": keeping_up.busy_machine,
     "first-score": keeping_up.first_score,
     "whole-runs": keeping_up.whole_runs,
@@ -73,6 +75,7 @@ _ON_THE_CPU = (
     "growth",
     "silence",
     "start",
+    "first-answer",
     "busy",
     "whole-runs",
 )
