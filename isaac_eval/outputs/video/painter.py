@@ -1,6 +1,7 @@
 """Draws a Scene with MuJoCo's renderer. It runs as a process of its own, which renderer.py starts.
 
 On flat ground, shadows are the shapes again, squashed, since a shadow map costs a software GL several times as much.
+So does multisampling, which there covers only the part of the picture with the shapes: flat ground has no edges.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import mujoco
 import numpy as np
 
 from isaac_eval.outputs.video import ground_meshes
+from isaac_eval.outputs.video.crops import Crop, corners, crop_around, draw_crop
 from isaac_eval.scene.shapes import FIXED, Scene
 
 if TYPE_CHECKING:
@@ -30,8 +32,8 @@ _SUN = np.array([-0.35, 0.45, -1.0])  # the way that its light travels
 # Nearly flat, as GL inverts it to turn the normals.
 _SQUASH = np.array([[1, 0, -_SUN[0] / _SUN[2]], [0, 1, -_SUN[1] / _SUN[2]], [0, 0, 1e-4]])
 _NUMBERS_IN_SIZE = {"sphere": 1, "capsule": 2, "cylinder": 2}
-_PIXEL = np.dtype("V3")
 _GROUND_TILES = 400  # from its centre to an edge
+_LARGEST_CROP = 0.7  # of the picture; beyond that, it is quicker to multisample all of it
 _FOG, _FOG_OVER_TERRAIN = (1.2, 6.0), (1.5, 4.0)  # where it starts and ends, in distances from the camera to the robot
 
 
@@ -113,7 +115,7 @@ class Painter:
     """A GL context and a MuJoCo model that draw one scene in any pose."""
 
     def __init__(self, scene: Scene, size: tuple[int, int], view: View, field_of_view: float, tile: float) -> None:
-        self._tile = tile
+        self._size, self._tile = size, tile
         self._camera = mujoco.MjvCamera()
         self._camera.azimuth, self._camera.elevation, self._camera.distance = view
         slices = 16 if size[1] <= 480 else 28
@@ -138,12 +140,16 @@ class Painter:
         flags[:] = 0
         for flag in (mujoco.mjtRndFlag.mjRND_FOG, mujoco.mjtRndFlag.mjRND_CULL_FACE):
             flags[flag] = 1
+        self._multisampled = self._renderer._mjr_context  # it has no public name
         self._ground = None
         if scene.ground:
             flags[mujoco.mjtRndFlag.mjRND_SHADOW] = 1
             slopes = math.tan(math.radians(field_of_view / 2)) * np.array([size[0] / size[1], 1])
-            context, depth = self._renderer._mjr_context, _FOG_OVER_TERRAIN[1] * view[2]  # it has no public name
-            self._ground = ground_meshes.GroundMeshes(scene.ground, self._model, context, depth, slopes)
+            depth = _FOG_OVER_TERRAIN[1] * view[2]
+            self._ground = ground_meshes.GroundMeshes(scene.ground, self._model, self._multisampled, depth, slopes)
+        else:
+            self._model.vis.quality.offsamples = 0
+            self._plain = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
 
     def draw(self, pose: np.ndarray, target: np.ndarray, elevation: float) -> np.ndarray:
         """Draws one pose. The world moves by whole tiles to stay about the origin, where float32 is exact enough."""
@@ -156,19 +162,33 @@ class Painter:
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_camlight(self._model, self._data)
         self._renderer.update_scene(self._data, self._camera, self._ground_only)
+        if not self._ground:
+            return self._on_flat_ground()
         self._add_shapes()
-        if self._ground:
-            self._ground.show(self._renderer.scene, shift)
-            return self._renderer.render()  # the camera looks too far down to see the sky
+        self._ground.show(self._renderer.scene, shift)
+        return self._renderer.render()  # the camera looks too far down to see the sky
+
+    def _on_flat_ground(self) -> np.ndarray:
+        (width, height), scene, horizon = self._size, self._renderer.scene, len(self._sky)
+        pixels = np.empty((height, width, 3), np.uint8)
+        lift = (0, 0, 5e-4 * self._camera.distance)  # of a shadow over the ground
+        points = corners(self._model, self._data)
+        crop = crop_around(np.concatenate([points, points @ _SQUASH.T + lift]), scene, self._size)
+        if crop.area > _LARGEST_CROP * width * height:
+            crop = Crop(0, 0, width, height)
+        else:
+            pixels[:horizon] = self._sky
+            draw_crop(Crop(0, horizon, width, height), scene, self._plain, pixels)
+        self._add_shapes()
         for geom in self._add_shapes():
             geom.mat[:] = (_SQUASH @ geom.mat.reshape(3, 3)).reshape(geom.mat.shape)
-            geom.pos[:] = _SQUASH @ geom.pos + (0, 0, 5e-4 * self._camera.distance)
+            geom.pos[:] = _SQUASH @ geom.pos + lift
             geom.rgba[:], geom.emission, geom.specular, geom.transparent = _SHADOW, 0, 0, 0
-        pixels = self._renderer.render()
-        above = pixels[: len(self._sky)]
-        gaps = np.abs(above - self._fog)
+        draw_crop(crop, scene, self._multisampled, pixels)
+        above = crop.of(pixels[:horizon])
+        gaps = np.abs(above - crop.of(self._fog))
         is_sky = gaps[..., 0] + gaps[..., 1] + gaps[..., 2] < 12
-        np.copyto(above.view(_PIXEL)[..., 0], self._sky.view(_PIXEL)[..., 0], where=is_sky)
+        np.copyto(above, crop.of(self._sky), where=is_sky[..., None])
         return pixels
 
     def _add_shapes(self) -> list[mujoco.MjvGeom]:
