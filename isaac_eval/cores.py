@@ -67,9 +67,10 @@ def seconds_kept_waiting(thread: int = 0) -> float:
 
 
 def has_claim_to_our_cores(pid: int) -> bool:
-    """Whether this process goes before one of idle priority, and may use a core that we may use."""
+    """Whether this process goes before one of idle priority, and may use a core that this thread now keeps to."""
     try:
-        return os.sched_getscheduler(pid) != os.SCHED_IDLE and not os.sched_getaffinity(pid).isdisjoint(_granted())
+        shared = os.sched_getaffinity(pid) & os.sched_getaffinity(0)
+        return bool(shared) and os.sched_getscheduler(pid) != os.SCHED_IDLE
     except (OSError, AttributeError):  # it has ended, or this is not Linux
         return False
 

@@ -177,3 +177,16 @@ def test_a_neighbour_is_another_process_that_has_no_idle_priority():
     assert os.getpid() in neighbours._busiest_threads(os.getpid())
     assert neighbours._busiest_threads(other.pid) == []
     assert cores.seconds_kept_waiting(other.pid) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux" or cores.usable_cores() < 2, reason="it needs two cores to choose from")
+def test_a_process_that_is_pinned_away_from_the_spare_cores_is_no_neighbour():
+    granted = os.sched_getaffinity(0)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        os.sched_setaffinity(other.pid, granted - set(cores.spare_cores()))
+        assert cores.has_claim_to_our_cores(other.pid)
+        os.sched_setaffinity(0, cores.spare_cores())
+        try:
+            assert not cores.has_claim_to_our_cores(other.pid)
+        finally:
+            os.sched_setaffinity(0, granted)
