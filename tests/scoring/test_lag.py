@@ -66,6 +66,34 @@ def test_a_trainer_that_saves_all_the_time_keeps_no_score_from_ending(run):
     assert sorted(epochs) == [1, 2, 3, 4, 5, 6]
 
 
+def overwrite_best(run, follower, epochs):
+    for epoch in epochs:
+        save_untrained(run, epoch, "Ant.pth")
+        follower.notice()
+
+
+@pytest.mark.parametrize(
+    ("versions", "seconds_older", "order"), [([3, 4], 0, [2, 4]), ([3, 4], 30, [4, 2]), ([4], 0, [4, 2])]
+)
+def test_a_recent_file_that_stays_goes_ahead_of_one_that_is_overwritten_unscored(run, versions, seconds_older, order):
+    with following(run, pace=Saving()) as follower:
+        lasting = save_untrained(run, 2)
+        os.utime(lasting, (lasting.stat().st_mtime - seconds_older,) * 2)
+        overwrite_best(run, follower, versions)
+        follower.drain()
+    assert [line["epoch"] for line in scores(run)] == order
+
+
+def test_a_file_that_is_overwritten_unscored_still_goes_ahead_of_an_older_backlog(run):
+    with following(run, pace=Saving()) as follower:
+        save_untrained(run, 2)
+        follower.drain()
+        save_untrained(run, 1)
+        overwrite_best(run, follower, [3, 4])
+        follower.drain()
+    assert [line["epoch"] for line in scores(run)] == [2, 4, 1]
+
+
 def test_in_another_simulator_a_retest_gives_up_its_place_and_comes_out_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr(scorer, "_LOOK_SECONDS", 0)
     confirmations = []

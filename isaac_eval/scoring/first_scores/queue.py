@@ -18,6 +18,7 @@ from isaac_eval.store.watching.recency import Age
 from isaac_eval.store.watching.watcher import Arrival, ReadyFile, Watcher
 
 _YIELDING_SHARE = 0.1  # of eval.target_lag
+_LASTING_SHARE = 0.2  # of eval.target_lag: a file that stays may be this much older than one that it goes ahead of
 _HELD_BACK = 3  # checkpoints in memory besides those that play
 
 
@@ -112,13 +113,29 @@ class ScoreQueue:
         spare = width + _HELD_BACK - under_way
         if spare <= 0 or len(self.unfinished()) < width:
             return spare > 0
-        may_pass = not self.urgent or (time.monotonic() < self.urgent.yields_until and spare > 1)
-        return may_pass and self._evaluator.simulators.can_batch and self._newer_waiting() is not None
+        if not self._evaluator.simulators.can_batch or self._newer_waiting() is None:
+            return False
+        if not self.urgent:
+            return True
+        files = self._watcher.ready()
+        return (
+            time.monotonic() < self.urgent.yields_until and spare > 1 and not files[self._freshest(files)].is_fleeting
+        )
 
     def choose(self, files: Sequence[ReadyFile]) -> int:
-        """The index of the next of these files: the last, unless a newer checkpoint has had its turn."""
+        """The index of the next of these files: the freshest, unless a newer checkpoint has had its turn."""
         age = self._watcher.age(files[-1])
-        return len(files) - 1 if all(age >= other for other in self._known_ages()) else self._order.choose(files)
+        return self._freshest(files) if all(age >= other for other in self._known_ages()) else self._order.choose(files)
+
+    def _freshest(self, files: Sequence[ReadyFile]) -> int:
+        """The index of the newest file, or of one nearly as new if the newest is likely to be overwritten.
+
+        Every file that stays must be scored. Versions that go ahead of it only put that off until the user waits.
+        """
+        last = len(files) - 1
+        lasting = next((index for index in range(last, -1, -1) if not files[index].is_fleeting), last)
+        is_recent = files[last].written - files[lasting].written <= _LASTING_SHARE * self._settings.target_lag
+        return lasting if is_recent and self._is_newer(self._watcher.age(files[lasting])) else last
 
     def add(self, arrival: Arrival[StagedWeights], width: int) -> None:
         """Queues a checkpoint for each scenario in which it has no score."""
@@ -143,8 +160,8 @@ class ScoreQueue:
         return self.urgent.awaited_since if self.urgent else self._newer_waiting()
 
     def _newer_waiting(self) -> float | None:
-        newest = self._watcher.newest()
-        return newest[1] if newest and self._is_newer(newest[0]) else None
+        files = self._watcher.ready()
+        return files[-1].written if files and self._is_newer(self._watcher.age(files[-1])) else None
 
     def _is_newer(self, age: Age) -> bool:
         """Than every checkpoint that has a score, or is about to."""

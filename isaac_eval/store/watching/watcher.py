@@ -56,6 +56,7 @@ class ReadyFile(NamedTuple):
     written: float
     frame: int
     epoch: int
+    is_fleeting: bool = False  # an earlier version of it was overwritten before its turn
 
 
 Choice = Callable[[Sequence[ReadyFile]], int]  # given files with the newest last, the index of the next
@@ -99,6 +100,7 @@ class Watcher(Generic[Verified]):
         self._misses: deque[Miss] = deque()
         self._second_looks: dict[str, float] = {}
         self._rejected: dict[str, object] = {}  # with the files beside each at that time, which may yet complete it
+        self._fleeting: set[str] = set()
         self._last_path = ""
         self._reporting_misses = False
         self.recency = Recency(run.out)
@@ -112,10 +114,9 @@ class Watcher(Generic[Verified]):
         self.refresh()
         return any(not waiting.fault for waiting in self._waiting.values())
 
-    def newest(self) -> tuple[Age, float] | None:
-        """Of the newest file that was ready at the last look: its place in training, and when it was written."""
-        queue = self._sorted_queue()
-        return (self.age(queue[-1]), queue[-1].written) if queue else None
+    def ready(self) -> Sequence[ReadyFile]:
+        """The files that were ready at the last look, with the newest last."""
+        return self._sorted_queue()
 
     def age(self, file: ReadyFile) -> Age:
         return self.recency.key(file.written, file.frame, file.epoch)
@@ -183,7 +184,7 @@ class Watcher(Generic[Verified]):
         if self._unsorted:
             self._unsorted = False
             ready = (
-                ReadyFile(path, waiting.signature.modified_ns / 1e9, *waiting.progress)
+                ReadyFile(path, waiting.signature.modified_ns / 1e9, *waiting.progress, path in self._fleeting)
                 for path, waiting in self._waiting.items()
                 if not waiting.fault
             )
@@ -218,6 +219,8 @@ class Watcher(Generic[Verified]):
                 return  # touched, or still the same save
         if waiting and not waiting.fault:
             self._skip(path, "overwritten" if signature else "deleted")
+            if signature:
+                self._fleeting.add(path)
 
     def _skip(self, path: str, how: str) -> None:
         self._misses.append(Miss("skipped", os.path.basename(path), f"{how} before its turn"))
