@@ -40,12 +40,30 @@ def _train(bench: BenchSetup, source: Path, *flags: str) -> tuple[Program, Path]
     return Program(str(source / "train.py"), *words, cwd=folder, env={"PYTHONPATH": str(source)}), folder / "runs/ant"
 
 
-def _whole_run(bench: BenchSetup, source: Path, videos: bool) -> tuple[float, Path]:
+def _whole_run(bench: BenchSetup, source: Path) -> tuple[float, Path]:
     """The seconds from the end of training to the exit, and the run."""
-    program, run = _train(bench, source, f"capture_video={videos}", *(["max_iterations=2"] if bench.rehearsal else []))
+    program, run = _train(bench, source, "capture_video=True", *(["max_iterations=2"] if bench.rehearsal else []))
     with program:
         assert program.process.wait(_PATIENCE_SECONDS) == 0, program.output
-        return time.time() - read_json(run / "eval" / "trainer.json")["updated"], run
+        return time.time() - _end_of_training(run), run
+
+
+def _end_of_training(run: Path) -> float:
+    return read_json(run / "eval" / "trainer.json")["updated"]
+
+
+def _ending(run: Path, seconds: float) -> str:
+    """What the seconds after training went into. The race's length is partly luck."""
+    ended = _end_of_training(run)
+    firsts, retests = (
+        [line for line in lines if line["time"] > ended] for lines in (scores(run), results(run, kind="retest"))
+    )
+    scored = max((line["time"] - ended for line in firsts), default=0.0)
+    raced = max((line["time"] - ended for line in retests), default=scored)
+    return (
+        f"{seconds:.0f} s, of which {scored:.0f} for {len(firsts)} scores, {raced - scored:.0f} for "
+        f"{sum(line['episodes'] for line in retests)} retest episodes and {seconds - raced:.0f} for the outputs"
+    )
 
 
 def _lags(run: Path) -> dict[str, list[float]]:
@@ -61,19 +79,14 @@ def _lags(run: Path) -> dict[str, list[float]]:
 
 
 def whole_runs(bench: BenchSetup) -> None:
-    """`make run`, and the same without videos, here and in the last release."""
-    for videos in (True, False):
-        (now, run), (before, old_run) = (_whole_run(bench, source, videos) for source in (REPO, release.checkout()))
-        retested = [sum(line["episodes"] for line in results(each, kind="retest")) for each in (run, old_run)]
-        note = f"{now:.0f} s and {before:.0f} s; {retested[0]} and {retested[1]} retest episodes"
-        title = f"End of training to exit {'with' if videos else 'without'} videos, over the last release's"
-        report(title, [now / before], "1 or less", note)
-        for (title, lags), earlier in zip(_lags(run).items(), _lags(old_run).values()):
-            note = (
-                f"worst {max(lags):.0f} s of {len(lags)}; the release: {np.median(earlier):.0f} s, {max(earlier):.0f} s"
-            )
-            target = "under 15; worst under 60" if videos and title.startswith("Lag") else ""
-            report(f"{title}, median s, {'with' if videos else 'without'} videos", [np.median(lags)], target, note)
+    """`make run`, here and in the last release."""
+    (now, run), (before, old_run) = (_whole_run(bench, source) for source in (REPO, release.checkout()))
+    note = f"{_ending(run, now)}; the release: {_ending(old_run, before)}"
+    report("End of training to exit, over the last release's", [now / before], "0.6 or less", note)
+    for (title, lags), earlier in zip(_lags(run).items(), _lags(old_run).values()):
+        note = f"worst {max(lags):.0f} s of {len(lags)}; the release: {np.median(earlier):.0f} s, {max(earlier):.0f} s"
+        target = "under 15; worst under 60" if title.startswith("Lag") else ""
+        report(f"{title}, median s", [np.median(lags)], target, note)
 
 
 def first_score(bench: BenchSetup) -> None:
