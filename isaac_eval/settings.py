@@ -138,7 +138,9 @@ class EvalSettings:
     device: str = setting("auto", "cpu or cuda:N. auto chooses by eval.target_lag.", role="user")
     out: str = setting("", "The folder for all that is written. Empty is the run's eval/.", role="user", form="path")
 
-    snapshot_seconds: float = setting(30.0, "train.py saves a snapshot for the scorer this often. 0 is never.", 0)
+    snapshot_seconds: float = setting(
+        30.0, "train.py saves a snapshot this often, unless rl_games has saved and the scorer is busy. 0 is never.", 0
+    )
     snapshot_frames: int = setting(0, "It also saves one every so many frames. 0 is never.", 0)
     keep_snapshots: int = setting(20, "How many of the newest snapshots are kept.", 1)
     target_lag: float = setting(60.0, "Seconds within which the newest checkpoint should have its score.", 1)

@@ -185,7 +185,7 @@ def _observers(job: Job, terminal: Terminal, worker: Worker | None) -> list[Trai
 
     if not worker:
         return [Progress(terminal)]
-    return [Progress(terminal, worker.headline), Snapshots(run_folder(job).out.snapshots, job.eval)]
+    return [Progress(terminal, worker.headline), Snapshots(run_folder(job).out.snapshots, job.eval, worker.is_scoring)]
 
 
 @doing("Starting to train")

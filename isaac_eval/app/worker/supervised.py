@@ -83,6 +83,11 @@ class Worker:
         score = f"eval {with_interval(newest['return'])} at epoch {newest['epoch']}" if newest else "eval -"
         return score + (f" ({status['backlog']} queued)" if status and status["backlog"] else "")
 
+    def is_scoring(self) -> bool:
+        """Whether a first score is under way, as far as the scorer has told."""
+        status = self._table.last_status
+        return bool(status and status["state"] == "scoring")
+
     def stop_scorer(self, finish: bool) -> None:
         """The first half of `stop`, for a caller that has something to release before the ending."""
         scorer, self._scorer = self._scorer, None

@@ -6,6 +6,7 @@ import io
 import logging
 import time
 from pathlib import Path
+from typing import Callable
 
 import torch
 
@@ -26,13 +27,26 @@ def save_agent(agent: Agent, epoch: int, path: Path, durable: bool) -> None:
     write_bytes(path, content.getvalue(), durable)
 
 
-class Snapshots(TrainerCallback):
-    """Saves checkpoints that training can also resume from. A failure to write one never stops training."""
+def _own_files(agent: Agent) -> set[str]:
+    try:
+        return set(checkpoint_names(Path(agent.nn_dir), FORMAT.suffix))
+    except OSError:
+        return set()
 
-    def __init__(self, folder: Path, settings: EvalSettings) -> None:
+
+class Snapshots(TrainerCallback):
+    """Saves checkpoints that training can also resume from. A failure to write one never stops training.
+
+    One that is due by the clock is left out if rl_games has saved a new file in that time and the scorer `is_busy`.
+    The scorer has enough to do then, and each further checkpoint would have to be scored after training.
+    """
+
+    def __init__(self, folder: Path, settings: EvalSettings, is_busy: Callable[[], bool] = bool) -> None:
         self._folder = folder
         self._settings = settings
+        self._is_busy = is_busy
         self._last = (0.0, 0)  # time and frame
+        self._own_files: set[str] = set()  # rl_games', at that time
         self._failing = False
         remove_drafts(folder)
         self._published = sorted(
@@ -45,11 +59,19 @@ class Snapshots(TrainerCallback):
     def epoch_ended(self, agent: Agent) -> None:
         seconds, frames = self._settings.snapshot_seconds, self._settings.snapshot_frames
         then, frame = self._last
-        if (seconds and time.monotonic() - then >= seconds) or (frames and agent.frame - frame >= frames):
+        if frames and agent.frame - frame >= frames:
             self._publish(agent, agent.epoch_num)
+        elif seconds and time.monotonic() - then >= seconds:
+            if self._is_busy() and _own_files(agent) - self._own_files:
+                self._start_period(agent, frame)
+            else:
+                self._publish(agent, agent.epoch_num)
+
+    def _start_period(self, agent: Agent, frame: int) -> None:
+        self._last, self._own_files = (time.monotonic(), frame), _own_files(agent)
 
     def _publish(self, agent: Agent, epoch: int) -> None:
-        self._last = (time.monotonic(), agent.frame)
+        self._start_period(agent, agent.frame)
         path = self._folder / f"snapshot_ep_{epoch}_frame_{agent.frame}{FORMAT.suffix}"
         try:
             save_agent(agent, epoch, path, durable=False)  # training does not wait for the disk
