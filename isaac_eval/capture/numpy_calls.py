@@ -2,12 +2,11 @@
 
 Between two steps of the physics all code has left the caches. The first use of a torch operation then takes 15 to 80
 microseconds, and that of NumPy's about 5. NumPy takes over only those whose result IEEE 754 fixes, and sums that
-torch has been seen to add in the same order.
+torch has been seen to add in the same order. A zero may come out with the other sign.
 """
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import Any, Callable, Mapping, Sequence
 
@@ -38,9 +37,10 @@ _UFUNCS: Mapping[str, np.ufunc] = {
     "logical_and": np.logical_and,
 }
 _REDUCTIONS: Mapping[str, np.ufunc] = {"any": np.logical_or, "amax": np.maximum, "amin": np.minimum}
+_TYPES = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bool)  # narrower ones have rules of their own
 _LANES = 8  # numbers that torch adds at once
 _MOST_TERMS = 63  # of a sum; torch's order for more would take too many calls
-_TRIED_SUMS = 256  # before an order counts as torch's
+_TRIALS = 40  # of each sum, before an order counts as torch's
 
 
 def numpy_calls(name: str, arguments: Sequence[Any], options: Options, result: Any) -> Calls:
@@ -50,7 +50,7 @@ def numpy_calls(name: str, arguments: Sequence[Any], options: Options, result: A
     out = result.numpy()
     if name == "clone" or (name == "_to_copy" and set(options) == {"dtype"} and _casts_alike(arguments[0], result)):
         return [copying(arguments[0].numpy(), out)]
-    if name == "sum" and len(arguments) > 1 and len(arguments[1]) == 1:
+    if name == "sum" and len(arguments) > 1 and len(arguments[1] or ()) == 1:
         return _sum(arguments[0], arguments[1][0], out)
     if options:
         return []
@@ -99,9 +99,11 @@ def _casts_alike(source: Tensor, result: Tensor) -> bool:
 
 def _elementwise(ufunc: np.ufunc, operands: Sequence[Tensor | float], out: np.ndarray) -> Calls:
     """It computes in the type that torch does, where NumPy would take a wider one."""
-    kind = torch.empty(0, dtype=torch.result_type(operands[0], operands[-1])).numpy().dtype
-    if len(operands) != ufunc.nin or (ufunc is np.rint and kind.kind != "f"):
+    promoted = torch.result_type(operands[0], operands[-1])
+    if len(operands) != ufunc.nin or promoted not in _TYPES or (ufunc is np.rint and not promoted.is_floating_point):
         return []
+    divides_integers = ufunc is np.divide and not promoted.is_floating_point
+    kind = out.dtype if divides_integers else torch.empty(0, dtype=promoted).numpy().dtype
     arrays = [part.numpy() if isinstance(part, Tensor) else np.array(part, kind) for part in operands]
     casts = []
     for index, array in enumerate(arrays):
@@ -182,12 +184,15 @@ def _in_lanes(terms: np.ndarray, out: np.ndarray) -> Calls:
 
 
 def _is_torchs_order(adding: Callable[[np.ndarray, np.ndarray], Calls], like: Tensor, axis: int) -> bool:
-    """Torch's order depends on the layout and the processor. Any other changes a large share of random sums."""
+    """Torch's order depends on the layout and the processor, and may differ for a single one of the sums.
+
+    Any other order changes a large share of random sums.
+    """
     values, random = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype), np.random.default_rng(0)
     terms = np.moveaxis(values.numpy(), axis, 0)
     out = np.empty(terms.shape[1:], terms.dtype)
     calls = adding(terms, out)
-    for _ in range(math.ceil(_TRIED_SUMS / out.size)):
+    for _ in range(_TRIALS):
         terms[...] = random.standard_normal(terms.shape)
         for call in calls:
             call()

@@ -39,6 +39,9 @@ OPERATIONS = {
         b.index_select(1, (a[:, 0] > 0).long()) + a.index_select(0, (b[0, 0] > 0).long())[0, 0]
     ),
     "large integers as floats": lambda a, b: ((a > 0).long() * 2**40 + 2**16 + 1).float() + (b > 0).int().float(),
+    "large integers divided": lambda a, b: ((a > 0).long() * (2**24 + 1) + 2) / ((b > 0).long() * 2 + 3),
+    "narrow types": lambda a, b: (a.half() * 0.1234).float() + ((b > 0).byte() < 300),
+    "a sum over no named axis": lambda a, b: a.sum(None) + b,
     "joined": lambda a, b: torch.cat((torch.stack((a, b), dim=-1).flatten(1), a, b.double()), dim=1),
     "copies": lambda a, b: a.copy_(b[:1].double() / 3).clone(),
     "left to torch": lambda a, b: torch.atan2(a, b).nan_to_num() @ b.nan_to_num(0.0, 0.0, 0.0).t().tanh(),
@@ -89,6 +92,21 @@ def test_a_replay_adds_in_torchs_order(lanes, monkeypatch):
     live.normal_(generator=random)
     replay()
     torch.testing.assert_close(results[-1], sums(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("envs", [65, 129, 257, 513])
+def test_envs_that_fill_no_whole_vector_are_added_in_torchs_order_too(envs):
+    random, results = torch.Generator().manual_seed(0), []
+    live = torch.ones(12, envs)
+
+    def sums():
+        return torch.stack([live[:terms].sum(0) for terms in range(3, 13)])
+
+    replay = cpu_capture(lambda: results.append(sums()))
+    for _ in range(20):
+        live.normal_(generator=random)
+        replay()
+        assert torch.equal(results[-1], sums())
 
 
 @pytest.mark.parametrize("work", [lambda a: bool(a.any()), lambda a: a[a > 0], lambda a: a + torch.tensor([1.0])])
