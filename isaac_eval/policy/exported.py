@@ -16,7 +16,7 @@ from torch import Tensor
 
 from isaac_eval.errors import InvalidCheckpoint, UsageError
 from isaac_eval.policy.policy import Policy, StagedWeights
-from isaac_eval.policy.program import Program, ProgramNetwork, Recognised
+from isaac_eval.policy.program import NotStandard, Program, ProgramNetwork, Recognised
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.spaces import Continuous, Discrete, EnvSpec, Observation, head_width
 
@@ -28,7 +28,9 @@ Forward = Callable[[Observation, Sequence[Tensor], Optional[Tensor]], Tuple[Tens
 _PROBE_ROWS = 5
 _PROBE_STEPS = 2
 _TOLERANCE = 1e-4  # float32 sums in another order at another batch size
-_CHECKED_ROWS = 32
+_CHECKED_ROWS = 48
+_CHECKED_DECADES = (-2, 4)  # of the observations' spread, which has to reach any clip
+_ORDINARY_SPREAD = 10.0  # beyond it, the tolerance grows with the spread
 
 
 class Export(NamedTuple):
@@ -40,7 +42,7 @@ class Export(NamedTuple):
     state_shapes: Sequence[tuple[int, int]]  # (layers, units)
     module: torch.nn.Module | None = None  # if that is all there is to it, so that it can be traced
     vectorised: Forward | None = None  # a second way to take any batch size, for where `widened` fails
-    recognise: Callable[[int], Recognised | None] | None = None  # for observations of this width; it is checked here
+    recognise: Callable[[int], Recognised] | None = None  # for observations of this width; it raises NotStandard
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class _StagedExport(StagedWeights):
             with torch.no_grad():
                 return _checked_program(self.export, self.spec)
         except Exception as error:  # whatever a stranger's graph makes fail, its own runtime still plays it
-            log.debug("The export's network was not recognised: %r", error)
+            log.debug("The export plays in its own runtime: %r", error)
             return None
 
     @property
@@ -147,8 +149,7 @@ class ExportedPolicy(Policy):
             raise InvalidCheckpoint(
                 f"wrong network: it does not run on observations of shape {self._spec.observation_shape} ({cause})"
             ) from None
-        if self._recognises and not staged.recognised:  # found out now, so that a swap does not wait for it
-            log.debug("The export holds no standard network, so it plays in its own runtime.")
+        self._program_of(staged)  # found out now, so that a swap does not wait for it
         return staged
 
     def stand_in(self) -> StagedWeights:
@@ -170,7 +171,7 @@ class ExportedPolicy(Policy):
         assert isinstance(staged, _StagedExport)
         network = self.network
         network.export, network.module = staged.export, staged.export.module
-        program, tensors = (self._recognises and staged.recognised) or (None, [])
+        program, tensors = self._program_of(staged)
         if program is None or program != self.form:
             network.recognised = ProgramNetwork(program, self._spec.device, self._slots) if program else None
             network.buffers = network.recognised.buffers if network.recognised else []
@@ -189,6 +190,9 @@ class ExportedPolicy(Policy):
     def act(self, observation: Observation, mask: Tensor | None = None, deterministic: bool = True) -> Tensor:
         self.state = self.state or self.network.initial_state(_rows(observation))
         return super().act(observation, mask, deterministic)
+
+    def _program_of(self, staged: _StagedExport) -> tuple[Program | None, list[Tensor]]:
+        return staged.recognised if self._recognises and staged.recognised else (None, [])
 
     def _tried(self, export: Export) -> Export:
         """Tries the export out. It loses `widened` if that fails, or lets one row's action depend on another's."""
@@ -244,18 +248,20 @@ def _is_on_a_gpu(spec: EnvSpec) -> bool:
     return spec.device != "cpu"
 
 
-def _checked_program(export: Export, spec: EnvSpec) -> tuple[Program, list[Tensor]] | None:
+def _checked_program(export: Export, spec: EnvSpec) -> tuple[Program, list[Tensor]]:
+    """Raises NotStandard unless a network is recognised, and acts as the export's own runtime does."""
     shape = spec.observation_shape
-    is_plain = not isinstance(shape, dict) and len(shape) == 1 and isinstance(spec.action_space, Continuous)
-    found = export.recognise(*shape) if export.recognise and is_plain else None
-    if not found:
-        return None
+    if isinstance(shape, dict) or len(shape) != 1 or not isinstance(spec.action_space, Continuous):
+        raise NotStandard("observations that are not flat, or actions that are not continuous")
+    if not export.recognise:
+        raise NotStandard("memory in its attributes")
+    found = export.recognise(shape[0])
     network = ProgramNetwork(found.program, "cpu")
     tensors = network.stage(found.weights)
     network.buffers[0].copy_(tensors[0])
 
     random = torch.Generator().manual_seed(0)
-    spreads = torch.logspace(-2, 1, _CHECKED_ROWS, device="cpu")[:, None]  # the wider ones reach the clips
+    spreads = torch.logspace(*_CHECKED_DECADES, _CHECKED_ROWS, device="cpu")[:, None]
     state: Sequence[Tensor] = network.initial_state(_CHECKED_ROWS)
     for _ in range(_PROBE_STEPS):
         observation = spreads * torch.randn(_CHECKED_ROWS, *shape, generator=random, device="cpu")
@@ -264,15 +270,15 @@ def _checked_program(export: Export, spec: EnvSpec) -> tuple[Program, list[Tenso
             observation.to(spec.device), [part.to(spec.device) for part in state], None
         )
         state = [part.cpu() for part in state]
-        if not all(map(_is_near, (actions, *after), (expected.cpu(), *state))):
-            return None
+        if not all(_is_near(*pair, spreads) for pair in zip((actions, *after), (expected.cpu(), *state))):
+            raise NotStandard("other outputs than the network that was recognised in it")
     return found.program, tensors
 
 
-def _is_near(actual: Tensor, expected: Tensor) -> bool:
-    """Within the tolerance of each row's size, or of 1. Sums of large numbers round coarsely, even if they cancel."""
-    size = expected.abs().amax(-1, keepdim=True).clamp(min=1.0)
-    return actual.shape == expected.shape and bool(((actual - expected).abs() <= _TOLERANCE * size).all())
+def _is_near(actual: Tensor, expected: Tensor, spreads: Tensor) -> bool:
+    """Within the tolerance of each row's size. Sums of large numbers round coarsely, even if they cancel."""
+    size = torch.maximum(expected.abs().amax(-1, keepdim=True), spreads / _ORDINARY_SPREAD).clamp(min=1.0)
+    return actual.shape == expected.shape and bool(((actual - expected).abs() / size <= _TOLERANCE).all())
 
 
 def _cleared(export: Export, rows: int, device: str) -> list[Tensor]:

@@ -57,6 +57,10 @@ FUNCTIONS: Mapping[str, Function] = {
 }
 
 
+class NotStandard(Exception):
+    """The export holds something that only its own runtime runs. The message names that."""
+
+
 class Step(NamedTuple):
     """What computes one value from earlier ones."""
 

@@ -10,6 +10,7 @@ from typing import Collection, NamedTuple
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, numpy_helper
 
+from isaac_eval.policy.program import NotStandard
 from isaac_eval.trainers.onnx.clips import keep_only
 from isaac_eval.trainers.onnx.session import LimitedSession
 from isaac_eval.trainers.onnx.signature import Signature
@@ -17,10 +18,6 @@ from isaac_eval.trainers.onnx.signature import Signature
 _MOST_NODES = 2000
 _FIRST_OPSET = 9  # earlier ones broadcast by other rules
 _READ_ONLY_THE_SHAPE = ("Shape", "Size")
-
-
-class NotStandard(Exception):
-    """The graph holds something that only ONNX Runtime runs."""
 
 
 class Trace(NamedTuple):

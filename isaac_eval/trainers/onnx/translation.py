@@ -6,18 +6,15 @@ The graph is read as what it computes for one env, so a fixed batch size and the
 from __future__ import annotations
 
 import functools
-import logging
 from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
-from isaac_eval.policy.program import Program, Recognised, Step
+from isaac_eval.policy.program import NotStandard, Program, Recognised, Step
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.trainers.onnx.signature import Signature
-from isaac_eval.trainers.onnx.tracing import NotStandard, trace
-
-log = logging.getLogger(__name__)
+from isaac_eval.trainers.onnx.tracing import trace
 
 # A batch of 16 networks at these limits takes about 0.5 GB of a GPU that training needs too.
 MOST_WEIGHTS = 2**22
@@ -33,28 +30,26 @@ _ELEMENTWISE: Mapping[str, Mapping[str, object]] = {
     "Gelu": {"approximate": "none"},
 }
 _GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}  # ONNX's, in torch's order
-_USUAL_CELLS: Mapping[str, Mapping[str, object]] = {
-    "LSTM": {"direction": "forward", "layout": 0, "input_forget": 0},
-    "GRU": {"direction": "forward", "layout": 0, "linear_before_reset": 1},
-}
+# ONNX's defaults, and the attributes of a cell that computes what torch's does.
+_CELL_DEFAULTS = {"direction": "forward", "layout": 0, "input_forget": 0, "linear_before_reset": 0}
+_USUAL_CELLS = {"LSTM": _CELL_DEFAULTS, "GRU": {**_CELL_DEFAULTS, "linear_before_reset": 1}}
 
 
-def recognise(model: ModelProto, signature: Signature, width: int) -> Recognised | None:
-    """The network in a model whose batch axes are open, for flat observations of this width. It is not yet checked."""
+def recognise(model: ModelProto, signature: Signature, width: int) -> Recognised:
+    """The network in a model whose batch axes are open, for flat observations of this width.
+
+    It is not yet checked. Raises NotStandard.
+    """
     inputs = [signature.observations[""], *(state.port for state in signature.states)]
-    try:
-        if signature.mask or any(port.dtype != "float32" for port in (*inputs, signature.action)):
-            raise NotStandard("a mask, or a type other than float32")
-        nodes, samples = trace(model, signature, width, _TRANSLATORS)
-        builder = _Builder(samples, [port.name for port in inputs])
-        for node in nodes:
-            builder.translate(node)
-        outputs = tuple(builder.value(name) for name in signature.outputs)
-        if not builder.arrays:
-            raise NotStandard("no weights")
-    except NotStandard as reason:
-        log.debug("The graph runs in ONNX Runtime, since it has this: %s", reason)
-        return None
+    if signature.mask or any(port.dtype != "float32" for port in (*inputs, signature.action)):
+        raise NotStandard("a mask, or a type other than float32")
+    nodes, samples = trace(model, signature, width, _TRANSLATORS)
+    builder = _Builder(samples, [port.name for port in inputs])
+    for node in nodes:
+        builder.translate(node)
+    outputs = tuple(builder.value(name) for name in signature.outputs)
+    if not builder.arrays:
+        raise NotStandard("no weights")
     program = Program(tuple(builder.steps), outputs, tuple(signature.state_shapes))
     return Recognised(program, ActorWeights(builder.arrays, ""))
 
@@ -70,6 +65,7 @@ class _Builder:
         self._places = {name: self.add("input", (), samples[name].size) for name in inputs}
 
     def translate(self, node: NodeProto) -> None:
+        """Adds a node's steps. No value is a whole number, so all sizes, axes and indices are constants."""
         outputs = [self.samples[name] for name in node.output if name]
         if any(each.dtype not in (np.float32, bool) or not 0 < each.size <= MOST_VALUES for each in outputs):
             raise NotStandard(f"a {node.op_type} of another type or size")
@@ -89,7 +85,7 @@ class _Builder:
 
     def constant(self, name: str) -> np.ndarray:
         if name in self._places:
-            raise NotStandard("weights, sizes or indices that depend on the observation")
+            raise NotStandard("weights or bounds that depend on the observation")
         return self.samples[name]
 
     def given(self, node: NodeProto, index: int, attribute: str = "", default: Any = None) -> Any:
@@ -123,11 +119,9 @@ class _Builder:
         flat = columns.ravel().tolist()
         if flat != list(range(flat[0], flat[0] + len(flat))):
             return self.add("pick", [place], len(flat), *flat)
-        return (
-            place
-            if len(flat) == self.steps[place].width
-            else self.add("narrow", [place], len(flat), flat[0], len(flat))
-        )
+        if len(flat) < self.steps[place].width:
+            return self.add("narrow", [place], len(flat), flat[0], len(flat))
+        return place
 
     def apply(self, kind: str, sources: Sequence[int], *options: object) -> int:
         """A function that gives as many numbers as it takes."""
@@ -188,11 +182,9 @@ def _reduce(builder: _Builder, node: NodeProto) -> list[int]:
 
 
 def _cell(builder: _Builder, node: NodeProto) -> list[int]:
-    options, is_lstm = _attributes(node), node.op_type == "LSTM"
-    usual, gates = _USUAL_CELLS[node.op_type], _GATES[node.op_type]
-    units = options.pop("hidden_size", 0)
-    options = {**usual, **({} if is_lstm else {"linear_before_reset": 0}), **options}
-    if not units or options != usual or _input(node, 4) or _input(node, 7):  # lengths of sequences, and peepholes
+    options, gates = _attributes(node), _GATES[node.op_type]
+    units, has_lengths_or_peepholes = options.pop("hidden_size", 0), _input(node, 4) or _input(node, 7)
+    if not units or has_lengths_or_peepholes or {**_CELL_DEFAULTS, **options} != _USUAL_CELLS[node.op_type]:
         raise NotStandard(f"an unusual {node.op_type}")
 
     def reordered(values: np.ndarray) -> np.ndarray:
@@ -203,7 +195,7 @@ def _cell(builder: _Builder, node: NodeProto) -> list[int]:
     for source, name, bias in zip(("ih", "hh"), node.input[1:3], biases):
         arrays[f"weight_{source}_l0"] = reordered(builder.constant(name)[0])
         arrays[f"bias_{source}_l0"] = reordered(bias)
-    names = [_input(node, index) for index in ((5, 6) if is_lstm else (5,))]
+    names = [_input(node, index) for index in ((5, 6) if node.op_type == "LSTM" else (5,))]
     state = [builder.row(name) if name else builder.filled(0.0, [units]) for name in names]
     after = builder.add(node.op_type.lower(), [builder.row(node.input[0]), *state], units * len(state), **arrays)
     hidden, *cell = (builder.pick(after, part) for part in np.arange(units * len(state)).reshape(-1, units))
@@ -213,8 +205,6 @@ def _cell(builder: _Builder, node: NodeProto) -> list[int]:
 def _unchanged(builder: _Builder, node: NodeProto) -> list[int]:
     if builder.samples[node.input[0]].dtype != builder.samples[node.output[0]].dtype:
         raise NotStandard("a cast")
-    for name in filter(None, node.input[1:]):
-        builder.constant(name)
     return [builder.value(node.input[0])]
 
 
@@ -223,7 +213,6 @@ def _moved(builder: _Builder, node: NodeProto) -> list[int]:
     place, columns, options = builder.value(node.input[0]), builder.columns(node.input[0]), _attributes(node)
     axis, given = options.get("axis", 0), functools.partial(builder.given, node)
     if node.op_type == "Split":
-        given(1)
         parts = np.split(columns, np.cumsum([builder.samples[name].shape[axis] for name in node.output[:-1]]), axis)
     elif node.op_type == "Gather":
         parts = [np.take(columns, given(1), axis)]
@@ -234,7 +223,6 @@ def _moved(builder: _Builder, node: NodeProto) -> list[int]:
     elif node.op_type == "Transpose":
         parts = [columns.transpose(options.get("perm"))]
     elif node.op_type == "Expand":
-        given(1)
         parts = [np.broadcast_to(columns, builder.shape(node))]
     else:
         starts, cuts = given(1, "starts"), [slice(None)] * columns.ndim

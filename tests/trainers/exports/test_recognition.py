@@ -1,7 +1,9 @@
 """A standard network is recognised in an ONNX graph, and acts in a batch's slots as ONNX Runtime does."""
 
 import dataclasses
+import logging
 import math
+import sys
 
 import onnx
 import pytest
@@ -10,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 import isaac_eval
-from isaac_eval.policy import program
+from isaac_eval.policy import exported, program
 from isaac_eval.policy.exported import ExportedPolicy
 from isaac_eval.policy.weights import ActorWeights
 from isaac_eval.run.request import make_job
@@ -55,6 +57,15 @@ class Branching(nn.Module):
 
     def forward(self, values):
         return values if values[0, 0] < 1e6 else -values
+
+
+class ClippingInPlace(nn.Module):
+    """Torch's exporter loses a change that is read through a view."""
+
+    def forward(self, values):
+        view = values.view(-1, 3)
+        values.clamp_(-100.0, 100.0)
+        return view
 
 
 class Estimating(nn.Module):
@@ -132,6 +143,37 @@ def test_two_files_of_one_network_share_a_stacked_one(name, options, tmp_path):
     check_stacked([staged(save_onnx(NETWORKS[name](), tmp_path / f"{each}.onnx", **options)) for each in "ab"])
 
 
+def test_the_attributes_of_gemm_and_a_weight_that_two_layers_share_are_translated(tmp_path):
+    make, random = onnx.helper, torch.Generator().manual_seed(0)
+    nodes = [
+        make.make_node("Gemm", ["obs", "square", "bias"], ["first"], alpha=0.5, beta=2.0),
+        make.make_node("Gemm", ["first", "square"], ["second"], transB=1),
+        make.make_node("Selu", ["second"], ["bent"], gamma=0.5),
+        make.make_node("MatMul", ["bent", "column"], ["actions"]),
+    ]
+    shapes = {"square": (3, 3), "bias": (1,), "column": (3, 1)}
+    weights = [onnx.numpy_helper.from_array(torch.randn(shapes[key], generator=random).numpy(), key) for key in shapes]
+    ports = [[make.make_tensor_value_info(name, 1, (1, size))] for name, size in (("obs", 3), ("actions", 1))]
+    graph = make.make_graph(nodes, "policy", *ports, weights)
+    onnx.save(make.make_model(graph, ir_version=8, opset_imports=[make.make_opsetid("", 17)]), tmp_path / "policy.onnx")
+    check_stacked([staged(tmp_path / "policy.onnx")] * 2)
+
+
+def test_a_swap_between_any_two_kinds_of_file_acts_as_the_new_one_does(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    modules = [mlp(0), mlp(1), Recurrent(), mlp(2, activation=Applying(torch.sin))]
+    weights = [staged(save_onnx(each, tmp_path / f"{index}.onnx")) for index, each in enumerate(modules)]
+    in_its_runtime = policy_for(weights[0].spec)
+    monkeypatch.setattr(exported, "_is_on_a_gpu", lambda spec: True)
+    swapped = policy_for(weights[0].spec)
+    for index in (0, 1, 2, 2, 3, 0, 3, 2):
+        for policy in (in_its_runtime, swapped):
+            policy.load(weights[index])
+        assert swapped.network.capturable == (index != 3)
+        for observation in torch.randn(3, ROWS, 3):
+            torch.testing.assert_close(swapped.act(observation), in_its_runtime.act(observation))
+
+
 @pytest.mark.parametrize("cell", [None, nn.GRU, nn.LSTM])
 def test_our_own_export_is_recognised(cell, tmp_path):
     memory = {f"rnn.rnn.{key}": value for key, value in cell(3, 3, 2).state_dict().items()} if cell else {}
@@ -186,6 +228,20 @@ def test_a_standard_network_in_torchscript_is_recognised(tmp_path):
 def test_torchscript_with_memory_or_a_branch_is_left_to_torch(make, tmp_path, capfd):
     assert staged_script(make(), tmp_path / "policy.pt").form is None
     assert not any(capfd.readouterr())
+
+
+def test_without_the_onnx_extra_torchscript_is_left_to_torch(tmp_path, monkeypatch, caplog):
+    monkeypatch.delattr("isaac_eval.trainers.onnx.translation")
+    monkeypatch.delitem(sys.modules, translation.__name__)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with caplog.at_level(logging.DEBUG, exported.log.name):
+        assert staged_script(mlp(0), tmp_path / "policy.pt").form is None
+    assert "without onnx" in caplog.text
+
+
+def test_a_graph_that_lacks_a_wide_clip_of_its_program_is_not_used(tmp_path):
+    assert staged_script(nn.Sequential(nn.Hardtanh(-100.0, 100.0), mlp(0)), tmp_path / "policy.pt").form is not None
+    assert staged_script(nn.Sequential(ClippingInPlace(), mlp(0)), tmp_path / "policy.pt").form is None
 
 
 @needs_shared_runs
