@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.envs.protocol import Jointed, Visible, ability
 from isaac_eval.rollout.last_terminations import LastTerminations
 from isaac_eval.rollout.statistics import ENDINGS, Episodes
@@ -54,8 +55,6 @@ class Recorder:
         if not (self._jointed and self._frames.is_cpu and slot.stepper.uses_graphs):
             each_frame = self._frames.unbind()
             return lambda frame: each_frame[frame].copy_(look()[slot.envs])
-        from isaac_eval.capture.cpu_graph import cpu_capture  # it needs a newer torch than Isaac Gym may have
-
         latest = torch.empty_like(self._frames[0])
         update = cpu_capture(lambda: latest.copy_(look()[slot.envs]))
         frames, seen = self._frames.numpy(), latest.numpy()

@@ -7,6 +7,7 @@ import dataclasses
 import logging
 from typing import Callable, Hashable, Iterator
 
+from isaac_eval.capture.cpu_graph import cpu_capture
 from isaac_eval.capture.cuda_graph import Capture, cuda_capture
 from isaac_eval.envs.common import env_state
 from isaac_eval.envs.common.conversion import seed_globals
@@ -48,11 +49,7 @@ def _capture_for(env: Env, policy: Policy) -> Capture | None:
         return None
     if env.spec.device.startswith("cuda"):
         return cuda_capture(env.spec.device)
-    if not _is_our_own(env):
-        return None
-    from isaac_eval.capture.cpu_graph import cpu_capture  # it needs a newer torch than Isaac Gym may have
-
-    return cpu_capture
+    return cpu_capture if _is_our_own(env) else None
 
 
 class Simulators:

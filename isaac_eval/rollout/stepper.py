@@ -24,6 +24,7 @@ Rows = TypeVar("Rows", Tensor, Observation)
 PROBE_STEPS = 3
 GPU_TOLERANCE = 2e-3  # physics on a GPU does not sum in a fixed order
 _GPU_BURST = 16  # steps between two reads from the device
+_NOT_RECORDED = object()
 
 
 def most_rows_agree(actual: Tensor, expected: Tensor) -> bool:
@@ -74,17 +75,20 @@ class Stepper:
         self.env = env
         self.policy = policy
         self.loop = EnvironmentLoop(env, policy)
-        self.capture = capture  # until the first weights come, which it needs for its check
+        self.capture = capture  # first used when weights come, which it needs for its check
         self.tally = Tally(env.spec)
         self.slots = [Slot(self, index, slice(index * size, (index + 1) * size)) for index in range(slots)]
         self.running = [False] * slots  # as last read from the device
-        self.uses_graphs = False
         self._deterministic = deterministic
         self._burst, self._steps = 1 if env.spec.device == "cpu" else _GPU_BURST, 0
         self._staged = ability(env, Staged)
         self._actions = torch.empty(0)
         self._graphs: tuple[Work, Work, Work] | None = None
-        self._recorded: tuple[Capture, Hashable] | None = None  # by what, and for which form of the policy
+        self._recorded_form: Hashable = _NOT_RECORDED  # of the policy, which changes with another kind of export
+
+    @property
+    def uses_graphs(self) -> bool:
+        return self._graphs is not None
 
     def load(self, weights: StagedWeights, scenario: Scenario, slot: int) -> None:
         self.policy.load(weights)
@@ -143,12 +147,10 @@ class Stepper:
 
     def _record(self) -> None:
         """Replay the torch parts as graphs from now on, if those compute what the eager path does."""
-        capture, self.capture = self.capture, None
-        if self._recorded and self._recorded[1] != self.policy.form:  # an export with another network has come
-            capture, self._graphs, self.uses_graphs = self._recorded[0], None, False
-        if not capture:
+        capture = self.capture
+        if not capture or self._recorded_form == self.policy.form:
             return
-        self._recorded = (capture, self.policy.form)
+        self._recorded_form, self._graphs = self.policy.form, None
         try:
             self._start_all(0)
             decide = capture(self._decide) if self.policy.network.capturable else self._deciding_in_place()
@@ -159,7 +161,6 @@ class Stepper:
             agree = _identical if self.env.spec.device == "cpu" else most_rows_agree
             if not all(map(agree, self._probe(), expected)):
                 raise RuntimeError("its results differ from an eager run's")
-            self.uses_graphs = True
         except (RuntimeError, TypeError) as error:
             self._graphs = None
             log.warning("A recorded step failed its check, so steps run eagerly, which is slower: %s", error)
