@@ -141,7 +141,8 @@ class Simulators:
         if not self.can_batch:
             return 1
         if self._slots:
-            return self._slots
+            all_play_alone = self.further and all(alone for _, _, alone in self.further)
+            return 1 if all_play_alone else self._slots  # or the newest export would wait behind a whole batch
         if self._settings.batch != "auto":
             return min(threads, self._settings.batch)
         is_our_own = _is_our_own(self.first[NOMINAL].env)

@@ -50,6 +50,14 @@ def test_exports_batched_and_alone_equal_those_in_their_own_runtime(kind, tmp_pa
     assert evaluator.stepper().uses_graphs
 
 
+def test_exports_that_cannot_share_a_simulator_are_asked_for_one_at_a_time(tmp_path):
+    standard, *_, other = cartpole_exports(tmp_path)
+    evaluator, weights = evaluator_and_weights([other, standard], 2, device=DEVICE, batch=3, scenarios={})
+    for rollout, width in zip(rollouts_of(evaluator, weights), (1, 3)):
+        evaluator.play_all([rollout], threads=1)
+        assert evaluator.simulators.width(1) == width
+
+
 @cuda_only
 def test_a_run_of_exports_is_timed_before_it_has_a_file(tmp_path):
     evaluator, _ = evaluator_and_weights(cartpole_exports(tmp_path), 64, device=DEVICE, scenarios={})
