@@ -130,7 +130,8 @@ def flag_entries() -> list[Entry]:
 def help_text(name: str) -> str:
     """What --help prints for a command. For a word that is none, the list of them."""
     if name not in COMMANDS:
-        return "Usage:\n  " + "\n  ".join(FORMS.values()) + "\n\nEach command has --help, --version and json=True."
+        listed = "".join(f"  {FORMS[each]}\n      {command.summary}\n" for each, command in COMMANDS.items())
+        return f"Usage:\n{listed}\nEach command has --help, --version and json=True."
     command = COMMANDS[name]
     parts = [f"Usage: {FORMS[name]}", f"{command.summary}\nSee docs/{command.page}.", _table(command.own)]
     if command.composes:

@@ -9,7 +9,7 @@ from isaac_eval import UsageError
 from isaac_eval.cli import play, train
 from isaac_eval.cli.arguments import sort_arguments
 from isaac_eval.cli.jobs import job_for, targets
-from isaac_eval.cli.usage import FORMS
+from isaac_eval.cli.usage import COMMANDS, FORMS
 from tests.support import make_run, run_cli, run_program, save_untrained, scores
 
 FILE = "run/nn/last_ep_1.pth"
@@ -148,6 +148,7 @@ def test_each_command_has_help_and_a_version(command):
     assert status == 0
     assert FORMS[command] in output
     assert "json=True" in output
+    assert COMMANDS[command].summary in run_cli("--help")[1]
 
 
 @pytest.mark.parametrize("script", ["train.py", "player.py"])
