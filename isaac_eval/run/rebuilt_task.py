@@ -112,9 +112,7 @@ class RebuiltTask:
             f"  {name:<24}{size:>5}" + (f" x {steps} steps" if steps > 1 else "")
             for name, size, steps in observer.layout()
         ]
-        remedy = (
-            "Check that robot= names this run's robot, or correct a copy of task.yaml and name it with run_config=."
-        )
+        remedy = "Check that robot= names this run's robot, or correct a copy of task.yaml and name it with task_file=."
         heading = (
             f"The network takes {inputs} observations and gives {outputs} actions. The task from "
             f"{self.saved.origin}, on {self.robot.path.name}, has {total} observations and {driven} actions:"

@@ -176,5 +176,5 @@ def reading_of(origin: str) -> Iterator[None]:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else f"a value has another form ({error})"
         raise UsageError(
             f"Cannot rebuild the task from {origin}: {cause}. Restore the file from the run, or describe the task in "
-            "a file of your own, as docs/task-file.md shows, and name it with run_config=FILE."
+            "a file of your own, as docs/task-file.md shows, and name it with task_file=FILE."
         ) from error

@@ -48,7 +48,7 @@ def read(draft: Draft, saved: Saved) -> Reading:
     if not (robot and "observations" in env and "actions" in env):
         raise UsageError(
             f"{draft.origin} describes a direct task, whose observations are in its code. Describe them in a file "
-            "of your own, as docs/task-file.md shows, and name it with run_config=FILE."
+            "of your own, as docs/task-file.md shows, and name it with task_file=FILE."
         )
     sensors: set[str] = set()
     managers = Managers(draft, env, functools.partial(_sensor_term, draft, env, sensors))
