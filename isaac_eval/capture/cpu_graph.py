@@ -91,7 +91,7 @@ def _is_shared(source: Tensor, result: Tensor | Sequence[Tensor]) -> bool:
     return view.untyped_storage().data_ptr() == source.untyped_storage().data_ptr()
 
 
-def _in_torch(operator: Any, name: str, arguments: Sequence[object], options: Options, result: Any) -> Calls:
+def _in_torch(operator: Any, name: str, arguments: Sequence[Any], options: Options, result: Any) -> Calls:
     if name == "addmm" and not options:  # torch too copies the bias, and then adds the product in place
         bias, *factors = arguments
         return [copying(bias.numpy(), result.numpy()), partial(result.addmm_, *factors)]

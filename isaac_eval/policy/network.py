@@ -15,7 +15,10 @@ class Network(Protocol):
 
     buffers: list[Tensor]  # on the device; they never move
     shapes: dict[str, tuple[int, ...]]  # of the weights that it takes
-    capturable: bool  # `forward` reads nothing back, so it can replay as a CUDA graph
+
+    @property
+    def capturable(self) -> bool:
+        """Whether `forward` reads nothing back, so that it can replay as a CUDA graph."""
 
     def stage(self, weights: ActorWeights) -> list[Tensor]:
         """The content of `buffers` for these weights, on the host. Raises InvalidCheckpoint if they do not fit."""

@@ -56,7 +56,11 @@ class Recorder:
             each_frame = self._frames.unbind()
             return lambda frame: each_frame[frame].copy_(look()[slot.envs])
         latest = torch.empty_like(self._frames[0])
-        update = cpu_capture(lambda: latest.copy_(look()[slot.envs]))
+
+        def take_poses() -> None:
+            latest.copy_(look()[slot.envs])
+
+        update = cpu_capture(take_poses)
         frames, seen = self._frames.numpy(), latest.numpy()
 
         def note(frame: int) -> None:
