@@ -144,6 +144,8 @@ def test_every_module_that_does_not_need_the_built_in_simulator_imports():
         "export",
         "onnx.runtime",
         "onnx.session",
+        "onnx.tracing",
+        "onnx.translation",
         "deploy.",
         "ray",
         "wandb",
