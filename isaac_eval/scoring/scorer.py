@@ -198,7 +198,8 @@ class Scorer:
                 break
             pulled = True
             if isinstance(job, Miss):
-                self._publisher.miss(job)
+                for miss in (job, *self._watcher.take_misses()):  # or the newest would wait a look for each
+                    self._publisher.miss(miss)
             else:
                 self._queue(job)
         return pulled
@@ -267,7 +268,7 @@ class Scorer:
             self._status.announce("waiting")
 
     def _backlog(self) -> int:
-        return self._watcher.backlog + max(0, len(self._scores.weights()) - 1)
+        return self._watcher.waiting + max(0, len(self._scores.weights()) - 1)
 
     def summary(self) -> ScorerSummary:
         return self._publisher.summary(self._pace.cost(), self._lag.lags)

@@ -94,6 +94,17 @@ def test_a_file_that_is_overwritten_unscored_still_goes_ahead_of_an_older_backlo
     assert [line["epoch"] for line in scores(run)] == [2, 4, 1]
 
 
+def test_versions_that_were_missed_neither_count_as_queued_nor_hold_up_the_newest(run):
+    front = Mock()
+    with following(run, front, Saving()) as follower:
+        overwrite_best(run, follower, range(1, 7))
+        follower.scorer.step()
+        assert len(results(run, status="skipped")) == 5
+        follower.scorer.step()
+    assert [line["epoch"] for line in scores(run)] == [6]
+    assert max(call.args[0]["backlog"] for call in front.status.call_args_list) == 1
+
+
 def test_in_another_simulator_a_retest_gives_up_its_place_and_comes_out_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr(scorer, "_LOOK_SECONDS", 0)
     confirmations = []

@@ -106,9 +106,14 @@ class Watcher(Generic[Verified]):
         self.recency = Recency(run.out)
 
     @property
+    def waiting(self) -> int:
+        """How many files wait for their turn, including those that may still be being written."""
+        return len(self._waiting)
+
+    @property
     def backlog(self) -> int:
-        """Files that wait, including those that may still be being written."""
-        return len(self._waiting) + len(self._misses)
+        """How much is left to pull: the files that wait, and the misses that have not been handed out."""
+        return self.waiting + len(self._misses)
 
     def has_ready(self) -> bool:
         self.refresh()
@@ -138,6 +143,11 @@ class Watcher(Generic[Verified]):
                 return arrival
         self._reporting_misses = True
         return self._misses.popleft()
+
+    def take_misses(self) -> list[Miss]:
+        """All the misses that are known, which `pull` would hand out one by one."""
+        misses, self._misses = list(self._misses), deque()
+        return misses
 
     def wait(self, seconds: float) -> None:
         """Sleep until a file event, or for this long."""
