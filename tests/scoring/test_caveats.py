@@ -110,7 +110,11 @@ def test_after_a_real_kill_the_command_finishes_the_work_from_another_folder(tmp
     assert stored(run)["caveats"] == ["incomplete"]
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)
-        subprocess.run(read(run)["caveat_notes"]["incomplete"].partition("finish with: ")[2], shell=True, check=True)
+        patch.setenv("PYTHONPATH", str(REPO))
+        command = read(run)["caveat_notes"]["incomplete"].partition("finish with: ")[2]
+        refused = subprocess.run(command, shell=True, capture_output=True, text=True)
+        assert "name it in imports=" in refused.stderr  # a run folder never names code that then runs
+        subprocess.run(f"{command} 'imports=[tests.toys]'", shell=True, check=True)
     assert (stored(run)["epoch"], stored(run)["caveats"]) == (2, [])
 
 
@@ -249,7 +253,7 @@ def test_a_run_in_its_own_simulator_or_with_episodes_cut_short_is_not_said_to_fa
         ("isaacgym_ant", [], []),
         ("isaacgym_ant", ["eval.task.env.powerScale=0.1"], ["transfer"]),
         ("omniisaacgym_cartpole", [], []),
-        ("omniisaacgym_cartpole", ["eval.task.env.maxEffort=1"], ["transfer"]),
+        ("omniisaacgym_cartpole", ["eval.task.env.maxEffort=1"], ["not_working", "transfer"]),
     ],
 )
 def test_a_physx_policy_gets_the_caveat_only_in_a_task_that_was_broken(name, broken, expected, tmp_path):
