@@ -13,10 +13,9 @@ from isaac_eval.results.failures import Traces
 from isaac_eval.rollout.last_terminations import LastTerminations
 from isaac_eval.rollout.statistics import ENDINGS, Episodes
 from isaac_eval.rollout.stepper import Slot
-from isaac_eval.scene.shapes import Episode
+from isaac_eval.scene.shapes import Episode, frame_stride
 from isaac_eval.spaces import EnvSpec
 
-_FRAME_TIME = 1 / 30
 _SECONDS = 3.0
 _MOST_POINTS = 150  # of a trace
 
@@ -69,7 +68,7 @@ class WorstEpisode:
         last = length if ability(self._env, Skippable) and ending != "diverged" else length - 1
         steps = np.arange(max(0, length - self._kept + 1), last + 1)
         states, *readings = (np.nan_to_num(each[:, env].cpu().numpy()[steps % self._kept]) for each in self._recent)
-        stride = max(1, round(_FRAME_TIME / self._step_time))
+        stride = frame_stride(self._step_time)
         states = states[::-stride][::-1]
         poses = jointed.poses_at(np.ascontiguousarray(states)) if jointed else states
         traces: Traces | None = None

@@ -14,10 +14,9 @@ from isaac_eval.envs.protocol import Jointed, Visible, ability
 from isaac_eval.rollout.last_terminations import LastTerminations
 from isaac_eval.rollout.statistics import ENDINGS, Episodes
 from isaac_eval.rollout.stepper import Slot
-from isaac_eval.scene.shapes import Episode, Replays
+from isaac_eval.scene.shapes import Episode, Replays, frame_stride
 from isaac_eval.spaces import EnvSpec
 
-_FRAME_TIME = 1 / 30
 _MAX_FRAMES = 1000
 
 
@@ -26,7 +25,7 @@ class Recorder:
 
     def __init__(self, env: Visible, spec: EnvSpec, max_steps: int) -> None:
         self._env = env
-        self._stride = max(1, round(_FRAME_TIME / spec.step_time))
+        self._stride = frame_stride(spec.step_time)
         self._frame_time = self._stride * spec.step_time
         self._jointed = ability(env, Jointed)
         seen = self._look_at(env)()

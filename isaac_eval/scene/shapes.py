@@ -15,6 +15,7 @@ from isaac_eval.scene.ground import Ground
 FIXED = -1
 FIRST_HIDDEN_GROUP = 3  # of MJCF geoms, as in MuJoCo's own viewer, so that collision shapes stay unseen
 SIZES_USED = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 0}  # by each kind of shape
+_FRAME_TIME = 1 / 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class Scene:
 
     def is_ghost(self, shape: Shape) -> bool:
         return shape.body >= len(self.bodies) - self.ghost_bodies
+
+
+def frame_stride(step_time: float) -> int:
+    """How many steps lie between two frames of a recording or a video."""
+    return max(1, round(_FRAME_TIME / step_time))
 
 
 @dataclass(frozen=True, eq=False)

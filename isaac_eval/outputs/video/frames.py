@@ -15,7 +15,7 @@ from isaac_eval.outputs.episode_source import EpisodeSource
 from isaac_eval.outputs.video.captions import Caption
 from isaac_eval.outputs.video.encoding import mp4, read_mp4
 from isaac_eval.outputs.video.renderer import Renderer
-from isaac_eval.scene.shapes import Episode, Replays
+from isaac_eval.scene.shapes import Episode, Replays, frame_stride
 from isaac_eval.settings import VideoSettings
 from isaac_eval.store.replays import load_replays, save_replays
 from isaac_eval.terminal import number
@@ -26,7 +26,6 @@ Clip = Callable[[Show, Tick], None]
 
 _ORDER = ("median", "best", "worst")
 _HOLD_SECONDS = 0.3  # on an episode's last picture, so that the eye sees how it ended
-_FRAME_TIME = 1 / 30
 _MAX_PAINTERS = 4  # the one encoder keeps up with no more
 
 
@@ -39,7 +38,7 @@ class FrameSource(ABC):
     def __init__(self, source: EpisodeSource, settings: VideoSettings, step_time: float) -> None:
         self._source = source
         self._settings = settings
-        self._stride = max(1, round(_FRAME_TIME / step_time))  # as the scorer records poses
+        self._stride = frame_stride(step_time)
         self.frame_time = self._stride * step_time
 
     @abstractmethod

@@ -16,7 +16,7 @@ import numpy as np
 
 from isaac_eval.outputs.video import ground_meshes
 from isaac_eval.outputs.video.crops import Crop, corners, crop_around, draw_crop
-from isaac_eval.scene.shapes import FIXED, Scene
+from isaac_eval.scene.shapes import FIXED, SIZES_USED, Scene
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -31,7 +31,6 @@ _SHADOW = (0.53, 0.57, 0.65, 1.0)
 _SUN = np.array([-0.35, 0.45, -1.0])  # the way that its light travels
 # Nearly flat, as GL inverts it to turn the normals.
 _SQUASH = np.array([[1, 0, -_SUN[0] / _SUN[2]], [0, 1, -_SUN[1] / _SUN[2]], [0, 0, 1e-4]])
-_NUMBERS_IN_SIZE = {"sphere": 1, "capsule": 2, "cylinder": 2}
 _GROUND_TILES = 400  # from its centre to an edge
 _LARGEST_CROP = 0.7  # of the picture; beyond that, it is quicker to multisample all of it
 _FOG, _FOG_OVER_TERRAIN = (1.2, 6.0), (1.5, 4.0)  # where it starts and ends, in distances from the camera to the robot
@@ -60,7 +59,7 @@ def _model_text(scene: Scene, size: tuple[int, int], tile: float, view: View, fi
             meshes += f'face="{_words(shape.faces)} {_words(sides)}"/>'
             form = f'mesh="m{index}"'
         else:
-            form = f'size="{_words(np.maximum(shape.size[: _NUMBERS_IN_SIZE.get(shape.kind, 3)], 1e-6))}"'
+            form = f'size="{_words(np.maximum(shape.size[: SIZES_USED.get(shape.kind, 3)], 1e-6))}"'
         geoms[shape.body] += (
             f'<geom type="{shape.kind}" {form} pos="{_words(shape.position)}" quat="{_words(shape.quaternion)}" '
             f'rgba="{_words(shape.rgba)}" material="paint" group="{int(scene.is_ghost(shape))}"/>'
